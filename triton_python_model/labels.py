@@ -1,0 +1,69 @@
+"""Class names: one a line, and the line's number is the index."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from triton_python_model.errors import ConfigError, InvalidInputError, ResultError, describe
+from triton_python_model.text import read_text
+
+__all__ = ["Labels"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The names of a model's classes. With none, a class is named by its index."""
+
+    names: tuple[str, ...] = ()
+    source: str = "the label file"
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], source: str | None = None) -> Labels:
+        """Read a label file. Messages call it `source`, which keeps server paths out of them."""
+        source = source or os.fspath(path)
+        text = read_text(path, source).rstrip()
+        if not text:
+            raise ConfigError(f"{source} is empty. Write one label a line.")
+        return cls(tuple(line.strip() for line in text.split("\n")), source)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def name(self, index: int) -> str:
+        """The class's name. A blank line names its class by the index."""
+        if index < 0:
+            raise ResultError(f"class index {index} is negative")
+        if not self.names:
+            return str(index)
+        if index >= len(self.names):
+            raise ResultError(
+                f"class index {index} needs {index + 1} labels, "
+                f"but {self.source} has {len(self.names)}"
+            )
+        return self.names[index] or str(index)
+
+    def indices(self, classes: Iterable[str]) -> list[int]:
+        """The indices of classes that a caller gave by name or by number."""
+        found = []
+        for wanted in dict.fromkeys(classes):
+            matches = [index for index, name in enumerate(self.names) if name == wanted]
+            is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
+            if not matches and is_number and (not self.names or int(wanted) < len(self)):
+                matches = [int(wanted)]
+            if not matches:
+                known = f"{self.source} has {len(self)}" if self.names else "there are no"
+                raise InvalidInputError(
+                    f"classes: {describe(wanted)} is not a label or a class index ({known} labels)"
+                )
+            found += matches
+        return found
+
+    def expect(self, class_count: int) -> None:
+        """Refuse a file of another length: its names would land on the wrong classes."""
+        if self.names and class_count != len(self.names):
+            raise ConfigError(
+                f"{self.source} has {len(self.names)} labels, but the network has {class_count} "
+                "classes. Give one line for each class, in the network's order."
+            )

@@ -1,0 +1,1 @@
+"""Pure array functions for hooks. Import them from their modules."""

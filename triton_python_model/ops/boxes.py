@@ -1,0 +1,51 @@
+"""Box forms and overlap. Boxes are (..., 4) arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from triton_python_model.dtypes import Array, Size
+
+__all__ = ["cxcywh_to_xyxy", "ltwh_to_xyxy", "whole_pixel_boxes", "xyxy_to_ltwh"]
+
+
+def as_boxes(boxes: ArrayLike) -> Array:
+    """A float64 copy, in which float32 boxes change form and back without rounding."""
+    result = np.array(boxes, dtype=np.float64)
+    if result.shape == (0,):
+        return result.reshape(0, 4)
+    if result.shape[-1:] != (4,):
+        raise ValueError(f"boxes must have shape (n, 4); got {result.shape}")
+    return result
+
+
+def cxcywh_to_xyxy(boxes: ArrayLike) -> Array:
+    """From centre x, centre y, width, height to left, top, right, bottom."""
+    result = as_boxes(boxes)
+    centre, half = result[..., :2], result[..., 2:] / 2
+    return np.concatenate([centre - half, centre + half], axis=-1)
+
+
+def ltwh_to_xyxy(boxes: ArrayLike) -> Array:
+    """From left, top, width, height to left, top, right, bottom."""
+    result = as_boxes(boxes)
+    result[..., 2:] += result[..., :2]
+    return result
+
+
+def xyxy_to_ltwh(boxes: ArrayLike) -> Array:
+    """From left, top, right, bottom to left, top, width, height."""
+    result = as_boxes(boxes)
+    result[..., 2:] -= result[..., :2]
+    return result
+
+
+def whole_pixel_boxes(xyxy: ArrayLike, image_size: Size) -> Array:
+    """The int64 xyxy boxes of the pixels whose centres lie inside, clipped to (height, width)."""
+    boxes = as_boxes(xyxy)
+    if not np.isfinite(boxes).all() or (boxes[..., 2:] < boxes[..., :2]).any():
+        raise ValueError("boxes must be finite, with x1 <= x2 and y1 <= y2")
+    height, width = image_size
+    edges: Array = np.clip(np.ceil(boxes - 0.5), 0, (width, height, width, height))
+    return edges.astype(np.int64)

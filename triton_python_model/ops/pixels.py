@@ -1,0 +1,58 @@
+"""Pixel arrays: their layout, and their normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from PIL import Image
+
+from triton_python_model.dtypes import Array
+from triton_python_model.errors import InvalidInputError, describe
+from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
+
+
+def layouts_of(shape: Sequence[int], channels: Collection[int]) -> list[str]:
+    """Which of "hwc" and "chw" a shape can be."""
+    if len(shape) != 3:
+        return []
+    return [name for name, axis in (("hwc", 2), ("chw", 0)) if shape[axis] in channels]
+
+
+def from_array(
+    array: Array, layout: str | None = None, max_pixels: int = MAX_IMAGE_PIXELS
+) -> Image.Image:
+    """An RGB image from a uint8 array: grey, RGB or RGBA."""
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2:
+        array, layout = array[:, :, None], "hwc"
+    possible = [name for name in layouts_of(array.shape, (1, 3, 4)) if layout in (None, name)]
+    if array.dtype != np.uint8 or not possible:
+        raise InvalidInputError(
+            f"an image array must be uint8 with 1, 3 or 4 channels; got {describe(array)}"
+        )
+    if len(possible) > 1:
+        raise InvalidInputError(
+            f"an array of shape {array.shape} could be HWC or CHW: the model's config must say "
+            "which, in its dims or with the parameter 'input_layout'"
+        )
+    if possible == ["chw"]:
+        array = array.transpose(1, 2, 0)
+    check_image_size((array.shape[0], array.shape[1]), max_pixels)
+    image = Image.fromarray(array[:, :, 0] if array.shape[2] == 1 else array)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def normalize(
+    planes: Array, divide_by: float, mean: Sequence[float], std: Sequence[float]
+) -> Array:
+    """`(planes / divide_by - mean) / std` for (channels, height, width), in float32."""
+    result = planes.astype(np.float32, order="C")
+    if divide_by != 1:
+        result /= np.float32(divide_by)
+    if any(mean):
+        result -= np.array(mean, np.float32)[:, None, None]
+    if set(std) != {1}:
+        result /= np.array(std, np.float32)[:, None, None]
+    return result

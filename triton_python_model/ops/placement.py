@@ -1,0 +1,48 @@
+"""The ways to place an image in a network's input. Sizes are (height, width).
+
+Each rounds as the pipeline that it is named for does: one pixel's shift changes a network's scores.
+"""
+
+from __future__ import annotations
+
+from triton_python_model.dtypes import Size
+from triton_python_model.geometry import Geometry
+
+__all__ = ["center_crop", "letterbox", "shortest_edge"]
+
+
+def letterbox(
+    image_size: Size, input_size: Size, *, centered: bool = True, upscale: bool = True
+) -> Geometry:
+    """The whole image at its own aspect ratio, with padding round it or right of and below it."""
+    ratio = min(input_size[0] / image_size[0], input_size[1] / image_size[1])
+    if not upscale:
+        ratio = min(ratio, 1)
+    height, width = (max(1, round(side * ratio)) for side in image_size)
+    offset = ((input_size[1] - width) // 2, (input_size[0] - height) // 2) if centered else (0, 0)
+    return Geometry.placed(image_size, input_size, (height, width), offset)
+
+
+def center_crop(image_size: Size, input_size: Size, crop_fraction: float = 1) -> Geometry:
+    """Resize to cover `input_size / crop_fraction` and keep the middle, as torchvision does."""
+    height, width = image_size
+    cover_height, cover_width = (int(side / crop_fraction) for side in input_size)
+    if cover_height * width >= cover_width * height:
+        resized = (cover_height, cover_height * width // height)
+    else:
+        resized = (cover_width * height // width, cover_width)
+    offset = (-round((resized[1] - input_size[1]) / 2), -round((resized[0] - input_size[0]) / 2))
+    return Geometry.placed(image_size, input_size, resized, offset)
+
+
+def shortest_edge(image_size: Size, size: int, max_size: int | None = None) -> Geometry:
+    """The shorter side becomes `size`, or less if the longer would pass `max_size`, as for DETR."""
+    short, long = sorted(image_size)
+    exact: float = size
+    if max_size is not None and long / short * size > max_size:
+        exact = max_size * short / long
+    new_short = max(1, round(exact))
+    # transformers leaves an image alone whose shorter side is right. A line must still shrink.
+    new_long = long if round(exact) == short else int(exact * long / short)
+    is_wide = image_size[0] <= image_size[1]
+    return Geometry.stretch(image_size, (new_short, new_long) if is_wide else (new_long, new_short))

@@ -1,0 +1,229 @@
+"""Run-length masks: COCO's uncompressed counts, joined by commas.
+
+Counts are column-major, start with background, and sum to height x width. Sizes are (height,
+width) and boxes are whole-pixel xyxy. Bad counts raise ValueError before a mask is allocated.
+"""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import ArrayLike
+
+from triton_python_model.dtypes import Array, Size
+from triton_python_model.errors import describe
+from triton_python_model.ops.runs import changes, column_runs, edges_to_rle, runs_to_rle
+
+__all__ = [
+    "area",
+    "bounding_box",
+    "decode",
+    "encode",
+    "encode_class_map",
+    "from_coco",
+    "from_polygons",
+    "to_box",
+    "to_coco",
+    "to_image",
+]
+
+Rle = str | bytes | Sequence[int] | Array
+Box = Sequence[int] | Array
+
+_MAX_PIXELS = 2**32 - 1  # COCO's counts are 32-bit.
+
+
+def encode(mask: ArrayLike) -> str:
+    """The RLE of an (height, width) mask, in which everything but 0 is set."""
+    grid = _whole_numbers(mask, "a mask", "Compare it with a threshold first.")
+    if grid.size == 0:
+        return "0"
+    grid = grid.astype(bool, copy=False)
+    edges = changes(grid)
+    return edges_to_rle(np.concatenate([[0], edges]) if grid[0, 0] else edges, grid.size)
+
+
+def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
+    """The RLE of each class in an (height, width) map of class indices, in index order."""
+    grid = _whole_numbers(class_map, "a class map", "Take the argmax first.")
+    if grid.size == 0:
+        return {}
+    starts = np.concatenate([[0], changes(grid)])
+    ends = np.append(starts[1:], grid.size)
+    columns, rows = np.divmod(starts, len(grid))
+    classes = grid[rows, columns]
+    order = np.argsort(classes, kind="stable")
+    edges = np.stack([starts[order], ends[order]], axis=1).ravel()
+    classes = classes[order]
+    firsts = [0, *(np.flatnonzero(classes[1:] != classes[:-1]) + 1).tolist()]
+    return {
+        int(classes[first]): edges_to_rle(edges[2 * first : 2 * last], grid.size)
+        for first, last in zip(firsts, [*firsts[1:], len(classes)], strict=True)
+    }
+
+
+def decode(rle: Rle, size: Size) -> Array:
+    """The bool mask."""
+    counts = _counts(rle, size)
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size, order="F")
+
+
+def area(rle: Rle) -> int:
+    """The number of set pixels."""
+    return sum(parse(rle)[1::2])
+
+
+def bounding_box(rle: Rle, size: Size) -> tuple[int, int, int, int]:
+    """The smallest box round the set pixels; all 0 for an empty mask."""
+    columns, tops, bottoms = column_runs(_counts(rle, size), size)
+    if not len(columns):
+        return 0, 0, 0, 0
+    return int(columns[0]), int(tops.min()), int(columns[-1]) + 1, int(bottoms.max())
+
+
+def to_image(rle: Rle, xyxy: Box, image_size: Size) -> str:
+    """From a mask that covers its box to one that covers the image."""
+    return reframe(rle, xyxy, (0, 0, image_size[1], image_size[0]))
+
+
+def to_box(rle: Rle, xyxy: Box, image_size: Size) -> str:
+    """From a mask that covers the image to one that covers the box."""
+    return reframe(rle, (0, 0, image_size[1], image_size[0]), xyxy)
+
+
+def reframe(rle: Rle, old_box: Box, new_box: Box) -> str:
+    """The same pixels seen through another box. Runs move; no mask is built."""
+    (old_left, old_top), old_size = _corner_and_size(old_box)
+    (left, top), (height, width) = _corner_and_size(new_box)
+    columns, tops, bottoms = column_runs(_counts(rle, old_size), old_size)
+    columns += old_left - left
+    inside = (columns >= 0) & (columns < width)
+    origins = columns[inside] * height
+    starts = origins + np.clip(tops[inside] + (old_top - top), 0, height)
+    ends = origins + np.clip(bottoms[inside] + (old_top - top), 0, height)
+    return runs_to_rle(starts, ends, height * width)
+
+
+def to_coco(rle: Rle, size: Size) -> dict[str, Any]:
+    """pycocotools' compressed form, with `counts` as a str so that it fits in JSON."""
+    from pycocotools import mask as coco_mask
+
+    sides = [int(side) for side in size]
+    plain = {"size": sides, "counts": _counts(rle, size).tolist()}
+    return {"size": sides, "counts": coco_mask.frPyObjects(plain, *sides)["counts"].decode()}
+
+
+def from_coco(segmentation: Mapping[str, Any]) -> str:
+    """From COCO's {"size": [height, width], "counts": ...}, compressed or not."""
+    counts, size = segmentation["counts"], tuple(segmentation["size"])
+    if isinstance(counts, str | bytes):
+        counts = _decompress(counts.encode() if isinstance(counts, str) else counts)
+    edges = np.cumsum(_counts(counts, size))
+    ends = edges[1::2]
+    return runs_to_rle(edges[0::2][: len(ends)], ends, int(edges[-1]))
+
+
+def from_polygons(polygons: Sequence[ArrayLike], size: Size) -> str:
+    """The union of polygons, each (k, 2) or flat x, y, x, y, as pycocotools draws them."""
+    from pycocotools import mask as coco_mask
+
+    pixel_count = _pixel_count(size)
+    outlines = [np.asarray(polygon, dtype=np.float64).ravel() for polygon in polygons]
+    # pycocotools allocates for every step along an edge, also outside the image.
+    reach = 10 * max(*size, 1000)
+    for outline in outlines:
+        if len(outline) < 6 or len(outline) % 2 or not np.abs(outline).max() <= reach:
+            raise ValueError(f"a polygon needs at least three x, y points within {reach} of 0")
+    if not outlines:
+        return str(pixel_count)
+    parts = coco_mask.frPyObjects([outline.tolist() for outline in outlines], *size)
+    return from_coco(coco_mask.merge(parts))
+
+
+def parse(rle: Rle) -> list[int]:
+    """The counts, checked to be whole numbers from 0."""
+    counts: list[Any] = []
+    if isinstance(rle, str | bytes):
+        text = rle.encode(errors="replace") if isinstance(rle, str) else rle
+        if not text.translate(None, b"0123456789, "):
+            try:
+                counts = orjson.loads(b"[%b]" % text)
+            except orjson.JSONDecodeError:
+                counts = []
+    elif np.iterable(rle) and all(map(_is_count, rle)):
+        counts = [int(count) for count in rle]
+    if not counts or sum(counts) > _MAX_PIXELS:
+        raise ValueError(
+            "RLE counts must be whole numbers from 0, with commas between them and a sum below "
+            f"2**32; got {describe(rle)}"
+        )
+    return counts
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def _counts(rle: Rle, size: Size) -> Array:
+    counts, pixel_count = parse(rle), _pixel_count(size)
+    if sum(counts) != pixel_count:
+        raise ValueError(
+            f"the RLE counts sum to {sum(counts)}, but a mask {size[0]} high and {size[1]} wide "
+            f"has {pixel_count} pixels"
+        )
+    return np.array(counts, np.int64)
+
+
+def _pixel_count(size: Size) -> int:
+    if len(size) != 2 or not all(map(_is_count, size)):
+        raise ValueError(f"a mask's size must be a whole height and width; got {size}")
+    pixel_count = int(size[0]) * int(size[1])
+    if max(pixel_count, *size) > _MAX_PIXELS:
+        raise ValueError(f"a mask must have fewer than 2**32 pixels; got the size {size}")
+    return pixel_count
+
+
+def _corner_and_size(xyxy: Box) -> tuple[tuple[int, int], Size]:
+    if len(xyxy) != 4 or not all(float(edge).is_integer() for edge in xyxy):
+        raise ValueError(f"a mask's box must be four whole numbers; got {list(xyxy)}")
+    left, top, right, bottom = map(int, xyxy)
+    size = (bottom - top, right - left)
+    _pixel_count(size)
+    return (left, top), size
+
+
+def _whole_numbers(values: ArrayLike, name: str, remedy: str) -> Array:
+    grid = np.asarray(values)
+    if grid.ndim != 2 or grid.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be numbers of shape (height, width); got {describe(grid)}")
+    if grid.dtype.kind == "f" and not (np.isfinite(grid) & (grid == np.floor(grid))).all():
+        raise ValueError(f"{name} must hold whole numbers, not scores. {remedy}")
+    return grid
+
+
+def _decompress(text: bytes) -> list[int]:
+    """Read COCO's string form. pycocotools only reads it into a whole mask, and trusts it.
+
+    A number is signed, in 5-bit groups from the lowest; bit 5 says that another group follows.
+    From the fourth on, a number is the difference from the count two places before.
+    """
+    counts: list[int] = []
+    value = shift = 0
+    for byte in text:
+        group = byte - ord("0")
+        if not 0 <= group < 64 or shift > 30:
+            raise ValueError(f"{describe(text)} is not a compressed COCO RLE")
+        value |= (group & 0b11111) << shift
+        shift += 5
+        if not group & 0b100000:
+            if group & 0b10000:
+                value -= 1 << shift
+            counts.append(value + counts[-2] if len(counts) > 2 else value)
+            value = shift = 0
+    if shift:
+        raise ValueError(f"the compressed COCO RLE {describe(text)} is cut short")
+    return counts

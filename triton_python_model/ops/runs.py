@@ -1,0 +1,65 @@
+"""Masks as runs: arrays of `starts` and `ends` (exclusive) in column-major pixel order."""
+
+from __future__ import annotations
+
+import numpy as np
+import orjson
+
+from triton_python_model.dtypes import Array, Size
+
+
+def changes(grid: Array) -> Array:
+    """The column-major positions of the pixels that differ from the one before them.
+
+    Comparing neighbouring rows reads memory in order, and sorting the few changes costs far less
+    than transposing the image.
+    """
+    height, width = grid.shape
+    if grid.flags.f_contiguous:
+        pixels = grid.ravel(order="F")
+        return np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
+    rows, columns = np.divmod(np.flatnonzero(grid[1:] != grid[:-1]), width)
+    column_tops = np.flatnonzero(grid[0, 1:] != grid[-1, :-1]) + 1
+    positions: Array = np.concatenate([columns * height + rows + 1, column_tops * height])
+    positions.sort()
+    return positions
+
+
+def edges_to_rle(edges: Array, pixel_count: int) -> str:
+    """RLE from the positions where a mask turns on, off, on, and so on."""
+    bounds = np.empty(len(edges) + 2, np.int64)
+    bounds[0], bounds[1:-1], bounds[-1] = 0, edges, pixel_count
+    counts = bounds[1:] - bounds[:-1]
+    if len(edges) and counts[-1] == 0:
+        counts = counts[:-1]
+    return orjson.dumps(counts, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+
+
+def runs_to_rle(starts: Array, ends: Array, pixel_count: int) -> str:
+    """RLE from runs in order, which may be empty or touch each other."""
+    real = starts < ends
+    if not real.all():
+        starts, ends = starts[real], ends[real]
+    edges = np.empty(2 * len(starts), np.int64)
+    edges[0::2], edges[1::2] = starts, ends
+    touching = starts[1:] == ends[:-1]
+    if touching.any():
+        keep = np.ones(len(edges), bool)
+        keep[1:-1] = np.repeat(~touching, 2)
+        edges = edges[keep]
+    return edges_to_rle(edges, pixel_count)
+
+
+def column_runs(counts: Array, size: Size) -> tuple[Array, Array, Array]:
+    """A mask's runs, cut where they wrap to the next column: columns, tops and bottoms."""
+    height = max(size[0], 1)
+    edges = np.cumsum(counts)
+    ends = edges[1::2]
+    starts = edges[0::2][: len(ends)]
+    starts, ends = starts[starts < ends], ends[starts < ends]
+    first = starts // height
+    spans = (ends - 1) // height - first + 1
+    run = np.repeat(np.arange(len(starts)), spans)
+    columns = first[run] + np.arange(len(run)) - (np.cumsum(spans) - spans)[run]
+    origins = columns * height
+    return columns, np.maximum(starts[run] - origins, 0), np.minimum(ends[run] - origins, height)
