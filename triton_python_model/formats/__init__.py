@@ -1,0 +1,23 @@
+"""The result class of each task, with its JSON and its tensors."""
+
+from triton_python_model.formats.base import Result
+from triton_python_model.formats.classification import Classification
+from triton_python_model.formats.detection import Detections
+from triton_python_model.formats.document import parse_document
+from triton_python_model.formats.instance_segmentation import Instances
+from triton_python_model.formats.keypoint import Keypoints
+from triton_python_model.formats.ocr import Texts
+from triton_python_model.formats.semantic_segmentation import Stuffs
+from triton_python_model.formats.unspecified import RawOutputs
+
+__all__ = [
+    "Classification",
+    "Detections",
+    "Instances",
+    "Keypoints",
+    "RawOutputs",
+    "Result",
+    "Stuffs",
+    "Texts",
+    "parse_document",
+]

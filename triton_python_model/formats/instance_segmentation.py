@@ -1,0 +1,174 @@
+"""TASK_INSTANCE_SEGMENTATION."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from triton_python_model.dtypes import Array, Size, objects
+from triton_python_model.errors import ResultError
+from triton_python_model.formats.columns import Column, label_column, ltwh_column
+from triton_python_model.formats.fields import BOXES, LABELS, SCORES, WHOLE_BOXES
+from triton_python_model.formats.masks import (
+    RLE_COLUMN,
+    RLES,
+    bad_masks_are_result_errors,
+    encode_all,
+)
+from triton_python_model.formats.objects import Objects
+from triton_python_model.geometry import Geometry
+from triton_python_model.ops import rle
+from triton_python_model.ops.boxes import whole_pixel_boxes
+from triton_python_model.ops.masks import logit_rles, pasted_rles
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Instances(Objects):
+    """Whole-pixel boxes (n, 4), scores, labels, and for each box a mask that covers just it.
+
+    `rles` takes RLE strings or box-sized masks. The `from_*` methods take other kinds of mask,
+    one at a time; where their `xyxy` is left out, each box is the smallest round its mask.
+    """
+
+    rles: Array
+    xyxy: Array
+    scores: Array
+    labels: Array
+
+    task = "TASK_INSTANCE_SEGMENTATION"
+    _fields = (RLES, SCORES, WHOLE_BOXES, LABELS)
+    _columns = (
+        RLE_COLUMN,
+        ltwh_column(marks_padding=False),
+        label_column(padding=""),
+        Column("scores", marks_padding=False),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = [(y2 - y1, x2 - x1) for x1, y1, x2, y2 in self.xyxy.tolist()]
+        remedy = "For masks of the whole image, use Instances.from_image_masks."
+        vars(self)["rles"] = encode_all(self.rles, sizes, "its box", remedy)
+
+    @classmethod
+    def from_image_masks(
+        cls, masks: Iterable[ArrayLike], *, scores: Any, labels: Any, xyxy: Any = None
+    ) -> Instances:
+        """From masks of the whole image. A generator keeps only one in memory."""
+        whole = ((rle.encode(mask), np.shape(mask)) for mask in masks)
+        return cls._from_image_rles(whole, scores, labels, xyxy)
+
+    @classmethod
+    def from_coco_rles(
+        cls, rles: Iterable[Mapping[str, Any]], *, scores: Any, labels: Any, xyxy: Any = None
+    ) -> Instances:
+        """From COCO's {"size": ..., "counts": ...} dicts, compressed or not."""
+        whole = ((rle.from_coco(item), tuple(item["size"])) for item in rles)
+        return cls._from_image_rles(whole, scores, labels, xyxy)
+
+    @classmethod
+    def from_polygons(
+        cls,
+        polygons: Iterable[Any],
+        *,
+        image_size: Size,
+        scores: Any,
+        labels: Any,
+        xyxy: Any = None,
+    ) -> Instances:
+        """From each object's polygon, (k, 2) or flat, or its list of polygons as in COCO."""
+        whole = ((rle.from_polygons(_parts(item), image_size), image_size) for item in polygons)
+        return cls._from_image_rles(whole, scores, labels, xyxy)
+
+    @classmethod
+    def from_small_masks(
+        cls,
+        masks: ArrayLike,
+        *,
+        xyxy: Any,
+        image_size: Size,
+        scores: Any,
+        labels: Any,
+        threshold: float = 0.5,
+    ) -> Instances:
+        """From (n, h, w) probabilities to stretch over their boxes, as Mask R-CNN gives them.
+
+        Pass the boxes unclipped: clipping first would squeeze the masks.
+        """
+        with bad_masks_are_result_errors():
+            exact = BOXES.check(xyxy)
+            _require_a_box_each(len(np.asarray(masks)), exact)
+            boxes = whole_pixel_boxes(exact, image_size)
+            rles = pasted_rles(masks, exact, boxes, threshold)
+        return cls(rles=objects(rles), xyxy=boxes, scores=scores, labels=labels)
+
+    @classmethod
+    def from_input_masks(
+        cls,
+        masks: ArrayLike,
+        *,
+        geometry: Geometry,
+        scores: Any,
+        labels: Any,
+        xyxy: Any = None,
+        threshold: float = 0,
+    ) -> Instances:
+        """From (n, h, w) logits that span the network's input at any resolution, as SAM's do."""
+        size, seen = geometry.image_size, geometry.visible_box
+        with bad_masks_are_result_errors():
+            count = len(np.asarray(masks))
+            exact = np.tile(seen, (count, 1)) if xyxy is None else BOXES.check(xyxy)
+            _require_a_box_each(count, exact)
+            boxes = whole_pixel_boxes(exact, size)
+            rles = logit_rles(masks, boxes, geometry, threshold)
+        if xyxy is None:
+            whole = ((rle.to_image(item, seen, size), size) for item in rles)
+            return cls._from_image_rles(whole, scores, labels, None)
+        return cls(rles=objects(rles), xyxy=boxes, scores=scores, labels=labels)
+
+    def mask(self, index: int, image_size: Size | None = None) -> Array:
+        """One object's bool mask: of its box or, given its size, of the whole image."""
+        left, top, right, bottom = box = self.xyxy[index].tolist()
+        if image_size is None:
+            return rle.decode(self.rles[index], (bottom - top, right - left))
+        return rle.decode(rle.to_image(self.rles[index], box, image_size), image_size)
+
+    @classmethod
+    def _from_image_rles(
+        cls, masks: Iterable[tuple[str, Any]], scores: Any, labels: Any, xyxy: Any
+    ) -> Instances:
+        with bad_masks_are_result_errors():
+            whole = list(masks)
+            exact = BOXES.check(
+                [rle.bounding_box(*mask) for mask in whole] if xyxy is None else xyxy
+            )
+            _require_a_box_each(len(whole), exact)
+            if len(sizes := {tuple(size) for _, size in whole}) > 1:
+                raise ResultError(f"masks of one image must have one size; got {sorted(sizes)}")
+            size = whole[0][1] if whole else (0, 0)
+            boxes = whole_pixel_boxes(exact, size)
+            rles = [
+                rle.to_box(mask, box, size) for (mask, _), box in zip(whole, boxes, strict=True)
+            ]
+        return cls(rles=objects(rles), xyxy=boxes, scores=scores, labels=labels)
+
+    def _within(self, image_size: Size) -> Instances:
+        clipped = whole_pixel_boxes(self.xyxy, image_size)
+        if np.array_equal(clipped, self.xyxy):
+            return self
+        rles = [rle.reframe(*cut) for cut in zip(self.rles, self.xyxy, clipped, strict=True)]
+        return replace(self, rles=objects(rles), xyxy=clipped)
+
+
+def _require_a_box_each(mask_count: int, boxes: Array) -> None:
+    if mask_count != len(boxes):
+        raise ResultError(f"each mask needs a box, but there are {mask_count} and {len(boxes)}")
+
+
+def _parts(polygon: Sequence[Any]) -> Sequence[Any]:
+    """An object's polygons. A lone one starts with a number or with an x, y pair."""
+    return [polygon] if len(polygon) and np.size(polygon[0]) <= 2 else polygon

@@ -1,0 +1,109 @@
+"""TASK_UNSPECIFIED."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from triton_python_model import dtypes
+from triton_python_model.dtypes import Array
+from triton_python_model.errors import ResultError, describe
+from triton_python_model.formats.base import NO_LABELS, Json, Result, plain_numbers, unstack
+from triton_python_model.labels import Labels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RawOutputs(Result):
+    """Named arrays of any Triton type and rank. Text is held as `bytes`."""
+
+    arrays: Mapping[str, Array]
+
+    task = "TASK_UNSPECIFIED"
+
+    def __post_init__(self) -> None:
+        vars(self)["arrays"] = {name: _check(name, item) for name, item in self.arrays.items()}
+
+    def __getitem__(self, name: str) -> Array:
+        return self.arrays[name]
+
+    @classmethod
+    def from_tuple(cls, arrays: Any) -> RawOutputs:
+        """From a dict. Arrays without names are `output`, or `output0`, `output1` and so on."""
+        if isinstance(arrays, Mapping):
+            return cls(arrays=arrays)
+        if isinstance(arrays, np.ndarray | np.generic):
+            arrays = (arrays,)
+        if not isinstance(arrays, tuple | list):
+            raise ResultError(
+                f"got {describe(arrays)}\nReturn a dict of arrays, or a tuple with one per output."
+            )
+        names = ["output"] if len(arrays) == 1 else [f"output{i}" for i in range(len(arrays))]
+        return cls(arrays=dict(zip(names, arrays, strict=True)))
+
+    @classmethod
+    def from_tensors(cls, tensors: Any) -> list[RawOutputs]:
+        """From batched arrays: a dict keeps their names."""
+        if not isinstance(tensors, Mapping):
+            tensors = cls.from_tuple(tensors).arrays
+        return [
+            cls(arrays=dict(zip(tensors, arrays, strict=True)))
+            for arrays in unstack(list(tensors.values()))
+        ]
+
+    def to_tuple(self, labels: Labels = NO_LABELS) -> tuple[Array, ...]:
+        return tuple(self.arrays.values())
+
+    @classmethod
+    def _from_body(cls, body: Mapping[str, Any]) -> RawOutputs:
+        return cls(arrays={item["name"]: _read(item) for item in body["raw_outputs"]})
+
+    def _body(self, labels: Labels) -> Json:
+        return {"raw_outputs": [_write(name, array) for name, array in self.arrays.items()]}
+
+
+def _check(name: str, values: Any) -> Array:
+    try:
+        if not isinstance(name, str):
+            raise ValueError("its name must be text")
+        array = dtypes.as_array(values)
+        data_type = dtypes.triton_type(array.dtype.newbyteorder("="))
+        if data_type is None:
+            raise ValueError(f"Triton has no type for {array.dtype}")
+        return dtypes.cast(array, data_type).copy()  # The hook may reuse its buffer.
+    except ValueError as error:
+        raise ResultError(f"output {name!r}: {error}") from error
+
+
+def _write(name: str, array: Array) -> Json:
+    data_type = str(dtypes.triton_type(array.dtype)).removeprefix("TYPE_")
+    extra = {}
+    if array.dtype == object:
+        try:
+            texts = [item.decode() for item in array.flat]
+        except UnicodeDecodeError:
+            texts = [base64.b64encode(item).decode() for item in array.flat]
+            extra = {"encoding": "base64"}
+        data = dtypes.objects(texts, array.shape).tolist()
+    elif dtypes.is_floating(array.dtype):
+        if not np.isfinite(array).all():
+            raise ResultError(f"there is a NaN or an infinity in {name!r}: JSON has neither")
+        values = array if array.dtype == np.float64 else array.astype(np.float32)
+        data = plain_numbers(values) if array.size else values.tolist()
+        data = data if array.ndim else data[0]
+    else:
+        data = array.tolist()
+    return {"data": data, "data_type": data_type, "name": name, "shape": list(array.shape), **extra}
+
+
+def _read(item: Mapping[str, Any]) -> Array:
+    if item["data_type"] in ("STRING", "BYTES"):
+        array = dtypes.as_bytes(item["data"])
+        if item.get("encoding") == "base64":
+            array = dtypes.objects([base64.b64decode(text) for text in array.flat])
+    else:
+        array = np.array(item["data"], dtypes.numpy_type(f"TYPE_{item['data_type']}"))
+    return array.reshape(item["shape"])
