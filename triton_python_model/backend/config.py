@@ -1,0 +1,90 @@
+"""A model's config, from the JSON form in which Triton gives it to models and to clients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Shape = tuple[int, ...]
+
+
+def shapes_agree(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Whether two shapes can be the same one, where -1 is any size."""
+    return len(first) == len(second) and all(
+        a == b or a == -1 or b == -1 for a, b in zip(first, second, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output. Neither `dims` nor `shape` has the batch axis."""
+
+    name: str
+    data_type: str
+    dims: Shape  # as clients see it
+    reshape: Shape | None = None
+    optional: bool = False
+    allow_ragged_batch: bool = False
+    label_filename: str = ""
+
+    @classmethod
+    def from_dict(cls, entry: Mapping[str, Any]) -> TensorSpec:
+        # Over gRPC, sizes are strings and keys with their default value are left out.
+        reshape = entry.get("reshape")
+        return cls(
+            name=entry.get("name", ""),
+            data_type=entry.get("data_type", "TYPE_INVALID"),
+            dims=tuple(map(int, entry.get("dims", ()))),
+            reshape=None if reshape is None else tuple(map(int, reshape.get("shape", ()))),
+            optional=entry.get("optional", False),
+            allow_ragged_batch=entry.get("allow_ragged_batch", False),
+            label_filename=entry.get("label_filename", ""),
+        )
+
+    @property
+    def shape(self) -> Shape:
+        """As the model sees it."""
+        return self.dims if self.reshape is None else self.reshape
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.data_type}, dims {list(self.dims)})"
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The parts of a config that this library reads often. `raw` has them all."""
+
+    name: str
+    max_batch_size: int
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
+    parameters: Mapping[str, str]
+    raw: Mapping[str, Any]
+
+    @classmethod
+    def from_dict(cls, raw: Mapping[str, Any]) -> ModelConfig:
+        inputs, outputs = (
+            map(TensorSpec.from_dict, raw.get(key, ())) for key in ("input", "output")
+        )
+        parameters = raw.get("parameters", {})
+        return cls(
+            name=raw.get("name", ""),
+            max_batch_size=int(raw.get("max_batch_size", 0)),
+            inputs={spec.name: spec for spec in inputs},
+            outputs={spec.name: spec for spec in outputs},
+            parameters={key: value.get("string_value", "") for key, value in parameters.items()},
+            raw=raw,
+        )
+
+    @property
+    def batched(self) -> bool:
+        return self.max_batch_size > 0
+
+    @property
+    def caches_responses(self) -> bool:
+        return bool(self.raw.get("response_cache", {}).get("enable"))
+
+    def full(self, shape: Shape) -> Shape:
+        """A shape with its batch axis, if the model has one."""
+        return (-1, *shape) if self.batched else shape

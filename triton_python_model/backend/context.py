@@ -1,0 +1,37 @@
+"""The two arguments of a hook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from triton_python_model.geometry import Geometry
+
+
+class Inputs(tuple[Any, ...]):
+    """One image's arrays, by position or by name. An optional input that was left out is None."""
+
+    names: Sequence[str]
+
+    def __new__(cls, arrays: Iterable[Any], names: Sequence[str] = ()) -> Inputs:
+        inputs = super().__new__(cls, arrays)
+        inputs.names = names
+        return inputs
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self.names:
+                raise KeyError(f"there is no input {key!r}; the inputs are {list(self.names)}")
+            key = self.names.index(key)
+        return super().__getitem__(key)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a hook may want to know besides its arrays."""
+
+    parameters: Mapping[str, Any]
+    request_id: str
+    index: int  # of the image in its request
+    geometry: Geometry | None = None

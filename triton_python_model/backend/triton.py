@@ -1,0 +1,99 @@
+"""Everything that this library asks of `triton_python_backend_utils`.
+
+Triton attaches that module's classes only after `model.py` is imported, and tests swap the whole
+module, so nothing is looked up before it is used.
+"""
+
+from __future__ import annotations
+
+import json
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from triton_python_model.dtypes import Array
+from triton_python_model.errors import ConfigError, InvalidInputError, TritonModelError
+
+# gRPC drops a message beyond 8 KB, and spends three bytes on each one that is not ASCII.
+_MAX_MESSAGE_BYTES = 1800
+
+
+def _utils() -> Any:
+    import triton_python_backend_utils
+
+    return triton_python_backend_utils
+
+
+def version_folder() -> str:
+    return str(_utils().get_model_dir())
+
+
+def warn(message: str) -> None:
+    _utils().Logger.log_warn(_encodable(message).decode())
+
+
+def input_arrays(request: Any) -> dict[str, Array]:
+    return {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+
+
+def request_parameters(request: Any) -> dict[str, Any]:
+    """Parameters and forwarded headers. Of two with one name, the header comes last and wins."""
+    try:
+        text = request.parameters()
+        return {} if text == "{}" else dict(json.loads(text))
+    except ValueError:
+        raise InvalidInputError("a parameter or header is not valid UTF-8 or JSON") from None
+
+
+def response(arrays: Mapping[str, Array]) -> Any:
+    utils = _utils()
+    return utils.InferenceResponse([utils.Tensor(name, array) for name, array in arrays.items()])
+
+
+def error_response(error: BaseException, model_name: str) -> Any:
+    """The reply to a failed request. A traceback goes to the server's log, never to the caller."""
+    utils = _utils()
+    is_callers_fault = isinstance(error, InvalidInputError)
+    if not is_callers_fault:
+        details = "".join(traceback.format_exception(error))
+        utils.Logger.log_error(_encodable(f"model {model_name!r} failed:\n{details}").decode())
+    message = _encodable(summary(error))
+    if len(message) > _MAX_MESSAGE_BYTES:
+        # The end of a message holds its advice.
+        message = message[: _MAX_MESSAGE_BYTES - 400] + b" ... " + message[-395:]
+    code = utils.TritonError.INVALID_ARG if is_callers_fault else utils.TritonError.INTERNAL
+    return utils.InferenceResponse(
+        [], error=utils.TritonError(message.decode(errors="ignore"), code)
+    )
+
+
+def summary(error: BaseException) -> str:
+    """What a caller may know of an exception."""
+    if isinstance(error, TritonModelError):
+        return str(error)
+    # An OSError's own text has the server's path in it.
+    detail = error.strerror if isinstance(error, OSError) and error.strerror else error
+    return f"{type(error).__name__}: {detail}"
+
+
+def _encodable(text: str) -> bytes:
+    return text.replace("\0", "\\0").encode(errors="backslashreplace")
+
+
+def require_intact_tensors() -> None:
+    """Refuse a Triton whose Python backend was built before NumPy 2, under NumPy 2.
+
+    Only a trip through DLPack shows the fault. It must get the capsule: an array kills the stub.
+    """
+    if np.__version__.startswith("1."):
+        return
+    tensor = _utils().Tensor
+    probe = tensor("probe", np.array([1, 2], np.float32))
+    if tensor.from_dlpack("probe", probe.to_dlpack()).as_numpy().tolist() != [1, 2]:
+        raise ConfigError(
+            f"this Triton silently corrupts tensors under NumPy {np.__version__}: releases up to "
+            "24.10 were built for NumPy 1. Either install 'numpy<2' in the model's environment, "
+            "or use Triton 24.11 or later."
+        )

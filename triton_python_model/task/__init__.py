@@ -1,0 +1,1 @@
+"""The classes to subclass for post-processing, one module for each task."""

@@ -1,0 +1,12 @@
+"""Post-processing for TASK_DETECTION."""
+
+from triton_python_model.formats import Detections
+from triton_python_model.task.base import PostModel
+
+__all__ = ["Detections", "PostDetectionModel"]
+
+
+class PostDetectionModel(PostModel):
+    """The hook returns `Detections`, or boxes (n, 5) as x1, y1, x2, y2, score and labels (n,)."""
+
+    _result_type = Detections

@@ -1,0 +1,12 @@
+"""Post-processing for TASK_INSTANCE_SEGMENTATION."""
+
+from triton_python_model.formats import Instances
+from triton_python_model.task.base import PostModel
+
+__all__ = ["Instances", "PostInstanceSegmentationModel"]
+
+
+class PostInstanceSegmentationModel(PostModel):
+    """The hook returns `Instances`, or box-sized masks, ltwh boxes (n, 4), labels and scores."""
+
+    _result_type = Instances
