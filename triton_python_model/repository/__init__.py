@@ -1,0 +1,1 @@
+"""Reading, checking and generating model repositories."""

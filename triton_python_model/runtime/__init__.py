@@ -1,0 +1,1 @@
+"""Running a repository: in this process, or on a real `tritonserver`."""

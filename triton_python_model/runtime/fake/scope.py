@@ -1,0 +1,81 @@
+"""One model's view of the interpreter.
+
+On Triton each model has its own process. Here they share one, so a model's folders and the modules
+that it imports from them are visible only while its code runs.
+"""
+
+from __future__ import annotations
+
+import site
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_active: list[Scope] = []
+
+# sys.modules and sys.path belong to the whole process, so one model runs at a time.
+interpreter_lock = threading.RLock()
+
+
+class Scope:
+    def __init__(self, version_folder: Path, call_model: Callable[[Any], Any], *, on_disk: bool):
+        self.version_folder = version_folder
+        self.call_model = call_model
+        self._folders = [version_folder, version_folder.parent] if on_disk else []
+        self._own_names = {
+            child.name.partition(".")[0]
+            for folder in self._folders
+            for child in folder.iterdir()
+            if child.is_dir() or child.suffix in (".py", ".so")
+        }
+        self._modules: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        with interpreter_lock:
+            outer_path, hidden = sys.path[:], self._take_modules(self._own_names)
+            # A model that calls another must not lend it its own modules.
+            if _active:
+                hidden |= self._take_modules(_active[-1]._own_names)
+            lent = [str(folder) for folder in _active[-1]._folders] if _active else []
+            sys.modules.update(self._modules)
+            # Triton puts a model's folders after the installed packages.
+            sys.path[:] = [
+                *(entry for entry in outer_path if entry.startswith(_INSTALLED)),
+                *map(str, self._folders),
+                *(e for e in outer_path if not e.startswith(_INSTALLED) and e not in lent),
+            ]
+            _active.append(self)
+            try:
+                yield
+            finally:
+                _active.pop()
+                self._modules = self._take_modules(self._own_names)
+                sys.modules.update(hidden)
+                sys.path[:] = outer_path
+
+    @staticmethod
+    def _take_modules(names: set[str]) -> dict[str, ModuleType]:
+        """Remove these top-level modules and their submodules, unless they are installed ones."""
+        present = {name for name in names if name in sys.modules and not _is_installed(name)}
+        if not present:
+            return {}
+        taken = [name for name in list(sys.modules) if name.partition(".")[0] in present]
+        return {name: sys.modules.pop(name) for name in taken}
+
+
+def _is_installed(name: str) -> bool:
+    file = getattr(sys.modules[name], "__file__", None) or ""
+    return name in sys.stdlib_module_names or file.startswith(_INSTALLED)
+
+
+def current_scope() -> Scope:
+    if not _active:
+        raise RuntimeError("this works only while a loaded model's code runs")
+    return _active[-1]
