@@ -1,0 +1,3 @@
+from triton_python_model.cli import main
+
+raise SystemExit(main())

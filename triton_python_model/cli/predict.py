@@ -1,0 +1,18 @@
+"""Send images to a served model."""
+
+from __future__ import annotations
+
+import argparse
+
+from triton_python_model.cli import images, options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="URL", help="such as http://127.0.0.1:8000/ensemble")
+    images.add_arguments(parser)
+    options.add_server_options(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    model = options.remote_model(arguments.url, arguments)
+    return images.main(arguments, model, arguments.in_flight)

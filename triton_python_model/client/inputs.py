@@ -1,0 +1,131 @@
+"""From what a caller has (files, images, arrays) to a model's input tensors."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from triton_python_model import dtypes
+from triton_python_model.backend.config import ModelConfig, TensorSpec, shapes_agree
+from triton_python_model.dtypes import Array
+from triton_python_model.errors import InvalidInputError, describe
+from triton_python_model.ops.images import decode_image, upright_rgb
+from triton_python_model.ops.pixels import from_array, layouts_of
+
+Tensors = dict[str, Array]
+
+
+def as_sent(values: Any) -> Array:
+    """An array with its own type, and its text as bytes."""
+    array = dtypes.as_array(values)
+    try:
+        return dtypes.as_bytes(array) if array.dtype == object else array
+    except ValueError as error:
+        raise InvalidInputError(str(error)) from error
+
+
+def as_input(values: Any, spec: TensorSpec) -> Array:
+    """An array of the input's type."""
+    try:
+        return dtypes.cast(values, spec.data_type)
+    except ValueError as error:
+        raise InvalidInputError(f"input {spec.name!r}: {error}") from error
+
+
+def split_tensors(tensors: Tensors, config: ModelConfig) -> Iterator[Tensors]:
+    """Requests that fit `max_batch_size`. What cannot be split is left for the server to refuse."""
+    lengths = {array.shape[:1] for array in tensors.values()}
+    has_batch_axis = all(
+        name in config.inputs and array.ndim == len(config.inputs[name].dims) + 1
+        for name, array in tensors.items()
+    )
+    if not config.batched or not has_batch_axis or len(lengths) != 1:
+        yield tensors
+        return
+    step = config.max_batch_size
+    for start in range(0, lengths.pop()[0], step):
+        yield {name: array[start : start + step] for name, array in tensors.items()}
+
+
+def image_requests(images: Any, config: ModelConfig) -> Iterator[Tensors]:
+    """Requests that carry the images in their order. Files are read as they are needed."""
+    spec = image_input(config)
+    batch: list[Array] = []
+    for index, image in enumerate(_each_image(images, spec, config)):
+        try:
+            array = _as_tensor(image, spec)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"image {index}: {error}") from error
+        if batch and (len(batch) >= config.max_batch_size or array.shape != batch[0].shape):
+            yield {spec.name: np.stack(batch) if config.batched else batch[0]}
+            batch = []
+        batch.append(array)
+    if batch:
+        yield {spec.name: np.stack(batch) if config.batched else batch[0]}
+
+
+def image_input(config: ModelConfig) -> TensorSpec:
+    specs = [spec for spec in config.inputs.values() if not spec.optional]
+    if len(specs := specs or list(config.inputs.values())) != 1:
+        raise InvalidInputError(
+            f"model {config.name!r} takes the tensors {[spec.name for spec in specs]}, not an "
+            "image. Pass them as a dict, or call an ensemble that starts with pre-processing."
+        )
+    return specs[0]
+
+
+def _each_image(images: Any, spec: TensorSpec, config: ModelConfig) -> Iterable[Any]:
+    if isinstance(images, np.ndarray):
+        takes_pixels = spec.data_type in ("TYPE_STRING", "TYPE_UINT8")
+        rank = 3 if takes_pixels and images.ndim > 2 else len(spec.dims)
+        is_files = images.dtype.kind in "OSU"
+        if is_files or (images.ndim == rank + 1 and (images.ndim != 2 or not takes_pixels)):
+            return images.flat if is_files else images
+        return [images]
+    is_one = isinstance(images, str | os.PathLike | bytes | bytearray | memoryview | Image.Image)
+    return [images] if is_one or isinstance(images, Mapping) or not np.iterable(images) else images
+
+
+def _as_tensor(image: Any, spec: TensorSpec) -> Array:
+    """One image as the input wants it, without the batch axis."""
+    if isinstance(image, str | os.PathLike):
+        try:
+            with open(image, "rb") as file:
+                image = file.read()
+        except OSError as error:
+            raise InvalidInputError(f"cannot read {image}: {error.strerror}") from error
+    if isinstance(image, bytearray | memoryview):
+        image = bytes(image)
+    if not isinstance(image, bytes | Image.Image | np.ndarray):
+        raise InvalidInputError(f"{describe(image)} is not a path, bytes, a PIL image or an array")
+    if spec.data_type == "TYPE_STRING":
+        return dtypes.objects([_as_file(image)], (1,) * len(spec.dims))
+    if isinstance(image, np.ndarray):
+        if spec.data_type != "TYPE_UINT8" or shapes_agree(image.shape, spec.dims):
+            array = as_input(image, spec)
+            return array[None] if shapes_agree((1, *array.shape), spec.dims) else array
+        image = from_array(image)
+    if spec.data_type != "TYPE_UINT8" or len(spec.dims) < 3:
+        raise InvalidInputError(
+            f"the input {spec} takes prepared numbers, not a picture. Pass an array, or call an "
+            "ensemble that starts with pre-processing."
+        )
+    pixels = np.asarray(decode_image(image) if isinstance(image, bytes) else upright_rgb(image))
+    if layouts_of(spec.dims[-3:], channels=(3,)) == ["chw"]:
+        pixels = pixels.transpose(2, 0, 1)
+    return pixels.reshape((1,) * (len(spec.dims) - 3) + pixels.shape)
+
+
+def _as_file(image: bytes | Image.Image | Array) -> bytes:
+    """Files go as they are; pixels go as PNG, which loses nothing."""
+    if isinstance(image, bytes):
+        return image
+    picture = from_array(image) if isinstance(image, np.ndarray) else upright_rgb(image)
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=1)
+    return file.getvalue()

@@ -1,0 +1,53 @@
+"""Result files: a line of JSON for each image, which an interruption cannot spoil."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from triton_python_model.errors import InvalidInputError
+from triton_python_model.formats.base import Json
+
+_LINE_START = b'{"source":'
+
+
+def write_line(file: BinaryIO, source: str, document: Json) -> None:
+    line = json.dumps({"source": source, **document}, ensure_ascii=False, separators=(",", ":"))
+    # A file name that is not UTF-8 holds surrogates. Escaped, they are valid JSON.
+    file.write(line.encode(errors="backslashreplace") + b"\n")
+    file.flush()
+
+
+def open_results(path: Path, *, resume: bool) -> tuple[BinaryIO, set[str]]:
+    """The file to add lines to, and the absolute paths of the images that it already has."""
+    done: set[str] = set()
+    if path.is_file() and path.stat().st_size:
+        if not resume:
+            raise InvalidInputError(f"{path} has results. Add --resume to go on, or delete it.")
+        done = _recover(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("ab"), done
+
+
+def _recover(path: Path) -> set[str]:
+    """Read the sources, and remove a last line that an interruption cut short."""
+    done = set()
+    with path.open("r+b") as file:
+        for number, raw in enumerate(iter(file.readline, b""), 1):
+            line, is_unfinished = raw.removeprefix(codecs.BOM_UTF8), not raw.endswith(b"\n")
+            try:
+                if line.strip():
+                    done.add(os.path.abspath(json.loads(line.decode())["source"]))
+            except (ValueError, KeyError, TypeError):
+                if not (is_unfinished and _LINE_START.startswith(line[: len(_LINE_START)])):
+                    raise InvalidInputError(
+                        f"{path}, line {number}: not a result line in UTF-8, so nothing was added"
+                    ) from None
+                file.truncate(file.tell() - len(raw))
+            else:
+                if is_unfinished:
+                    file.write(b"\n")
+    return done

@@ -1,0 +1,128 @@
+"""Loading a model in a test, and calling it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from triton_python_model.client.inputs import Tensors, as_sent
+from triton_python_model.client.predictor import Predictor
+from triton_python_model.errors import InferenceError
+from triton_python_model.repository.config import parse_config
+from triton_python_model.repository.folders import PYTHON, ModelFolder
+from triton_python_model.runtime.fake.messages import (
+    InferenceRequest,
+    InferenceResponse,
+    client_request,
+)
+from triton_python_model.runtime.fake.module import fake_backend
+from triton_python_model.runtime.local_model import LocalModel, forwarded
+from triton_python_model.runtime.runner import Runner
+from triton_python_model.text import read_text
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class LoadedModel(Predictor):
+    """A model in this process. Close it, or use it in `with`, to run its `finalize`."""
+
+    def __init__(self, model: LocalModel, resources: ExitStack, raise_errors: bool) -> None:
+        super().__init__(model)
+        self._model, self._resources, self._raise_errors = model, resources, raise_errors
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """The config, filled in as the model got it."""
+        return self._config.raw
+
+    @property
+    def instance(self) -> Any:
+        """The `TritonPythonModel` object. An ensemble has None."""
+        return getattr(self._model, "instance", None)
+
+    def execute(self, requests: Sequence[InferenceRequest]) -> list[InferenceResponse]:
+        """A response for each request, batched together wherever Triton could."""
+        __tracebackhide__ = True
+        responses = self._model.execute(requests)
+        for error in filter(None, (response.error() for response in responses)):
+            if self._raise_errors and error._cause:
+                raise error._cause
+        return responses
+
+    def _send(self, tensors: Tensors, **options: Any) -> Tensors:
+        __tracebackhide__ = True
+        try:
+            return super()._send(tensors, **options)
+        except InferenceError as error:
+            if not self._raise_errors or (cause := error.__cause__) is None:
+                raise
+        raise cause
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> LoadedModel:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def load_model(
+    model: str | os.PathLike[str] | type,
+    config: Config | None = None,
+    *,
+    version: int | None = None,
+    raise_errors: bool = True,
+) -> LoadedModel:
+    """Load a model's folder, an ensemble's, or a class.
+
+    `config` is pbtxt text, a dict or a file's path; it replaces a folder's own. With
+    `raise_errors`, an exception in the model's code reaches the caller as itself. Without, it
+    becomes the error response that Triton would send.
+    """
+    file = _config_file(config)
+    parsed = None
+    if config is not None:
+        source: Any = read_text(file) if file else config
+        parsed = parse_config(source, str(file or "the config"))
+    with ExitStack() as resources:
+        resources.enter_context(fake_backend())
+        if isinstance(model, type):
+            # The folder holds label files: the config's own, or else an empty one.
+            path = (
+                file.parent
+                if file
+                else Path(resources.enter_context(tempfile.TemporaryDirectory()))
+            )
+            parsed = {**(parsed or parse_config("")), "backend": PYTHON}
+            parsed["name"] = parsed["name"] or (path.name if file else model.__name__)
+            runner = resources.enter_context(Runner(path.parent if file else path))
+            loaded = runner.from_class(model, ModelFolder.read(path, parsed))
+        else:
+            path = Path(os.path.abspath(model))
+            loaded = resources.enter_context(Runner(path.parent)).model(path.name, version, parsed)
+        return LoadedModel(loaded, resources.pop_all(), raise_errors)
+
+
+def _config_file(config: Config | None) -> Path | None:
+    if isinstance(config, os.PathLike) or (isinstance(config, str) and config.endswith(".pbtxt")):
+        return Path(os.path.abspath(config))
+    return None
+
+
+def make_request(
+    inputs: Mapping[str, Any],
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    headers: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] = (),
+    request_id: str = "",
+) -> InferenceRequest:
+    """A request for `execute`. Arrays carry the batch axis; every header is forwarded."""
+    arrays = {name: as_sent(values) for name, values in inputs.items()}
+    return client_request(arrays, outputs, forwarded(parameters, headers), request_id)

@@ -1,0 +1,80 @@
+"""A Hypothesis strategy for requests that a model's config accepts."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from triton_python_model.backend.config import ModelConfig, TensorSpec
+from triton_python_model.backend.model import GEOMETRY
+from triton_python_model.dtypes import Array, numpy_type, objects
+from triton_python_model.errors import needs_extra
+from triton_python_model.geometry import Geometry
+from triton_python_model.repository.config import parse_config
+from triton_python_model.testing.loading import LoadedModel
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import DrawFn, SearchStrategy
+
+
+def valid_inputs(
+    model: LoadedModel | Mapping[str, Any] | str,
+    *,
+    max_side: int = 8,
+    elements: Mapping[str, SearchStrategy[Any]] | None = None,
+) -> SearchStrategy[dict[str, Array]]:
+    """Draws dicts of arrays for `infer`, `predict` or `make_request`, from a model or its config.
+
+    Free sizes go up to `max_side`, and floats from -1000 to 1000. `geometry` is a real one, and a
+    string input named `image` holds PNG files. `elements` gives an input's own values.
+    """
+    with needs_extra("all"):
+        from hypothesis import strategies as st
+        from hypothesis.extra.numpy import arrays
+
+    raw = model.config if isinstance(model, LoadedModel) else parse_config(model)
+    config = ModelConfig.from_dict(raw)
+    sides = st.integers(1, max_side)
+    sizes = st.tuples(st.integers(1, 64), st.integers(1, 64))
+
+    def values(spec: TensorSpec, shape: tuple[int, ...]) -> SearchStrategy[Array]:
+        dtype, own = np.dtype(numpy_type(spec.data_type)), (elements or {}).get(spec.name)
+        count = int(np.prod(shape))
+        if spec.name == GEOMETRY and own is None and shape[-1] == 8:
+            rows = st.builds(Geometry.stretch, sizes, sizes).map(Geometry.to_array)
+            stacked = st.lists(rows, min_size=count // 8, max_size=count // 8)
+            return stacked.map(lambda found: np.array(found, dtype).reshape(shape))
+        if dtype.kind == "O":
+            files = st.builds(_png, sizes, st.tuples(*[st.integers(0, 255)] * 3))
+            default = files if spec.name == "image" else st.text(max_size=20).map(str.encode)
+            items = st.lists(default if own is None else own, min_size=count, max_size=count)
+            return items.map(lambda found: objects(found, shape))
+        bounds = {"min_value": -1000, "max_value": 1000} if dtype.kind == "f" else None
+        return arrays(dtype, shape, elements=bounds if own is None else own)
+
+    @st.composite
+    def request(draw: DrawFn) -> dict[str, Array]:
+        batch = (
+            (draw(st.integers(1, min(config.max_batch_size, max_side))),) if config.batched else ()
+        )
+        specs = [
+            spec for spec in config.inputs.values() if not spec.optional or draw(st.booleans())
+        ]
+        return {
+            spec.name: draw(
+                values(spec, (*batch, *(draw(sides) if n < 0 else n for n in spec.dims)))
+            )
+            for spec in specs or list(config.inputs.values())[:1]
+        }
+
+    return request()
+
+
+def _png(size: tuple[int, int], colour: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    Image.new("RGB", size, colour).save(file, "PNG")
+    return file.getvalue()
