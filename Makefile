@@ -1,0 +1,57 @@
+# Each target makes the environment that it needs under .venv/. PYTHON chooses the interpreter.
+PYTHON ?= python3
+VENV := .venv/$(shell $(PYTHON) -c 'import sys; print("py%d%d" % sys.version_info[:2])')
+NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model.runtime.wheel import why_unsupported as why; print(why() or "")')
+
+DETR := example_models/detection/infer/1/model.onnx
+RESNET := example_models/classification/infer/1/model.onnx
+
+.PHONY: demo weights test test-numpy2 test-install lint bench load-test clean
+
+demo: $(VENV)-demo/.done $(DETR)
+	@$(VENV)-demo/bin/triton-model run example_models/detection example_models/photos/coffee.jpg --draw demo
+	@echo "The picture is demo/coffee.jpg" >&2
+
+weights: $(DETR) $(RESNET)
+
+test: $(VENV)-dev/.done weights
+	$(VENV)-dev/bin/python -m pytest $(ARGS)
+
+test-numpy2: $(VENV)-numpy2/.done weights
+	$(VENV)-numpy2/bin/python -m pytest -m "not server and not install" $(ARGS)
+
+test-install: $(VENV)-dev/.done
+	$(VENV)-dev/bin/python -m pytest -m install $(ARGS)
+
+lint: $(VENV)-dev/.done
+	$(VENV)-dev/bin/ruff check .
+	$(VENV)-dev/bin/ruff format --check .
+	$(VENV)-dev/bin/mypy
+	$(VENV)-dev/bin/lint-imports
+
+# Without the two MALLOC settings, page faults make the torch peers look several times slower.
+bench: $(VENV)-peers/.done $(VENV)-dev/.done
+	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 YOLO_OFFLINE=1 \
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-peers/bin/python -m benchmarks.peers $(ARGS)
+	$(VENV)-dev/bin/python -m benchmarks.overhead
+	OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.scaling
+
+load-test: $(VENV)-dev/.done
+	$(VENV)-dev/bin/python -m benchmarks.load
+
+clean:
+	rm -rf .venv demo $(DETR) $(RESNET)
+
+example_models/%/infer/1/model.onnx: | $(VENV)-demo/.done
+	$(VENV)-demo/bin/python -m example_models.export $*
+
+PACKAGES_demo := -e ".[onnx]" -r example_models/export/requirements.txt
+PACKAGES_dev := -e ".[$(if $(NO_SERVER),onnx,all)]" -r requirements-dev.txt
+PACKAGES_numpy2 := -e ".[onnx]" -r requirements-dev.txt "numpy>=2"
+PACKAGES_peers := -e ".[onnx]" -r benchmarks/requirements.txt
+
+.PRECIOUS: $(VENV)-%/.done
+$(VENV)-%/.done: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile $(PACKAGES_$*)
+	touch $@
