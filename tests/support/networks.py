@@ -1,0 +1,40 @@
+"""Tiny ONNX files with the inputs and outputs of real networks."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+def constant_network(path, outputs, *, name="images", shape=(1, 3, 64, 64), metadata=None):
+    """Gives `outputs` whatever the image. With a named first size, they repeat for each image."""
+    nodes, constants, described = [], [], []
+    is_dynamic = len(shape) == 4 and isinstance(shape[0], str)
+    if is_dynamic:
+        nodes.append(helper.make_node("Shape", [name], ["count"], end=1))
+    for index, (output, array) in enumerate(outputs.items()):
+        constants.append(numpy_helper.from_array(array, f"value{index}"))
+        dims = list(array.shape)
+        if is_dynamic:
+            constants.append(numpy_helper.from_array(np.array(dims[1:], np.int64), f"rest{index}"))
+            nodes.append(
+                helper.make_node("Concat", ["count", f"rest{index}"], [f"to{index}"], axis=0)
+            )
+            nodes.append(helper.make_node("Expand", [f"value{index}", f"to{index}"], [output]))
+            dims[0] = shape[0]
+        else:
+            nodes.append(helper.make_node("Identity", [f"value{index}"], [output]))
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        described.append(helper.make_tensor_value_info(output, kind, dims))
+    image = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    graph = helper.make_graph(nodes, "network", [image], described, constants)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, path)
+    return path
+
+
+def yolo_head(extras=()):
+    """For a 64 x 64 input and two classes: one box of class 1, from (16, 24) to (48, 40)."""
+    head = np.zeros((1, 6 + len(extras), 84), np.float32)
+    head[0, :, 5] = [32, 32, 32, 16, 0.1, 0.9, *extras]
+    return head
