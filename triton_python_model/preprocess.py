@@ -60,16 +60,18 @@ class PreImageModel(Model):
     def pre_process_per_image(self, inputs: Inputs, context: Context | None = None) -> Any:
         """Give one image's pixels, as the network takes them, and its `Geometry`."""
         tensor = inputs[self.__image.name]
-        if not (self.reduced_decoding and tensor.dtype == object):
+        file = self.__open(tensor) if self.reduced_decoding and tensor.dtype == object else None
+        if file is None or file.format != "JPEG":
             return self.prepare(self.decode(tensor))
-        file = self.__open(tensor)
         geometry = self.__place(file.size)
         return self.__pixels_of(file.decode(at_least=geometry.resized_size), geometry), geometry
 
     def decode(self, tensor: Array) -> Image.Image:
         """One image's input, a file or a UINT8 array, as an upright RGB image."""
         if tensor.dtype == object:
-            return self.__open(tensor).decode()
+            file = self.__open(tensor)
+            self.__place(file.size)  # A refusal should cost no decoding.
+            return file.decode()
         declared = layouts_of(self.__image.shape[-3:], channels=(1, 3, 4))
         layout = self.input_layout or (declared[0] if len(declared) == 1 else None)
         return from_array(tensor, layout, self.max_image_pixels)

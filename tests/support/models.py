@@ -61,16 +61,16 @@ def returning(task_class, result, **attributes):
     return type("Model", (task_class,), {"post_process_per_image": hook, **attributes})
 
 
-def specs_of(tensors):
+def specs_of(tensors, batch=8):
     return {
-        name: (triton_type(array.dtype).removeprefix("TYPE_"), array.shape[1:])
+        name: (triton_type(array.dtype).removeprefix("TYPE_"), array.shape[batch > 0 :])
         for name, array in tensors.items()
     }
 
 
-def run_preset(preset, tensors, *, parameters=None, **settings):
+def run_preset(preset, tensors, *, parameters=None, batch=8, **settings):
     """The one result for a batch of one, with a config made to fit."""
-    with load_model(preset, config(specs_of(tensors), **settings)) as model:
+    with load_model(preset, config(specs_of(tensors, batch), batch=batch, **settings)) as model:
         (result,) = parse_document(model.predict(tensors, parameters=parameters))
     return result
 

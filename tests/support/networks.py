@@ -5,12 +5,22 @@ import onnx
 from onnx import helper, numpy_helper
 
 
-def constant_network(path, outputs, *, name="images", shape=(1, 3, 64, 64), metadata=None):
-    """Gives `outputs` whatever the image. With a named first size, they repeat for each image."""
+def constant_network(
+    path, outputs, *, name="images", shape=(1, 3, 64, 64), metadata=None, free_rows=False
+):
+    """Gives `outputs` whatever the image. With a named first size, they repeat for each image.
+
+    With `free_rows`, their first size counts objects and the file leaves it open.
+    """
     nodes, constants, described = [], [], []
     is_dynamic = len(shape) == 4 and isinstance(shape[0], str)
     if is_dynamic:
         nodes.append(helper.make_node("Shape", [name], ["count"], end=1))
+    if free_rows:  # Made from the image, so that ONNX Runtime cannot tell the count beforehand.
+        constants.append(numpy_helper.from_array(np.array(-1e9, np.float32), "floor"))
+        nodes.append(helper.make_node("Greater", [name, "floor"], ["true"]))
+        nodes.append(helper.make_node("Flatten", ["true"], ["flat"], axis=0))
+        nodes.append(helper.make_node("Squeeze", ["flat"], ["always"]))
     for index, (output, array) in enumerate(outputs.items()):
         constants.append(numpy_helper.from_array(array, f"value{index}"))
         dims = list(array.shape)
@@ -21,6 +31,12 @@ def constant_network(path, outputs, *, name="images", shape=(1, 3, 64, 64), meta
             )
             nodes.append(helper.make_node("Expand", [f"value{index}", f"to{index}"], [output]))
             dims[0] = shape[0]
+        elif free_rows:
+            constants.append(numpy_helper.from_array(np.arange(len(array)), f"rows{index}"))
+            nodes.append(helper.make_node("Gather", ["always", f"rows{index}"], [f"all{index}"]))
+            inputs = [f"value{index}", f"all{index}"]
+            nodes.append(helper.make_node("Compress", inputs, [output], axis=0))
+            dims[0] = "objects"
         else:
             nodes.append(helper.make_node("Identity", [f"value{index}"], [output]))
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)

@@ -12,7 +12,7 @@ from triton_python_model.dtypes import Array, objects
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.base import plain_numbers
 from triton_python_model.labels import Labels
-from triton_python_model.ops.boxes import ltwh_to_xyxy
+from triton_python_model.ops.boxes import ltwh_to_xyxy, refuse_inverted
 
 # Half of float32's range, so that the difference of two coordinates fits too.
 _LARGEST = 1.7e38
@@ -111,13 +111,7 @@ def label_names(values: Array, labels: Labels) -> list[str]:
 
 def _check_boxes(values: Any) -> Array:
     xyxy = finite_numbers("xyxy", values, (4,))
-    inverted = xyxy[:, 2:] < xyxy[:, :2]
-    if np.count_nonzero(inverted):
-        row = int(inverted.any(axis=1).argmax())
-        raise ResultError(
-            f"box {row} has a negative width or height: as x1, y1, x2, y2 it is "
-            f"{xyxy[row].tolist()}. Is it in another box form?"
-        )
+    refuse_inverted(xyxy)
     return xyxy
 
 

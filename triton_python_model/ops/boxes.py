@@ -1,4 +1,4 @@
-"""Box forms and overlap. Boxes are (..., 4) arrays."""
+"""Box forms. Boxes are (..., 4) arrays."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from triton_python_model.dtypes import Array, Size
+from triton_python_model.errors import ResultError
 
 __all__ = ["cxcywh_to_xyxy", "ltwh_to_xyxy", "whole_pixel_boxes", "xyxy_to_ltwh"]
 
@@ -41,11 +42,22 @@ def xyxy_to_ltwh(boxes: ArrayLike) -> Array:
     return result
 
 
+def refuse_inverted(xyxy: Array) -> None:
+    inverted = xyxy[:, 2:] < xyxy[:, :2]
+    if np.count_nonzero(inverted):
+        row = int(inverted.any(axis=1).argmax())
+        raise ResultError(
+            f"box {row} has a negative width or height: as x1, y1, x2, y2 it is "
+            f"{xyxy[row].tolist()}. Is it in another box form?"
+        )
+
+
 def whole_pixel_boxes(xyxy: ArrayLike, image_size: Size) -> Array:
     """The int64 xyxy boxes of the pixels whose centres lie inside, clipped to (height, width)."""
     boxes = as_boxes(xyxy)
-    if not np.isfinite(boxes).all() or (boxes[..., 2:] < boxes[..., :2]).any():
-        raise ValueError("boxes must be finite, with x1 <= x2 and y1 <= y2")
+    if not np.isfinite(boxes).all():
+        raise ResultError("there is a NaN or an infinity in the boxes")
+    refuse_inverted(boxes.reshape(-1, 4))
     height, width = image_size
     edges: Array = np.clip(np.ceil(boxes - 0.5), 0, (width, height, width, height))
     return edges.astype(np.int64)

@@ -64,20 +64,21 @@ class ImageFile:
 
     def __init__(self, data: bytes, max_bytes: int, max_pixels: int) -> None:
         data, plugin = _identify(data, max_bytes)
-        self._format = plugin.upper()
+        self.format = plugin.upper()
         importlib.import_module(f"PIL.{plugin}ImagePlugin")
         if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit must not undercut ours.
             Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, max_pixels)
         self._max_pixels = max_pixels
         with self._blaming_the_file():
-            self._image = Image.open(io.BytesIO(data), formats=[self._format])
+            self._image = Image.open(io.BytesIO(data), formats=[self.format])
             check_image_size((self._image.height, self._image.width), max_pixels)
-            # Pillow gives a TIFF's size upright by itself.
-            self._orientation = 1 if self._format == "TIFF" else _orientation(self._image)
+            # Pillow gives a TIFF's size upright by itself, and decodes a PNG to look for EXIF.
+            is_in_header = self.format == "JPEG" or "exif" in self._image.info
+            self._orientation = _orientation(self._image) if is_in_header else 1
 
     @property
     def size(self) -> Size:
-        """The upright height and width."""
+        """The upright height and width, as far as the header tells."""
         return self._turned((self._image.height, self._image.width))
 
     def decode(self, at_least: Size | None = None) -> Image.Image:
@@ -103,13 +104,13 @@ class ImageFile:
         except Exception as error:  # Pillow's decoders raise many kinds.
             detail = "bad header" if isinstance(error, UnidentifiedImageError) else error
             raise InvalidInputError(
-                f"the {self._format} file is truncated or damaged ({detail})"
+                f"the {self.format} file is truncated or damaged ({detail})"
             ) from error
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """Any PIL image as `decode_image` would have given it."""
-    image.load()  # This turns a TIFF upright, and drops its orientation.
+    image.load()  # This turns a TIFF upright, and finds EXIF that follows a PNG's pixels.
     orientation = _orientation(image)
     image = to_rgb(image)
     if orientation in _UPRIGHT:

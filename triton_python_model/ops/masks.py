@@ -119,6 +119,8 @@ def _upsampled_rle(values: Array, rows: Array, columns: Array) -> str:
     rows, so each run starts and ends where such a line crosses zero.
     """
     height, width = len(rows), len(columns)
+    if not height or not width:
+        return "0"
     # A row of zeros above and below closes every run within its column.
     samples = np.zeros((values.shape[1] + 1, len(values) + 2), np.float32)
     samples[:-1, 1:-1] = values.T

@@ -42,7 +42,7 @@ class MaskRcnnSegmentation(ObjectPreset, PostInstanceSegmentationModel):
             "labels": labels[rows],
             "threshold": self.mask_threshold,
         }
-        chosen = probabilities(masks[rows], "the masks")
+        chosen = probabilities(masks, "the masks")[rows]
         if masks.shape[1:] == geometry.input_size:
             return Instances.from_input_masks(chosen, geometry=geometry, **found)
         return Instances.from_small_masks(chosen, image_size=geometry.image_size, **found)

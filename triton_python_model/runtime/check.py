@@ -62,13 +62,22 @@ class _Check:
         for name in ensembles:
             self._check_ensemble(name)
         tried_as_steps = {step.model for m in self._loaded.values() for step in steps_of(m.config)}
+        steps = {s.model for n in ensembles for s in steps_of(self._config_in_file(n))}
         for name, model in self._loaded.items():
             if name not in tried_as_steps:
-                self._try(name, model)
+                # A step of an ensemble that did not load: guessing at its inputs is only noise.
+                self._findings += [
+                    found
+                    for found in self._try(name, model)
+                    if name not in steps or not found.is_warning
+                ]
         return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
 
     def _add(self, model: str, messages: Iterable[str], *, warn: bool = False) -> None:
         self._findings += [Finding(model, message, warn) for message in messages]
+
+    def _config_in_file(self, name: str) -> ModelConfig:
+        return ModelConfig.from_dict(self._folders[name].config)
 
     def _read(self, path: Path) -> None:
         self._add(path.name, _syntax_errors(path))
@@ -102,16 +111,14 @@ class _Check:
                 pass  # A step's own config is unreadable or missing, which has been reported.
 
     def _check_ensemble(self, name: str) -> None:
-        config = ModelConfig.from_dict(self._folders[name].config)
+        config = self._config_in_file(name)
         steps = [step.model for step in steps_of(config)]
         known = sorted(path.name for path in folders.model_paths(self._runner.path))
         self._add(
             name, [f"there is no model {s!r}. Use one of {known}." for s in steps if s not in known]
         )
         configs = {
-            step: self._loaded[step].config
-            if step in self._loaded
-            else ModelConfig.from_dict(self._folders[step].config)
+            step: self._loaded[step].config if step in self._loaded else self._config_in_file(step)
             for step in steps
             if step in self._loaded
             or (step in self._folders and self._folders[step].config["input"])
@@ -134,7 +141,7 @@ class _Check:
         for step in steps_of(model.config):
             yield from self._instances(self._runner.model(step.model, step.version))
 
-    def _try(self, name: str, model: LocalModel) -> None:
+    def _try(self, name: str, model: LocalModel) -> Iterator[Finding]:
         config = model.config
         takes_a_photo = len(config.inputs) == 1 and any(
             isinstance(instance, PreImageModel) for instance in self._instances(model)
@@ -154,7 +161,7 @@ class _Check:
             )
             where = location(cause, self._runner.path) if cause else ""
             kind = "with made-up inputs fails" if unknown else "would fail"
-            self._add(name, [f"a first request {kind}: {where}{error}"], warn=unknown)
+            yield Finding(name, f"a first request {kind}: {where}{error}", unknown)
             return
         for output, spec in config.outputs.items():
             array = outputs.get(output)
@@ -164,7 +171,7 @@ class _Check:
                 or not shapes_agree(array.shape, config.full(spec.dims))
             ):
                 message = f"the output {spec} came back as {describe(array)}. Triton sends it on."
-                self._add(name, [message], warn=True)
+                yield Finding(name, message, is_warning=True)
 
     @contextmanager
     def _collecting_warnings(self, name: str) -> Iterator[None]:

@@ -29,6 +29,7 @@ _NO_GPU = re.compile(
     r"CUDA|CudaDriver|pinned system memory|DCGM"
 )  # Triton says this on every CPU machine.
 _SECONDS_TO_STOP = 10
+_SECONDS_TO_NOTICE = 3
 
 
 class ServerError(TritonModelError):
@@ -86,10 +87,7 @@ class Server:
             self._reader = threading.Thread(target=self._read_log, daemon=True)
             cleanup.callback(self._stop, shared_memory_prefix=scratch.name)
             self._reader.start()
-            while not self._is_ready():
-                if self.process.poll() is not None:
-                    raise self._exit_error()
-                time.sleep(0.05)
+            self._wait_until_ready()
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -135,6 +133,22 @@ class Server:
             with suppress(OSError):  # A closed terminal must not block the server's output.
                 self._on_log(level, text)
 
+    def _wait_until_ready(self) -> None:
+        dead_since: dict[str, float] = {}
+        while not self._is_ready():
+            if self.process.poll() is not None:
+                raise self._exit_error()
+            # Triton 24.10 waits for ever for a model's process that dies while it loads.
+            now = time.monotonic()
+            dead_since = {pid: dead_since.get(pid, now) for pid in _zombies(self.process.pid)}
+            if now - min(dead_since.values(), default=now) > _SECONDS_TO_NOTICE:
+                os.killpg(self.process.pid, signal.SIGKILL)
+                raise self._error(
+                    "a Python model's process died while it was loading; "
+                    "`triton-model check` may tell why"
+                )
+            time.sleep(0.05)
+
     def _is_ready(self) -> bool:
         with closing(http.client.HTTPConnection(self.address("http"), timeout=5)) as connection:
             try:
@@ -145,10 +159,12 @@ class Server:
                 return False
 
     def _exit_error(self) -> ServerError:
+        return self._error(f"tritonserver stopped with status {self.process.returncode}")
+
+    def _error(self, status: str) -> ServerError:
         self._reader.join(timeout=2)
         errors = [text for level, text in self.log if level == "E"]
         reasons = errors or [text for _, text in self.log][-10:]
-        status = f"tritonserver stopped with status {self.process.returncode}"
         return ServerError("\n".join([f"{status}:", *dict.fromkeys(reasons)]))
 
     def _stop(self, shared_memory_prefix: str) -> None:
@@ -165,6 +181,16 @@ class Server:
                 self.process.stdout.close()
             for region in Path("/dev/shm").glob(f"{shared_memory_prefix}*"):
                 region.unlink(missing_ok=True)
+
+
+def _zombies(parent: int) -> list[str]:
+    """The children that have died without the parent noticing."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if stat.read_bytes().rpartition(b")")[2].split()[:2] == [b"Z", b"%d" % parent]:
+                found.append(stat.parent.name)
+    return found
 
 
 def _bracketed(host: str) -> str:

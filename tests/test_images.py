@@ -1,0 +1,160 @@
+"""Files as cameras and editors save them, and files that are refused."""
+
+import base64
+import struct
+import tracemalloc
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.data import PHOTOS
+from tests.support.models import encoded
+from triton_python_model.errors import InvalidInputError
+from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile, decode_image
+
+# 16 wide and 24 high, in flat blocks of six colours that every format keeps.
+COLOURS = np.uint8(
+    [[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]], [[0, 0, 0], [255] * 3]]
+)
+CLEAN = COLOURS.repeat(8, axis=0).repeat(8, axis=1)
+PICTURE, PNG = Image.fromarray(CLEAN), encoded(CLEAN)
+FINE_JPEG = {"quality": 100, "subsampling": 0}
+# How a camera stores the upright picture, for each EXIF orientation.
+STORED = {
+    1: CLEAN,
+    2: CLEAN[:, ::-1],
+    3: CLEAN[::-1, ::-1],
+    4: CLEAN[::-1],
+    5: CLEAN.swapaxes(0, 1),
+    6: np.rot90(CLEAN),
+    7: CLEAN[::-1, ::-1].swapaxes(0, 1),
+    8: np.rot90(CLEAN, -1),
+}
+
+
+def assert_clean(data, expected=CLEAN):
+    image = decode_image(data)
+    assert image.mode == "RGB"
+    np.testing.assert_allclose(np.asarray(image, int), expected, atol=2)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("JPEG", FINE_JPEG),
+        ("PNG", {}),
+        ("WEBP", {"lossless": True}),
+        ("TIFF", {}),
+        ("TIFF", {"compression": "tiff_lzw"}),
+    ],
+)
+def test_every_orientation_comes_upright(orientation, kind, options):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encoded(STORED[orientation].copy(), kind, exif=exif, **options)
+    assert ImageFile(data, MAX_FILE_BYTES, 1000).size == (24, 16)
+    assert_clean(data)
+
+
+def translucent():
+    image = PICTURE.convert("RGBA")
+    image.putalpha(128)
+    return image
+
+
+ANIMATED = {"save_all": True, "append_images": [Image.new("RGB", PICTURE.size)]}
+FORMS = {
+    "palette": encoded(PICTURE.convert("P")),
+    "palette with transparency": encoded(PICTURE.convert("P"), transparency=bytes([9] * 256)),
+    "alpha": encoded(translucent()),
+    "cmyk jpeg": encoded(PICTURE.convert("CMYK"), "JPEG", **FINE_JPEG),
+    "cmyk tiff": encoded(PICTURE.convert("CMYK"), "TIFF"),
+    "progressive": encoded(PICTURE, "JPEG", progressive=True, **FINE_JPEG),
+    "bmp": encoded(PICTURE, "BMP"),
+    "animated gif": encoded(PICTURE, "GIF", **ANIMATED),
+    "animated png": encoded(PICTURE, "PNG", **ANIMATED),
+    "animated webp": encoded(PICTURE, "WEBP", lossless=True, **ANIMATED),
+    "two jpegs in one": encoded(PICTURE, "MPO", **ANIMATED, **FINE_JPEG),
+    "bytes after the end": encoded(PICTURE, "JPEG", **FINE_JPEG) + b"\0video" * 50,
+    "unreadable exif": encoded(PICTURE, "PNG", exif=b"Exif\0\0junk junk junk"),
+    "base64": base64.b64encode(PNG),
+    "base64 in lines": base64.encodebytes(PNG).replace(b"\n", b"\r\n"),
+    "url-safe base64": base64.urlsafe_b64encode(encoded(PICTURE, "JPEG", **FINE_JPEG)).rstrip(b"="),
+    "data url": b"data:image/png;base64," + base64.b64encode(PNG),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_one_picture(form):
+    assert_clean(FORMS[form])
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "1"])
+def test_grey(mode):
+    grey = PICTURE.convert("1", dither=Image.Dither.NONE)
+    assert_clean(encoded(grey.convert(mode)), np.asarray(grey.convert("RGB")))
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2")])
+def test_sixteen_bits_are_scaled(kind, dtype):
+    ramp = np.linspace(0, 65535, 256).astype(dtype)[None]
+    assert np.asarray(decode_image(encoded(ramp, kind)))[0, :, 1].tolist() == list(range(256))
+
+
+def png_header(width, height):
+    chunk = b"IHDR" + struct.pack(">II5B", width, height, 8, 2, 0, 0, 0)
+    return PNG[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + PNG[33:]
+
+
+REFUSED = {
+    "empty": b"",
+    "JPEG file is truncated": (PHOTOS / "rocket.jpg").read_bytes()[:30_000],
+    "JPEG file is truncated or damaged .bad header": b"\xff\xd8\xff",
+    "PNG file is truncated": PNG[:60],
+    "WEBP file is truncated": encoded(PICTURE, "WEBP")[:40],
+    "BMP file is truncated": encoded(PICTURE, "BMP")[:200],
+    "is a HEIC image": b"\0\0\0\x18ftypheic\0\0\0\0",
+    "HEIC": base64.b64encode(b"\0\0\0\x18ftypmif1\0\0\0\0"),
+    "PDF": b"%PDF-1.7",
+    "SVG": b"<svg/>",
+    "not a known kind": encoded(PICTURE, "PPM"),
+    "not a known kind of image": encoded(PICTURE, "EPS"),
+    "URL or a path": b"http://127.0.0.1/cat",
+    "never opened": bytes(PHOTOS / "rocket.jpg"),
+    "no fixed range": encoded(np.zeros((2, 2), np.float32), "TIFF"),
+    "256,000,000 pixels": png_header(16_001, 16_000),
+    "more than 256,000,000 pixels": png_header(100_000, 100_000),
+    "1,000,000 a side": png_header(2_000_000, 1),
+}
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("cause", REFUSED)
+def test_refusals_name_the_cause(cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        decode_image(REFUSED[cause])
+
+
+def test_the_pixel_limit_is_ours_not_pillows():
+    assert ImageFile(png_header(16_000, 16_000), MAX_FILE_BYTES, 256_000_000).size == (16_000,) * 2
+
+
+@pytest.mark.parametrize("start", [PNG, b"QUJD"])
+def test_a_large_file_is_refused_without_a_copy(start):
+    data = start + b"A" * (90 * 2**20)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidInputError, match="larger than 67,108,864 bytes"):
+            decode_image(data)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_size_limit_counts_the_file_not_its_base64():
+    assert decode_image(base64.b64encode(PNG), max_bytes=len(PNG)).size == PICTURE.size
+    with pytest.raises(InvalidInputError, match="max_file_bytes"):
+        decode_image(base64.b64encode(PNG), max_bytes=len(PNG) - 1)
