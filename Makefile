@@ -33,6 +33,7 @@ lint: $(VENV)-dev/.done
 bench: $(VENV)-peers/.done $(VENV)-dev/.done
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 YOLO_OFFLINE=1 \
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-peers/bin/python -m benchmarks.peers $(ARGS)
+	YOLO_OFFLINE=1 $(VENV)-peers/bin/python -m benchmarks.pixels
 	$(VENV)-dev/bin/python -m benchmarks.overhead
 	OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.scaling
 

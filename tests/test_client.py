@@ -56,10 +56,9 @@ def repository(tmp_path_factory):
     )
     (versions / "2").mkdir()
     (versions / "2" / "model.py").write_text(ECHO.replace("t.as_numpy()", "t.as_numpy() * 2"))
-    bfloat = echo(root / "bfloat", {"y": ("BF16", [-1])})
-    (bfloat / "1" / "model.py").write_text(
-        "import triton_python_backend_utils as pb\nclass TritonPythonModel:\n"
-        " def execute(self, requests): return [pb.InferenceResponse([pb.Tensor.from_dlpack('y', r.inputs()[0].to_dlpack())]) for r in requests]"
+    through_dlpack = ECHO.replace("(name, t.as_numpy())", ".from_dlpack(name, t.to_dlpack())")
+    write_model(
+        root / "bfloat", config({"in_y": ("BF16", [-1])}, {"y": ("BF16", [-1])}), through_dlpack
     )
     classifier = config({"x": FLOATS}, {"y": FLOATS}).replace('"y"', '"y" label_filename: "l.txt"')
     (write_model(root / "classifier", classifier, ECHO) / "l.txt").write_bytes(

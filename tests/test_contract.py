@@ -98,7 +98,8 @@ class TritonPythonModel(PostDetectionModel):
 
 
 def source(task, name, body="pass"):
-    return f"from triton_python_model.task.{task} import {name}\nclass TritonPythonModel({name}):\n {body}"
+    imports = f"from triton_python_model.task.{task} import {name}"
+    return f"{imports}\nclass TritonPythonModel({name}):\n {body}"
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,8 @@ class Replay:
     def post_process_per_image(self, inputs):
         size, found = self.truth[inputs[0].item()]
         labels = [self.names[a["category_id"]] for a in found]
-        return self.make(found, size, boxes.ltwh_to_xyxy([a["bbox"] for a in found]), labels, [1] * len(found))
+        xyxy = boxes.ltwh_to_xyxy([a["bbox"] for a in found])
+        return self.make(found, size, xyxy, labels, [1] * len(found))
 
 class boxes_model(Replay, detection.PostDetectionModel):
     file = "instances.json"
@@ -49,13 +50,15 @@ class masks_model(Replay, instance_segmentation.PostInstanceSegmentationModel):
     file = "instances.json"
     def make(self, found, size, xyxy, labels, scores):
         shapes = [a["segmentation"] for a in found]
-        return instance_segmentation.Instances.from_polygons(shapes, image_size=size, labels=labels, scores=scores)
+        make = instance_segmentation.Instances.from_polygons
+        return make(shapes, image_size=size, labels=labels, scores=scores)
 
 class keypoints_model(Replay, keypoint.PostKeypointDetectionModel):
     file = "person_keypoints.json"
     def make(self, found, size, xyxy, labels, scores):
         points = np.reshape([a["keypoints"] for a in found], (-1, 17, 3))
-        return keypoint.Keypoints(keypoints=points, xyxy=xyxy, scores=scores)[points.any(axis=(1, 2))]
+        people = keypoint.Keypoints(keypoints=points, xyxy=xyxy, scores=scores)
+        return people[points.any(axis=(1, 2))]
 
 TritonPythonModel = {kind}_model
 """

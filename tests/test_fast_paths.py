@@ -14,7 +14,7 @@ from triton_python_model.ops.class_maps import logits_to_class_map
 from triton_python_model.ops.masks import logit_rles, pasted_rles, prototype_rles
 from triton_python_model.ops.nms import nms
 from triton_python_model.ops.placement import center_crop, letterbox
-from triton_python_model.ops.scores import above, best_classes
+from triton_python_model.ops.scores import above, confident_rows
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.tuples(st.integers(1, 50), st.integers(1, 50))
@@ -43,7 +43,12 @@ def assert_masks_match(rles, boxes, exact_values):
 
 
 @settings(max_examples=30)
-@given(generators, st.sampled_from([0, 1, 5, 64, 65, 200, 1300]), st.integers(1, 3), st.data())
+@given(
+    generators,
+    st.sampled_from([0, 1, 5, 64, 192, 193, 1300]),
+    st.sampled_from([1, 3, 20]),
+    st.data(),
+)
 def test_nms(rng, count, class_count, data):
     # Whole corners and these thresholds leave no IoU within rounding of a threshold.
     threshold = data.draw(st.sampled_from([0, 0.30001, 0.70001, 1] if count < 999 else [0.30001]))
@@ -76,25 +81,21 @@ def test_a_threshold_is_compared_in_float32():
 
 
 @given(generators, st.booleans(), st.sampled_from("CF"), st.sampled_from([0, -0.001]))
-def test_best_classes(rng, has_objectness, order, lowest):
+def test_confident_rows(rng, has_objectness, order, lowest):
     table = np.asarray(rng.uniform(lowest, 1, (200, 3)).astype(np.float32), order=order)
     objectness = rng.random(200, np.float32) if has_objectness else None
     scores = table.max(axis=1) * (objectness if has_objectness else 1)
     rows = [row for row in range(200) if scores[row] > 0.5]
-    found = best_classes(table, 0.5, objectness)
-    assert [a.tolist() for a in found] == [
-        rows,
-        scores[rows].tolist(),
-        table[rows].argmax(1).tolist(),
-    ]
+    found = confident_rows(table, 0.5, objectness)
+    assert [a.tolist() for a in found] == [rows, scores[rows].tolist()]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3, -3])
-def test_best_classes_sees_one_bad_score_among_many(value):
+def test_confident_rows_sees_one_bad_score_among_many(value):
     table = np.zeros((50, 4), np.float32)
     table[20, 2] = value
     with pytest.raises(ResultError, match="class scores"):
-        best_classes(table, 0.5)
+        confident_rows(table, 0.5)
 
 
 @given(generators, geometries, grids)

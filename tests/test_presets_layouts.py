@@ -132,6 +132,9 @@ def test_request_parameters(names):
     assert_decoded(found(confidence=0.5, iou="0.3"), twins.yolo(rows, "v8", CLASSES, 0.5, 0.3))
     everything = twins.yolo(rows, "v8", CLASSES)
     assert_decoded(found(max_detections=7), everything[:7])
+    # Here the best few candidates do not fill the limit, so the rest are needed after all.
+    faint = [item for item in twins.yolo(rows, "v8", CLASSES, 0, 0.2) if item[3] == 0]
+    assert_decoded(found(confidence=0, iou=0.2, classes="0", max_detections=6), faint[:6])
     assert_decoded(found(classes="0, 2"), [item for item in everything if item[3] != 1])
     assert len(found(agnostic=True, iou=0.3)) < len(found(iou=0.3))
     assert len(found(confidence=1)) == 0

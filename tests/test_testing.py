@@ -96,7 +96,11 @@ def test_models_and_tests_each_keep_their_own_labels_module(tmp_path, monkeypatc
     ],
 )
 def test_what_is_not_supported_says_so(tmp_path, call):
-    source = f"import triton_python_backend_utils as pb\nclass TritonPythonModel:\n def execute(self, requests): {call}"
+    source = f"""
+        import triton_python_backend_utils as pb
+        class TritonPythonModel:
+            def execute(self, requests): {call}
+    """
     with (
         load_model(write_model(tmp_path / "m", config(X), source)) as model,
         pytest.raises(NotImplementedError, match="does not support"),

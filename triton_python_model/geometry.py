@@ -110,7 +110,8 @@ class Geometry:
         xy /= self.scale
         if clip:
             # Infinities stay, so that the result's check sees them.
-            np.clip(xy, 0, self.image_size[::-1], out=xy, where=np.isfinite(xy))
+            is_finite = np.isfinite(xy)
+            np.minimum(np.maximum(xy, 0), self.image_size[::-1], out=xy, where=is_finite)
         return result
 
     def boxes_to_image(

@@ -26,7 +26,8 @@ class Base(abc.ABC):
     marks = 0
 
     def execute(self, requests):
-        return [pb.InferenceResponse([pb.Tensor("y", np.float32([[self.marks]]))]) for _ in requests]
+        y = pb.Tensor("y", np.float32([[self.marks]]))
+        return [pb.InferenceResponse([y]) for _ in requests]
 """
 
 

@@ -51,7 +51,8 @@ def repository(tmp_path_factory):
         class TritonPythonModel:
             async def execute(self, requests):
                 texts = [f"{r.request_id()} {r.parameters()}" for r in requests]
-                return [pb.InferenceResponse([pb.Tensor("report", np.array([[t]], object))]) for t in texts]
+                tensors = [pb.Tensor("report", np.array([[text]], object)) for text in texts]
+                return [pb.InferenceResponse([tensor]) for tensor in tensors]
     """
     write_model(root / "echo", config(X, REPORT, batch=4), echo)
     first = ("probe", {"x": "x"}, {"y": "y"})

@@ -38,7 +38,8 @@ def ensemble(inputs, outputs, *steps, batch=8):
 
 def waits_for(rows):
     """Dynamic batching that holds requests until this many rows have come."""
-    return f"dynamic_batching {{ preferred_batch_size: {rows} max_queue_delay_microseconds: 10000000 }}"
+    patience = "max_queue_delay_microseconds: 10000000"
+    return f"dynamic_batching {{ preferred_batch_size: {rows} {patience} }}"
 
 
 def write_model(folder, pbtxt_text, source=None, **files):

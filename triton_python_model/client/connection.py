@@ -6,7 +6,6 @@ import importlib
 import ssl
 import threading
 import time
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from http.client import HTTPException
 from typing import Any, TypeVar
@@ -57,9 +56,9 @@ class Connection:
         self._where = f"model {model!r} at {scheme}://{url}"
         self._timeout, self._retries, self._headers = timeout, retries, dict(headers)
         self._root_certificates = root_certificates
-        # The HTTP client belongs to the thread that made it. Each ends with its thread.
-        self._threads = threading.local()
-        self._clients: weakref.WeakSet[Any] = weakref.WeakSet()
+        # The HTTP client works only in the thread that made it, and cannot be freed while that
+        # thread ends. So each thread has its own, and they are kept here.
+        self._clients: dict[threading.Thread, Any] = {}
         self._is_closed = False
         self.config = ModelConfig.from_dict(self._attempt(self._fetch_config))
 
@@ -68,14 +67,18 @@ class Connection:
         """This thread's `InferenceServerClient`."""
         if self._is_closed:
             raise InferenceError(f"{self._where}: the client is closed", "UNAVAILABLE")
-        if getattr(self._threads, "client", None) is None:
-            self._threads.client = self._connect()
-            self._clients.add(self._threads.client)
-        return self._threads.client
+        thread = threading.current_thread()
+        if thread not in self._clients:
+            self._disconnect([other for other in list(self._clients) if not other.is_alive()])
+            self._clients[thread] = self._connect()
+        return self._clients[thread]
 
     def close(self) -> None:
         self._is_closed = True
-        for client in list(self._clients):
+        self._disconnect(list(self._clients))
+
+    def _disconnect(self, threads: list[threading.Thread]) -> None:
+        for client in filter(None, (self._clients.pop(thread, None) for thread in threads)):
             client.close()
 
     def infer(
@@ -170,7 +173,7 @@ class Connection:
             except (self.api.InferenceServerException, OSError, HTTPException) as error:
                 code, message = _read_error(error)
                 if code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
-                    self._threads.client = None  # Its connection is in an unknown state.
+                    self._disconnect([threading.current_thread()])  # Its state is unknown.
                 is_hopeless = isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError)
                 if code != "UNAVAILABLE" or is_hopeless or tries >= self._retries:
                     raise InferenceError(f"{self._where}: {message}", code) from None

@@ -44,7 +44,12 @@ class Result(ABC):
 
     def to_json(self, labels: Labels = NO_LABELS) -> Json:
         """An entry for a document's `task_outputs`, with class indices named by `labels`."""
-        return {self._key(): self._body(labels)}
+        return {self._key(): orjson.loads(self._body(labels))}
+
+    def _document(self, labels: Labels) -> bytes:
+        """A whole document with this one entry, as `task_output` holds it."""
+        parts = self.task.encode(), self._key().encode(), self._body(labels)
+        return b'{"task":"%b","task_outputs":[{"%b":%b}]}' % parts
 
     @classmethod
     def from_tensors(cls, tensors: Sequence[Array]) -> list[Self]:
@@ -60,7 +65,8 @@ class Result(ABC):
     def _from_body(cls, body: Mapping[str, Any]) -> Self: ...
 
     @abstractmethod
-    def _body(self, labels: Labels) -> Json: ...
+    def _body(self, labels: Labels) -> bytes:
+        """The JSON text under the task's key."""
 
     @classmethod
     def _tensor_form(cls) -> list[tuple[str, str, tuple[int, ...]]] | None:
@@ -106,8 +112,16 @@ def unstack(tensors: Sequence[Any]) -> list[tuple[Any, ...]]:
     return list(zip(*tensors, strict=True))
 
 
-def plain_numbers(array: Array) -> Any:
-    """Nested lists in which a float32 is the shortest float that reads back the same: 0.98."""
-    return orjson.loads(
-        orjson.dumps(np.ascontiguousarray(array), option=orjson.OPT_SERIALIZE_NUMPY)
-    )
+def dumps(value: Any) -> bytes:
+    """JSON in which an array's float32 is the shortest that reads back the same: 0.98."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def number_texts(array: Array) -> list[bytes]:
+    """Each number's JSON, in C order. One call prints them all."""
+    return dumps(array.ravel())[1:-1].split(b",") if array.size else []
+
+
+def fill(template: bytes, texts: list[bytes]) -> list[bytes]:
+    """The template, again and again, with the next texts in its %b places."""
+    return list(map(template.__mod__, zip(*[iter(texts)] * template.count(b"%b"), strict=True)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from triton_python_model.dtypes import Array
 from triton_python_model.errors import ResultError
-from triton_python_model.formats.base import NO_LABELS, Json, Result, plain_numbers
+from triton_python_model.formats.base import NO_LABELS, Result, dumps
 from triton_python_model.formats.fields import LABELS, SCORES, label_names
 from triton_python_model.labels import Labels
 
@@ -65,7 +65,7 @@ class Classification(Result):
             top_k=max(2, len(ranked)) if "top_k" in body else 1,
         )
 
-    def _body(self, labels: Labels) -> Json:
+    def _body(self, labels: Labels) -> bytes:
         count = self.top_k or 1
         best = np.argsort(-self.scores, kind="stable")[:count]
         if self.labels is None:
@@ -73,9 +73,9 @@ class Classification(Result):
         names = label_names(best if self.labels is None else self.labels[best], labels)
         ranked = [
             {"category": name, "score": score}
-            for name, score in zip(names, plain_numbers(self.scores[best]), strict=True)
+            for name, score in zip(names, self.scores[best], strict=True)
         ]
-        return {**ranked[0], "top_k": ranked} if count > 1 else ranked[0]
+        return dumps({**ranked[0], "top_k": ranked} if count > 1 else ranked[0])
 
     @classmethod
     def _tensor_form(cls) -> list[tuple[str, str, tuple[int, ...]]]:

@@ -40,12 +40,11 @@ class Column:
             return objects(items(self.name, values))
         return numbers(self.name, values, self.row_shape)
 
-    def is_padding(self, rows: Array) -> Array:
+    def is_padding(self, rows: Array) -> list[bool]:
         if isinstance(self.padding, str):
             marks = (self.padding, self.padding.encode())
-            return np.array([isinstance(row, str | bytes) and row in marks for row in rows], bool)
-        result: Array = (rows == self.padding).all(axis=tuple(range(1, rows.ndim)))
-        return result
+            return [isinstance(row, str | bytes) and row in marks for row in rows.tolist()]
+        return list((rows == self.padding).all(axis=tuple(range(1, rows.ndim))))
 
     def from_result(self, result: object, labels: Labels) -> Array:
         values = self.pack(result, labels) if self.pack else getattr(result, self.name)

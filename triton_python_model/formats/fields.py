@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 
 from triton_python_model.dtypes import Array, objects
 from triton_python_model.errors import ResultError, describe
-from triton_python_model.formats.base import plain_numbers
+from triton_python_model.formats.base import fill, number_texts
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import ltwh_to_xyxy, refuse_inverted
 
 # Half of float32's range, so that the difference of two coordinates fits too.
 _LARGEST = 1.7e38
+# From x1, y1, x2, y2 to top, left, width, height.
+_TO_JSON_ORDER = np.array([[0, 1, -1, 0], [1, 0, 0, -1], [0, 0, 1, 0], [0, 0, 0, 1]])
 _BOX_KEYS = ("left", "top", "width", "height")
 
 
@@ -26,7 +30,10 @@ class Field:
     name: str
     key: str  # in the JSON
     check: Callable[[Any], Array]
-    write: Callable[[Array, Labels], list[Any]] = lambda values, _: values.tolist()
+    # Each object's value as JSON text.
+    write: Callable[[Array, Labels], list[bytes]] = lambda values, _: list(
+        map(orjson.dumps, values)
+    )
     read: Callable[[list[Any]], Any] = lambda values: values
 
 
@@ -45,9 +52,9 @@ def numbers(name: str, values: Any, row_shape: tuple[int, ...] = ()) -> Array:
         return np.empty((0, *(max(size, 0) for size in row_shape)))
     if not row_shape and array.shape[1:] == (1,):
         array = array[:, 0]
-    fits = array.ndim == len(row_shape) + 1 and all(
-        size in (-1, actual) for size, actual in zip(row_shape, array.shape[1:], strict=True)
-    )
+    # Only the first size of a row is ever free.
+    free = row_shape[:1] == (-1,)
+    fits = array.ndim == len(row_shape) + 1 and array.shape[1 + free :] == row_shape[free:]
     if not fits or array.dtype.kind not in "biuf":
         raise ResultError(
             f"{name} must be numbers of shape {shape_text(row_shape)}; got {describe(values)}"
@@ -57,7 +64,9 @@ def numbers(name: str, values: Any, row_shape: tuple[int, ...] = ()) -> Array:
 
 def finite_numbers(name: str, values: Any, row_shape: tuple[int, ...] = ()) -> Array:
     array = numbers(name, values, row_shape)
-    if not np.maximum.reduce(np.abs(array), axis=None, initial=0) <= _LARGEST:
+    # For a few numbers, plain Python is done before NumPy has begun.
+    size = math.hypot(*array.ravel().tolist()) if array.size < 64 else np.abs(array).max()
+    if not size <= _LARGEST:
         raise ResultError(f"there is a NaN or an infinity in {name}, as float32")
     return array
 
@@ -93,7 +102,7 @@ def _check_labels(values: Any) -> Array:
     if isinstance(values, np.ndarray) and values.dtype.kind == "i" and values.ndim == 1:
         return values.astype(np.int64)
     found = [_label(item) for item in items("labels", values)]
-    return objects(found) if str in map(type, found) else np.array(found, np.int64)
+    return np.array(found, object if str in map(type, found) else np.int64)
 
 
 def _label(item: Any) -> str | int:
@@ -107,6 +116,10 @@ def _label(item: Any) -> str | int:
 
 def label_names(values: Array, labels: Labels) -> list[str]:
     return [item if isinstance(item, str) else labels.name(item) for item in values.tolist()]
+
+
+def _write_labels(values: Array, labels: Labels) -> list[bytes]:
+    return list(map(orjson.dumps, label_names(values, labels)))
 
 
 def _check_boxes(values: Any) -> Array:
@@ -125,25 +138,22 @@ def _check_whole_boxes(values: Any) -> Array:
     return xyxy.astype(np.int64)
 
 
-def _write_boxes(xyxy: Array, _: Labels) -> list[Any]:
-    ltwh = xyxy.astype(np.float32 if xyxy.dtype.kind == "f" else xyxy.dtype)
-    ltwh[:, 2:] = xyxy[:, 2:] - xyxy[:, :2]
-    return [
-        {"top": top, "left": left, "width": width, "height": height}
-        for left, top, width, height in plain_numbers(ltwh)
-    ]
+def _write_boxes(xyxy: Array, _: Labels) -> list[bytes]:
+    boxes = xyxy @ _TO_JSON_ORDER
+    texts = number_texts(boxes.astype(np.float32) if xyxy.dtype.kind == "f" else boxes)
+    return fill(b'{"top":%b,"left":%b,"width":%b,"height":%b}', texts)
 
 
 def _read_boxes(boxes: list[Any]) -> Array:
     return ltwh_to_xyxy(numbers("boxes", [[box[key] for key in _BOX_KEYS] for box in boxes], (4,)))
 
 
-LABELS = Field("labels", "category", _check_labels, label_names)
+LABELS = Field("labels", "category", _check_labels, _write_labels)
 SCORES = Field(
     "scores",
     "score",
     lambda values: finite_numbers("scores", values).astype(np.float32),
-    lambda values, _: plain_numbers(values),
+    lambda values, _: number_texts(values),
 )
 BOXES = Field("xyxy", "bounding_box", _check_boxes, _write_boxes, _read_boxes)
 WHOLE_BOXES = Field("xyxy", "bounding_box", _check_whole_boxes, _write_boxes, _read_boxes)

@@ -42,10 +42,9 @@ def encode_all(masks: Array, sizes: list[Size], covers: str, remedy: str) -> Arr
 
 def _encode(mask: Any, size: Size, rule: str, remedy: str) -> str:
     if isinstance(mask, str | bytes):
-        counts = text("RLE", mask)
-        total = sum(rle.parse(counts))
+        total = rle.total(mask)
         if total == size[0] * size[1]:
-            return counts.replace(" ", "")
+            return text("RLE", mask).replace(" ", "")
         found = f"its counts sum to {total}"
     elif np.shape(mask) == size:
         return rle.encode(mask)

@@ -10,7 +10,7 @@ import numpy as np
 
 from triton_python_model.dtypes import Array
 from triton_python_model.errors import ResultError, describe
-from triton_python_model.formats.base import NO_LABELS, Json, Result, length_of
+from triton_python_model.formats.base import NO_LABELS, Result, length_of
 from triton_python_model.formats.columns import Column
 from triton_python_model.formats.fields import Field
 from triton_python_model.labels import Labels
@@ -26,6 +26,11 @@ class Objects(Result):
     _list_key: ClassVar[str] = "objects"
     _fields: ClassVar[tuple[Field, ...]]  # in the JSON's order
     _columns: ClassVar[tuple[Column, ...]]  # in the plain tuple's order
+
+    _template: ClassVar[bytes]
+
+    def __init_subclass__(cls) -> None:
+        cls._template = b"{%b}" % ",".join(f'"{field.key}":%b' for field in cls._fields).encode()
 
     def __post_init__(self) -> None:
         state = vars(self)
@@ -83,13 +88,11 @@ class Objects(Result):
         found = body[cls._list_key]
         return cls(**{f.name: f.read([item[f.key] for item in found]) for f in cls._fields})
 
-    def _body(self, labels: Labels) -> Json:
-        found: list[Json] = [{} for _ in range(len(self))]
-        for field in self._fields:
-            key = field.key
-            for item, value in zip(found, field.write(vars(self)[field.name], labels), strict=True):
-                item[key] = value
-        return {self._list_key: found}
+    def _body(self, labels: Labels) -> bytes:
+        # Filling a template is several times faster than building a dict for each object.
+        columns = [field.write(vars(self)[field.name], labels) for field in self._fields]
+        found = b",".join(map(self._template.__mod__, zip(*columns, strict=True)))
+        return b'{"%b":[%b]}' % (self._list_key.encode(), found)
 
     @classmethod
     def _tensor_form(cls) -> list[tuple[str, str, tuple[int, ...]]]:
@@ -119,13 +122,13 @@ def _require_one_length(arrays: dict[str, Array]) -> None:
 
 
 def _without_padding(table: list[tuple[Column, Array]]) -> list[tuple[Column, Array]]:
-    padding: Any = True
-    for column, rows in reversed(table):
+    marks = []
+    for column, rows in reversed(table):  # Text comes last, and is the quickest to look at.
         if column.marks_padding:
-            padding = padding & column.is_padding(rows)
-            if not np.count_nonzero(padding):
+            marks.append(column.is_padding(rows))
+            if not any(marks[-1]):
                 return table
-    return [(column, rows[~padding]) for column, rows in table]
+    return [(column, rows[~np.all(marks, axis=0)]) for column, rows in table]
 
 
 def _pad(column: Column, arrays: Sequence[Array], configured: tuple[int, ...]) -> Array:

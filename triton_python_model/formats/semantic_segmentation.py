@@ -50,7 +50,7 @@ class Stuffs(Objects):
             size = self.image_size or next((shape for shape in shapes if len(shape) == 2), None)
             vars(self)["image_size"] = size and (size[0], size[1])
             # With no size known, the masks must still agree on the number of pixels.
-            expected = self.image_size or (1, sum(rle.parse(self.rles[0])))
+            expected = self.image_size or (1, rle.total(self.rles[0]))
         covers = "the whole image" if size else "as many pixels as mask 0"
         vars(self)["rles"] = encode_all(self.rles, [expected] * len(self), covers, _REMEDY)
 

@@ -12,7 +12,7 @@ import numpy as np
 from triton_python_model import dtypes
 from triton_python_model.dtypes import Array
 from triton_python_model.errors import ResultError, describe
-from triton_python_model.formats.base import NO_LABELS, Json, Result, plain_numbers, unstack
+from triton_python_model.formats.base import NO_LABELS, Json, Result, dumps, unstack
 from triton_python_model.labels import Labels
 
 
@@ -61,8 +61,8 @@ class RawOutputs(Result):
     def _from_body(cls, body: Mapping[str, Any]) -> RawOutputs:
         return cls(arrays={item["name"]: _read(item) for item in body["raw_outputs"]})
 
-    def _body(self, labels: Labels) -> Json:
-        return {"raw_outputs": [_write(name, array) for name, array in self.arrays.items()]}
+    def _body(self, labels: Labels) -> bytes:
+        return dumps({"raw_outputs": [_write(name, array) for name, array in self.arrays.items()]})
 
 
 def _check(name: str, values: Any) -> Array:
@@ -88,14 +88,12 @@ def _write(name: str, array: Array) -> Json:
             texts = [base64.b64encode(item).decode() for item in array.flat]
             extra = {"encoding": "base64"}
         data = dtypes.objects(texts, array.shape).tolist()
-    elif dtypes.is_floating(array.dtype):
-        if not np.isfinite(array).all():
-            raise ResultError(f"there is a NaN or an infinity in {name!r}: JSON has neither")
-        values = array if array.dtype == np.float64 else array.astype(np.float32)
-        data = plain_numbers(values) if array.size else values.tolist()
-        data = data if array.ndim else data[0]
     else:
-        data = array.tolist()
+        if dtypes.is_floating(array.dtype) and array.dtype != np.float64:
+            array = array.astype(np.float32)
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ResultError(f"there is a NaN or an infinity in {name!r}: JSON has neither")
+        data = array[()] if array.size else array.tolist()  # orjson takes a scalar, not 0-d.
     return {"data": data, "data_type": data_type, "name": name, "shape": list(array.shape), **extra}
 
 

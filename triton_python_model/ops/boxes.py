@@ -10,6 +10,8 @@ from triton_python_model.errors import ResultError
 
 __all__ = ["cxcywh_to_xyxy", "ltwh_to_xyxy", "whole_pixel_boxes", "xyxy_to_ltwh"]
 
+_CENTRE_TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+
 
 def as_boxes(boxes: ArrayLike) -> Array:
     """A float64 copy, in which float32 boxes change form and back without rounding."""
@@ -23,9 +25,8 @@ def as_boxes(boxes: ArrayLike) -> Array:
 
 def cxcywh_to_xyxy(boxes: ArrayLike) -> Array:
     """From centre x, centre y, width, height to left, top, right, bottom."""
-    result = as_boxes(boxes)
-    centre, half = result[..., :2], result[..., 2:] / 2
-    return np.concatenate([centre - half, centre + half], axis=-1)
+    corners: Array = as_boxes(boxes) @ _CENTRE_TO_CORNERS
+    return corners
 
 
 def ltwh_to_xyxy(boxes: ArrayLike) -> Array:

@@ -1,18 +1,21 @@
 """From low-resolution masks straight to RLE, with no full-size mask in between.
 
 Each function gives what bilinear upsampling and a threshold would, as RLE that covers a box.
+`boxes` are whole image pixels, xyxy, as `whole_pixel_boxes` gives them.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from triton_python_model.dtypes import Array
 from triton_python_model.geometry import Geometry
-from triton_python_model.ops.runs import runs_to_rle
+from triton_python_model.ops.crossings import EMPTY, Patch, upsampled_rles
 from triton_python_model.ops.scores import finite
 
 __all__ = ["logit_rles", "pasted_rles", "prototype_rles"]
@@ -23,34 +26,31 @@ def prototype_rles(
 ) -> list[str]:
     """Masks that are (n, k) coefficients times (k, h, w) prototypes, set where above 0.
 
-    The prototypes span the network's input. `boxes` are whole image pixels, xyxy.
+    The prototypes span the network's input.
     """
     weights, basis = finite(coefficients, "the mask coefficients"), finite(prototypes, "the masks")
-    grid = _Grid(geometry, basis.shape[1:])
-    rles = []
-    for weight, box in zip(weights, boxes.tolist(), strict=True):
-        window, rows, columns = grid.under(box)
-        patch = basis[:, window[0], window[1]]  # Only what lies under the box is multiplied.
-        logits = (weight @ patch.reshape(len(patch), -1)).reshape(patch.shape[1:])
-        rles.append(_upsampled_rle(logits, rows, columns))
-    return rles
+    by_row = basis.transpose(1, 0, 2)
+
+    def logits(weight: Array, rows: slice, columns: slice) -> Array:
+        product: Array = weight @ by_row[rows, :, columns]  # Only what lies under the box.
+        return product
+
+    masks = [partial(logits, weight) for weight in weights]
+    return upsampled_rles(_patches_on_grid(masks, basis.shape[1:], boxes, geometry))
 
 
 def logit_rles(
     logits: ArrayLike, boxes: Array, geometry: Geometry, threshold: float = 0
 ) -> list[str]:
-    """(n, h, w) masks that span the network's input, set where above `threshold`.
+    """(n, h, w) masks that span the network's input, set where above `threshold`."""
+    stack = _mask_stack(logits)
 
-    `boxes` are whole image pixels, xyxy.
-    """
-    masks = _mask_stack(logits)
-    grid = _Grid(geometry, masks.shape[1:])
-    rles = []
-    for mask, box in zip(masks, boxes.tolist(), strict=True):
-        window, rows, columns = grid.under(box)
-        values = finite(mask, "the masks")[window] - np.float32(threshold)
-        rles.append(_upsampled_rle(values, rows, columns))
-    return rles
+    def values(mask: Array, rows: slice, columns: slice) -> Array:
+        window: Array = finite(mask, "the masks")[rows, columns]
+        return window - np.float32(threshold)
+
+    masks = [partial(values, mask) for mask in stack]
+    return upsampled_rles(_patches_on_grid(masks, stack.shape[1:], boxes, geometry))
 
 
 def pasted_rles(
@@ -58,25 +58,24 @@ def pasted_rles(
 ) -> list[str]:
     """(n, h, w) masks of probabilities, each stretched over its `xyxy` box as in Mask R-CNN.
 
-    `xyxy` is exact and unclipped; `boxes` are the whole pixels to cover.
+    `xyxy` is exact and unclipped.
     """
     stack = finite(_mask_stack(masks), "the masks")
     count, height, width = stack.shape
     framed = np.zeros((count, height + 2, width + 2), np.float32)  # Nothing lies outside a box.
     framed[:, 1:-1, 1:-1] = stack
     framed -= np.float32(threshold)
-    exact = np.asarray(xyxy, dtype=np.float64).tolist()
-    rles = []
-    for mask, (x1, y1, x2, y2), (left, top, right, bottom) in zip(
-        framed, exact, boxes.tolist(), strict=True
-    ):
+
+    def patch(mask: Array, exact: list[float], box: list[int]) -> Patch:
+        (x1, y1, x2, y2), (left, top, right, bottom) = exact, box
         if right == left or bottom == top:
-            rles.append("0")
-            continue
-        rows = np.arange(top + 0.5 - y1, bottom - y1) * (height / (y2 - y1)) + 0.5
-        columns = np.arange(left + 0.5 - x1, right - x1) * (width / (x2 - x1)) + 0.5
-        rles.append(_upsampled_rle(mask, rows, columns))
-    return rles
+            return EMPTY
+        columns = (np.arange(left, right) + (0.5 - x1)) * (width / (x2 - x1)) + 0.5
+        step = height / (y2 - y1)
+        return Patch(mask, columns, (top + 0.5 - y1) * step + 0.5, step, bottom - top)
+
+    rows = zip(framed, np.asarray(xyxy, dtype=np.float64).tolist(), boxes.tolist(), strict=True)
+    return upsampled_rles(patch(*row) for row in rows)
 
 
 def _mask_stack(masks: ArrayLike) -> Array:
@@ -90,53 +89,25 @@ def _mask_stack(masks: ArrayLike) -> Array:
     return stack
 
 
-class _Grid:
-    """The positions of an image's pixels on a low-resolution grid."""
-
-    def __init__(self, geometry: Geometry, shape: tuple[int, ...]) -> None:
-        rows, columns = geometry.grid_positions(shape)
-        self._rows = np.clip(rows, 0, shape[0] - 1)
-        self._columns = np.clip(columns, 0, shape[1] - 1)
-
-    def under(self, box: list[int]) -> tuple[tuple[slice, slice], Array, Array]:
-        """The samples that a box's pixels need, and the pixels' positions among those."""
-        left, top, right, bottom = box
-        rows, columns = self._rows[top:bottom], self._columns[left:right]
-        if not len(rows) or not len(columns):
-            return (slice(0, 1), slice(0, 1)), rows, columns
-        first_row, first_column = int(rows[0]), int(columns[0])
-        window = (
-            slice(first_row, math.ceil(rows[-1]) + 1),
-            slice(first_column, math.ceil(columns[-1]) + 1),
+def _patches_on_grid(
+    masks: Sequence[Callable[[slice, slice], Array]],
+    grid_size: tuple[int, ...],
+    boxes: Array,
+    geometry: Geometry,
+) -> Iterator[Patch]:
+    """Each mask gives its values for a window of the grid: the one that its box's pixels need."""
+    rows, columns = geometry.grid_positions(grid_size)
+    last_row, columns = grid_size[0] - 1, np.clip(columns, 0, grid_size[1] - 1)
+    step = (rows[-1] - rows[0]) / (len(rows) - 1) if rows[-1] > rows[0] else 1
+    for mask, (left, top, right, bottom) in zip(masks, boxes.tolist(), strict=True):
+        if not (0 <= left <= right <= len(columns) and 0 <= top <= bottom <= len(rows)):
+            raise ValueError(f"the box {[left, top, right, bottom]} is not within the image")
+        if right == left or bottom == top:
+            yield EMPTY
+            continue
+        row, column = min(max(int(rows[top]), 0), last_row), int(columns[left])
+        values = mask(
+            slice(row, max(math.ceil(rows[bottom - 1]), row) + 1),
+            slice(column, math.ceil(columns[right - 1]) + 1),
         )
-        return window, rows - first_row, columns - first_column
-
-
-def _upsampled_rle(values: Array, rows: Array, columns: Array) -> str:
-    """The RLE of `values > 0`, sampled bilinearly at rising positions within the array.
-
-    Only x is interpolated. Down a column the result is then linear between two of the array's
-    rows, so each run starts and ends where such a line crosses zero.
-    """
-    height, width = len(rows), len(columns)
-    if not height or not width:
-        return "0"
-    # A row of zeros above and below closes every run within its column.
-    samples = np.zeros((values.shape[1] + 1, len(values) + 2), np.float32)
-    samples[:-1, 1:-1] = values.T
-    slopes = samples[1:] - samples[:-1]
-    before = columns.astype(np.intp)
-    lines = slopes.take(before, axis=0)
-    lines *= (columns - before).astype(np.float32)[:, None]
-    lines += samples.take(before, axis=0)
-
-    flat = lines.ravel()
-    inside = flat > 0
-    crossings = (inside[1:] != inside[:-1]).nonzero()[0]
-    upper, lower = flat[crossings], flat[1:][crossings]
-    column = crossings // lines.shape[1]
-    y = crossings - column * lines.shape[1] - 1 + upper / (upper - lower)
-    origins = column[0::2] * height
-    starts = origins + rows.searchsorted(y[0::2], side="right")
-    ends = origins + rows.searchsorted(y[1::2], side="left")
-    return runs_to_rle(starts, ends, height * width)
+        yield Patch(values, columns[left:right] - column, rows[top] - row, step, bottom - top)

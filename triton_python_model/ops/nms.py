@@ -10,8 +10,9 @@ from triton_python_model.ops.boxes import as_boxes
 
 __all__ = ["nms"]
 
-_BLOCK = 64  # Candidates settled at once: a row of their overlaps fits one 64-bit integer.
-_WINDOW = 1024  # Candidates in play at once. Those after the last detection are never touched.
+_BLOCK = 192  # Candidates settled at once, each against each.
+_GROUP = 64  # Kept boxes that thin out the candidates before the next ones are tried.
+_LARGEST_WINDOW = 2048
 
 
 def nms(
@@ -35,10 +36,12 @@ def nms(
     limit = len(order) if max_detections is None else max_detections
 
     kept: Array = np.empty(0, np.intp)
-    for start in range(0, len(order), _WINDOW):
-        if len(kept) >= limit:
-            break
-        waiting = _survivors(table, np.arange(start, min(start + _WINDOW, len(order))), kept)
+    end = 0
+    while end < len(order) and len(kept) < limit:
+        # A window that grows: candidates after the last detection are hardly touched, and a long
+        # tail still takes few calls.
+        start, end = end, min(end + min(max(_BLOCK, end // 2), _LARGEST_WINDOW), len(order))
+        waiting = _survivors(table, np.arange(start, end), kept)
         while len(waiting) and len(kept) < limit:
             winners = _settle(table, waiting[:_BLOCK])
             kept = np.concatenate([kept, winners])
@@ -78,21 +81,21 @@ def _overlaps(first: Array, second: Array) -> Array:
 def _settle(table: Array, block: Array) -> Array:
     """Greedy NMS within one block, with each box's overlaps as the bits of an integer."""
     boxes = table.take(block, axis=1)
-    overlaps = np.zeros((len(block), _BLOCK), bool)
-    overlaps[:, : len(block)] = _overlaps(boxes, boxes)
-    winners, suppressed = [], 0
-    for index, bits in enumerate(np.packbits(overlaps, bitorder="little").view("<u8").tolist()):
-        if not suppressed >> index & 1:
-            winners.append(index)
-            suppressed |= bits
+    overlaps = np.packbits(_overlaps(boxes, boxes), axis=1, bitorder="little")
+    rows, length = overlaps.tobytes(), overlaps.shape[1]
+    winners, waiting = [], (1 << len(block)) - 1
+    while waiting:
+        best = waiting & -waiting  # The lowest bit.
+        winners.append(index := best.bit_length() - 1)
+        waiting &= ~(best | int.from_bytes(rows[index * length : (index + 1) * length], "little"))
     return block[winners]
 
 
 def _survivors(table: Array, candidates: Array, kept: Array) -> Array:
     """The candidates that no kept box suppresses. The best boxes thin them out for the rest."""
-    for start in range(0, len(kept), _BLOCK // 2):
+    for start in range(0, len(kept), _GROUP):
         if not len(candidates):
             break
-        better = table.take(kept[start : start + _BLOCK // 2], axis=1)
+        better = table.take(kept[start : start + _GROUP], axis=1)
         candidates = candidates[~_overlaps(better, table.take(candidates, axis=1)).any(axis=0)]
     return candidates

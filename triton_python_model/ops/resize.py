@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import operator
+from collections.abc import Iterable
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 from PIL import Image
@@ -13,6 +15,9 @@ from triton_python_model.geometry import Geometry
 __all__ = ["fit_image", "resize_image"]
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "area")
+_LONGEST_SAMPLED = 20_000  # Up to here, Pillow's running sum of positions stays within _NUDGE.
+_NUDGE = 1e-6  # Keeps a position that is exactly on a pixel's edge from rounding down.
+_STRIP = 32  # Rows blended at once, to stay in the processor's cache.
 
 
 def resize_image(
@@ -32,6 +37,9 @@ def resize_image(
     if interpolation == "nearest" or (antialias and interpolation != "area"):
         resized = image.resize(size[::-1], Image.Resampling[interpolation.upper()])
         return _as_array(resized)
+    shrinks = size[0] <= image.height and size[1] <= image.width
+    if interpolation == "bilinear" and shrinks and max(image.size) <= _LONGEST_SAMPLED:
+        return _shrink_bilinear(image, size)
     return _resample(image, size, interpolation)
 
 
@@ -61,6 +69,36 @@ def _as_array(image: Image.Image) -> Array:
     return np.asarray(image).reshape(image.height, image.width, -1)
 
 
+def _shrink_bilinear(image: Image.Image, size: Size) -> Array:
+    """Pillow picks out each new pixel's four neighbours, so the large image is never copied."""
+    step_y, step_x = image.height / size[0], image.width / size[1]
+    down, across = (
+        _taps(image.height, size[0], "bilinear")[1],
+        _taps(image.width, size[1], "bilinear")[1],
+    )
+
+    def neighbours(below: int, beside: int) -> Array:
+        shift = (step_x, 0, beside - 0.5 + _NUDGE, 0, step_y, below - 0.5 + _NUDGE)
+        return _as_array(image.transform(size[::-1], Image.Transform.AFFINE, shift))
+
+    corners = [[neighbours(y, x) for x in range(len(across))] for y in range(len(down))]
+    if len(down) == len(across) == 1:  # At an odd whole ratio, such as 3, there is only one.
+        return corners[0][0]
+    result = np.empty_like(corners[0][0])
+    across = across[:, :, None].repeat(result.shape[2], axis=2)
+    for strip in (slice(top, top + _STRIP) for top in range(0, size[0], _STRIP)):
+        lines = [_blend([pixels[strip] for pixels in row], across) for row in corners]
+        result[strip] = _blend(lines, down[:, strip, None, None]) + 0.5
+    return result
+
+
+def _blend(taps: Iterable[Array], weights: Array) -> Array:
+    """The weighted sum, in float32. Each tap is used up."""
+    terms = (tap.astype(np.float32, copy=False) for tap in taps)
+    total: Array = reduce(operator.iadd, map(operator.imul, terms, weights))
+    return total
+
+
 def _resample(image: Image.Image, size: Size, interpolation: str) -> Array:
     """Separable resampling: each new pixel is a weighted sum of a few old ones."""
     pixels = _as_array(image)
@@ -76,9 +114,7 @@ def _resample(image: Image.Image, size: Size, interpolation: str) -> Array:
         else:
             weights = weights[:, :, None]
         rows = pixels.reshape(len(pixels), -1)
-        total = rows.take(indices[0], axis=axis) * weights[0]
-        for index, weight in zip(indices[1:], weights[1:], strict=True):
-            total += rows.take(index, axis=axis) * weight
+        total = _blend(map(partial(rows.take, axis=axis), indices), weights)
         pixels = total.reshape(len(total), -1, pixels.shape[2])
     pixels += 0.5
     np.clip(pixels, 0, 255, out=pixels)
@@ -95,7 +131,7 @@ def _taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:
         covered = np.minimum(indices + 1, starts + step) - np.maximum(indices, starts)
         weights = np.maximum(covered, 0) / step
     else:
-        centres = (np.arange(new) + 0.5) * step - 0.5
+        centres = ((2 * np.arange(new) + 1) * old - new) / (2 * new)
         reach = 1 if interpolation == "bilinear" else 2
         indices = np.floor(centres) + np.arange(1 - reach, 1 + reach)[:, None]
         distance = np.abs(indices - centres)

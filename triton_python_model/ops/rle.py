@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from triton_python_model.dtypes import Array, Size
 from triton_python_model.errors import describe
-from triton_python_model.ops.runs import changes, column_runs, edges_to_rle, runs_to_rle
+from triton_python_model.ops.runs import CountedRle, changes, column_runs, edges_to_rle, runs_to_rle
 
 __all__ = [
     "area",
@@ -74,7 +74,7 @@ def decode(rle: Rle, size: Size) -> Array:
 
 def area(rle: Rle) -> int:
     """The number of set pixels."""
-    return sum(parse(rle)[1::2])
+    return sum(_parse(rle)[0][1::2])
 
 
 def bounding_box(rle: Rle, size: Size) -> tuple[int, int, int, int]:
@@ -144,8 +144,13 @@ def from_polygons(polygons: Sequence[ArrayLike], size: Size) -> str:
     return from_coco(coco_mask.merge(parts))
 
 
-def parse(rle: Rle) -> list[int]:
-    """The counts, checked to be whole numbers from 0."""
+def total(rle: Rle) -> int:
+    """The number of pixels, set or not."""
+    return rle.pixel_count if isinstance(rle, CountedRle) else _parse(rle)[1]
+
+
+def _parse(rle: Rle) -> tuple[list[int], int]:
+    """The counts, checked to be whole numbers from 0, and their sum."""
     counts: list[Any] = []
     if isinstance(rle, str | bytes):
         text = rle.encode(errors="replace") if isinstance(rle, str) else rle
@@ -156,12 +161,12 @@ def parse(rle: Rle) -> list[int]:
                 counts = []
     elif np.iterable(rle) and all(map(_is_count, rle)):
         counts = [int(count) for count in rle]
-    if not counts or sum(counts) > _MAX_PIXELS:
+    if not counts or (pixel_count := sum(counts)) > _MAX_PIXELS:
         raise ValueError(
             "RLE counts must be whole numbers from 0, with commas between them and a sum below "
             f"2**32; got {describe(rle)}"
         )
-    return counts
+    return counts, pixel_count
 
 
 def _is_count(value: Any) -> bool:
@@ -169,10 +174,10 @@ def _is_count(value: Any) -> bool:
 
 
 def _counts(rle: Rle, size: Size) -> Array:
-    counts, pixel_count = parse(rle), _pixel_count(size)
-    if sum(counts) != pixel_count:
+    (counts, found), pixel_count = _parse(rle), _pixel_count(size)
+    if found != pixel_count:
         raise ValueError(
-            f"the RLE counts sum to {sum(counts)}, but a mask {size[0]} high and {size[1]} wide "
+            f"the RLE counts sum to {found}, but a mask {size[0]} high and {size[1]} wide "
             f"has {pixel_count} pixels"
         )
     return np.array(counts, np.int64)

@@ -8,6 +8,12 @@ import orjson
 from triton_python_model.dtypes import Array, Size
 
 
+class CountedRle(str):
+    """RLE that was made here, so its sum is known and need not be parsed to be checked."""
+
+    pixel_count: int
+
+
 def changes(grid: Array) -> Array:
     """The column-major positions of the pixels that differ from the one before them.
 
@@ -18,7 +24,16 @@ def changes(grid: Array) -> Array:
     if grid.flags.f_contiguous:
         pixels = grid.ravel(order="F")
         return np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
-    rows, columns = np.divmod(np.flatnonzero(grid[1:] != grid[:-1]), width)
+    if grid.dtype == bool:  # Packed, the search reads an eighth of the memory.
+        packed = np.packbits(grid, axis=1)
+        differences = (packed[1:] ^ packed[:-1]).ravel()
+        in_bytes = (differences != 0).nonzero()[0]
+        bits = np.unpackbits(differences[in_bytes]).view(bool).nonzero()[0]
+        found, width = in_bytes[bits >> 3] * 8 + (bits & 7), packed.shape[1] * 8
+    else:
+        found = np.flatnonzero(grid[1:] != grid[:-1])
+    rows = found // width
+    columns = found - rows * width
     column_tops = np.flatnonzero(grid[0, 1:] != grid[-1, :-1]) + 1
     positions: Array = np.concatenate([columns * height + rows + 1, column_tops * height])
     positions.sort()
@@ -32,22 +47,25 @@ def edges_to_rle(edges: Array, pixel_count: int) -> str:
     counts = bounds[1:] - bounds[:-1]
     if len(edges) and counts[-1] == 0:
         counts = counts[:-1]
-    return orjson.dumps(counts, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()
+    rle = CountedRle(orjson.dumps(counts, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1], "ascii")
+    rle.pixel_count = pixel_count
+    return rle
 
 
 def runs_to_rle(starts: Array, ends: Array, pixel_count: int) -> str:
     """RLE from runs in order, which may be empty or touch each other."""
+    return edges_to_rle(joined_edges(starts, ends), pixel_count)
+
+
+def joined_edges(starts: Array, ends: Array) -> Array:
+    """The edges of runs in order, with empty runs dropped and touching ones joined."""
     real = starts < ends
-    if not real.all():
-        starts, ends = starts[real], ends[real]
-    edges = np.empty(2 * len(starts), np.int64)
-    edges[0::2], edges[1::2] = starts, ends
-    touching = starts[1:] == ends[:-1]
-    if touching.any():
-        keep = np.ones(len(edges), bool)
-        keep[1:-1] = np.repeat(~touching, 2)
-        edges = edges[keep]
-    return edges_to_rle(edges, pixel_count)
+    starts, ends = starts[real], ends[real]
+    apart = np.ones(len(starts) + 1, bool)
+    np.not_equal(starts[1:], ends[:-1], out=apart[1:-1])
+    edges = np.empty(2 * (np.count_nonzero(apart) - 1), np.int64)
+    edges[0::2], edges[1::2] = starts[apart[:-1]], ends[apart[1:]]
+    return edges
 
 
 def column_runs(counts: Array, size: Size) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from triton_python_model.dtypes import Array
 from triton_python_model.errors import ResultError
 
-__all__ = ["above", "best_classes", "finite", "sigmoid", "softmax"]
+__all__ = ["above", "confident_rows", "finite", "sigmoid", "softmax"]
 
 _ONE_AS_BITS = 0x3F800000  # float32 1.0
 _ROUNDING = 0.01  # A quantised network's sigmoid can overshoot a little.
@@ -16,9 +16,11 @@ _ROUNDING = 0.01  # A quantised network's sigmoid can overshoot a little.
 
 def finite(values: ArrayLike, name: str = "the network's output") -> Array:
     """The values as float32, or a ResultError if one is NaN or infinite."""
-    with np.errstate(over="ignore"):
-        array = np.asarray(values, dtype=np.float32)
-    if not np.isfinite(array).all():
+    array = np.asarray(values)
+    if array.dtype != np.float32:
+        with np.errstate(over="ignore"):
+            array = array.astype(np.float32)
+    if array.size and not np.isfinite(array).all():
         raise ResultError(f"there is a NaN or an infinity in {name}")
     return array
 
@@ -41,23 +43,22 @@ def sigmoid(logits: ArrayLike) -> Array:
 
 def above(scores: ArrayLike, threshold: float) -> Array:
     """The flat indices of scores above the threshold, compared in float32 on every NumPy."""
-    return np.flatnonzero(np.asarray(scores, dtype=np.float32) > np.float32(threshold))
+    return (np.asarray(scores, dtype=np.float32).ravel() > np.float32(threshold)).nonzero()[0]
 
 
-def best_classes(
+def confident_rows(
     class_scores: ArrayLike, confidence: float, objectness: ArrayLike | None = None
-) -> tuple[Array, Array, Array]:
-    """From (n, classes) scores of 0 to 1, the rows whose best class is above `confidence`.
+) -> tuple[Array, Array]:
+    """From (n, classes) scores of 0 to 1, the rows whose best is above `confidence`, and that best.
 
-    Gives their indices, scores and classes. `objectness` (n,) multiplies the scores.
+    `objectness` (n,) multiplies the scores. Take the argmax afterwards, of these rows alone: it is
+    far slower than the maximum.
     """
-    table = np.asarray(class_scores, dtype=np.float32)
-    best = _row_maxima(table)
+    best = _row_maxima(np.asarray(class_scores, dtype=np.float32))
     if objectness is not None:
         best = best * probabilities(objectness, "the objectness")
     rows = above(best, confidence)
-    # argmax is far slower than max, so only the survivors get it.
-    return rows, best[rows], table[rows].argmax(axis=1)
+    return rows, best[rows]
 
 
 def probabilities(values: ArrayLike, name: str) -> Array:

@@ -8,7 +8,7 @@ from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import Shape, shapes_agree
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
-from triton_python_model.ops.scores import above, best_classes, finite, sigmoid, softmax
+from triton_python_model.ops.scores import above, confident_rows, finite, sigmoid, softmax
 from triton_python_model.parameters import Setting
 from triton_python_model.presets.base import ObjectPreset, geometry_of, per_image
 from triton_python_model.task.detection import Detections, PostDetectionModel
@@ -36,7 +36,9 @@ class DetrDetection(ObjectPreset, PostDetectionModel):
             queries, classes = np.divmod(above(table, confidence), table.shape[1])
             scores = table[queries, classes]
         else:
-            queries, scores, classes = best_classes(softmax(logits)[:, :-1], confidence)
+            table = softmax(logits)[:, :-1]
+            queries, scores = confident_rows(table, confidence)
+            classes = table[queries].argmax(axis=1)
         best = self._best(scores, classes, context)
         xyxy = cxcywh_to_xyxy(boxes[queries[best]])
         return Detections(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.ops.boxes import cxcywh_to_xyxy, whole_pixel_boxes
 from triton_python_model.ops.masks import prototype_rles
 from triton_python_model.ops.nms import nms
-from triton_python_model.ops.scores import above, best_classes, finite, probabilities
+from triton_python_model.ops.scores import above, confident_rows, finite, probabilities
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import yolo_head
 from triton_python_model.presets.base import (
@@ -58,7 +59,7 @@ class _Yolo(ObjectPreset):
         return bool(found)
 
     def _detect(self, head: Array, hints: yolo_head.Hints, context: Context) -> _Found:
-        geometry, settings = geometry_of(context), context.parameters
+        geometry = geometry_of(context)
         head = self._with_rank(head, 2)
         layout = yolo_head.find_layout(head.shape, geometry.input_size, hints)
         if layout is None:
@@ -68,32 +69,39 @@ class _Yolo(ObjectPreset):
         end = table.shape[1] - layout.extras
 
         if layout.head == "end_to_end":
-            classes = finite(table[:, 5], "the classes")
-            if (classes != np.floor(classes)).any():
-                raise ConfigError("column 5 holds no class indices. Set 'head' to v8 or v5.")
-            rows = above(probabilities(table[:, 4], "the scores"), settings["confidence"])
-            rows = rows[self._best(table[rows, 4], classes[rows], context)]
-            xyxy, scores, classes = boxes[rows], table[rows, 4], classes[rows].astype(np.int64)
+            rows, scores, classes = self.__end_to_end(table, context)
+            xyxy = boxes[rows]
         else:
             self._class_labels.expect(layout.class_count)
-            rows, scores, classes = best_classes(
-                table[:, end - layout.class_count : end],
-                settings["confidence"],
-                objectness=table[:, 4] if layout.head == "v5" else None,
-            )
-            wanted = self._in_classes(classes, context)
-            xyxy = cxcywh_to_xyxy(boxes[rows[wanted]])
-            kept = nms(
-                xyxy,
-                scores[wanted],
-                settings["iou"],
-                classes=None if settings["agnostic"] else classes[wanted],
-                max_detections=settings["max_detections"],
-            )
-            xyxy, kept = xyxy[kept], wanted[kept]
-            rows, scores, classes = rows[kept], scores[kept], classes[kept]
+            class_scores = table[:, end - layout.class_count : end]
+            objectness = table[:, 4] if layout.head == "v5" else None
+            rows, scores, classes, xyxy = self.__dense(boxes, class_scores, objectness, context)
         xyxy = geometry.boxes_to_image(xyxy, normalized=self.coordinates == "normalized")
         return _Found(xyxy, scores, classes, finite(table[:, end:])[rows])
+
+    def __end_to_end(self, table: Array, context: Context) -> tuple[Array, Array, Array]:
+        scores, classes = probabilities(table[:, 4], "the scores"), finite(table[:, 5])
+        if (classes != np.floor(classes)).any():
+            raise ConfigError("column 5 holds no class indices. Set 'head' to v8 or v5.")
+        rows = above(scores, context.parameters["confidence"])
+        rows = rows[self._best(scores[rows], classes[rows], context)]
+        return rows, scores[rows], classes[rows].astype(np.int64)
+
+    def __dense(
+        self, boxes: Array, class_scores: Array, objectness: Array | None, context: Context
+    ) -> tuple[Array, Array, Array, Array]:
+        settings, limit = context.parameters, context.parameters["max_detections"]
+        candidates = confident_rows(class_scores, settings["confidence"], objectness)
+        for rows, scores in _best_first(*candidates, count=3 * limit):
+            classes = class_scores[rows].argmax(axis=1)
+            if settings["classes"]:
+                wanted = self._in_classes(classes, context)
+                rows, scores, classes = rows[wanted], scores[wanted], classes[wanted]
+            xyxy, rivals = cxcywh_to_xyxy(boxes[rows]), None if settings["agnostic"] else classes
+            kept = nms(xyxy, scores, settings["iou"], classes=rivals, max_detections=limit)
+            if len(kept) == limit:
+                break
+        return rows[kept], scores[kept], classes[kept], xyxy[kept]
 
     def __boxes(self, table: Array) -> Array:
         boxes = finite(table[:, :4], "the boxes")
@@ -103,6 +111,16 @@ class _Yolo(ObjectPreset):
                 "Set the parameter 'coordinates' to normalized or pixels."
             )
         return boxes
+
+
+def _best_first(rows: Array, scores: Array, count: int) -> Iterator[tuple[Array, Array]]:
+    """The best `count` candidates, then all. Worse boxes never suppress better ones, so if the
+    best alone fill `max_detections`, the rest need no work.
+    """
+    if len(rows) > 2 * count:
+        best = scores >= np.partition(scores, -count)[-count]
+        yield rows[best], scores[best]
+    yield rows, scores
 
 
 class YoloDetection(_Yolo, PostDetectionModel):

@@ -24,7 +24,7 @@ from triton_python_model.repository.folders import model_paths
 from triton_python_model.runtime import wheel
 from triton_python_model.runtime.staging import is_plain, staged
 
-_LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ \S+\] (.*)", re.DOTALL)
+_LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ \S+\] ?(.*)", re.DOTALL)
 _NO_GPU = re.compile(
     r"CUDA|CudaDriver|pinned system memory|DCGM"
 )  # Triton says this on every CPU machine.

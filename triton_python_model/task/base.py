@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-import orjson
 
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.context import Context, Inputs
@@ -16,7 +15,7 @@ from triton_python_model.backend.model import Model, blame, call_users_code
 from triton_python_model.dtypes import Array, objects
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.base import Result, length_of
-from triton_python_model.formats.document import JSON_OUTPUT, make_document
+from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.task.outputs import Outputs
 from triton_python_model.text import native_path
@@ -108,7 +107,7 @@ class PostModel(Model):
 
     def __document(self, index: int, result: Result) -> bytes:
         with blame(index):
-            return orjson.dumps(make_document(result.task, [result.to_json(self._class_labels)]))
+            return result._document(self._class_labels)
 
 
 def find_labels(config: ModelConfig, model_folder: str) -> Labels:

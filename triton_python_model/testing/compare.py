@@ -80,7 +80,7 @@ def _mask_iou(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
         boxes = np.array([_xyxy(item["bounding_box"]) for item in (first, second)])
         both = [*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)]
         masks = [rle.reframe(mask, box, both) for mask, box in zip(masks, boxes, strict=True)]
-    one, other = (rle.decode(mask, (1, sum(rle.parse(mask)))) for mask in masks)
+    one, other = (rle.decode(mask, (1, rle.total(mask))) for mask in masks)
     if one.shape != other.shape:
         return 0.0
     union = np.count_nonzero(one | other)
