@@ -6,16 +6,19 @@ import json
 import os
 import random
 import re
+import struct
 import subprocess
 import tempfile
 import time
 import urllib.request
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from tests.support.models import COMMAND, encoded
 from tests.support.pipeline import labels_in, pixels, write_images, write_pipeline
+from tests.support.sides import caught
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
 from triton_python_model.runtime.server import Server
@@ -82,6 +85,26 @@ def many_clients(server: Server) -> None:
     assert max(memory[1:]) <= memory[1] * FLAT
 
 
+def refusals(server: Server) -> None:
+    """How long each limit takes to refuse, sending included, and what that costs the server."""
+    small = encoded(pixels(0))
+    header = b"IHDR" + struct.pack(">II5B", 16_001, 16_000, 8, 2, 0, 0, 0)
+    files = {
+        "max_image_pixels": small[:12]
+        + header
+        + struct.pack(">I", zlib.crc32(header))
+        + small[33:],
+        "max_file_bytes": small + bytes(64 * 2**20),
+    }
+    with TritonRemoteModel(server.address("grpc"), "ensemble") as model:
+        for limit, file in files.items():
+            before, start = megabytes(server.process.pid), time.monotonic()
+            error = caught(model.predict, file)
+            seconds, grown = time.monotonic() - start, megabytes(server.process.pid) - before
+            assert limit in str(error), error
+            print(f"past {limit}: refused in {seconds:.3f} s; the server grew by {grown:.0f} MB")
+
+
 def watched(
     arguments: list[str], output: Path, stop_at: int = IMAGES + 1
 ) -> tuple[subprocess.Popen[bytes], list[float]]:
@@ -136,6 +159,7 @@ def main() -> None:
         repository = write_pipeline(Path(scratch, "models"), SCHEDULING)
         with Server(repository) as server:
             many_clients(server)
+            refusals(server)
         a_large_folder(repository, Path(scratch))
 
 

@@ -285,6 +285,21 @@ def test_a_task_in_the_url(real):
 
 
 @pytest.mark.server
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_a_model_that_goes_away_is_unavailable_not_the_callers_fault(tmp_path, protocol):
+    echo(tmp_path / "echo", {"y": FLOATS})
+    flags = ["--model-control-mode=explicit", "--load-model=echo"]
+    with (
+        Server(tmp_path, arguments=flags) as server,
+        TritonRemoteModel(server.address(protocol), "echo", protocol, retries=0) as model,
+    ):
+        model.triton_client.unload_model("echo")
+        with pytest.raises(InferenceError, match="unknown model") as caught:
+            model([[1.0]])
+    assert caught.value.code == "UNAVAILABLE"
+
+
+@pytest.mark.server
 def test_tls(tmp_path):
     certificate, key = write_certificate(tmp_path)
     echo(tmp_path / "models" / "echo", {"y": FLOATS})

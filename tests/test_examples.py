@@ -4,8 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.data import DATA, EXAMPLES, PHOTOS, clipped, recordings
+from tests.support.models import encoded
 from tests.support.sides import Sides
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.document import TASKS
@@ -57,17 +59,26 @@ def test_detr_finds_what_transformers_does(tmp_path):
             assert np.abs(nearest.xyxy - box).max() <= 1
 
 
-@pytest.mark.data
-def test_a_rotated_photo_gives_the_upright_ones_objects():
+def test_a_photo_stored_on_its_side_gives_the_upright_ones_document():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    with Image.open(PHOTOS / "coffee.jpg") as photo:
+        stored = encoded(photo.transpose(Image.Transpose.ROTATE_90), exif=exif)
     with load_model(EXAMPLES / "detection" / "ensemble") as model:
-        upright, rotated = (
-            parse_document(model.predict(DATA / "photos" / f"coco_252219{suffix}.jpg"))[0]
-            for suffix in ("", "_exif6")
-        )
-    # The rotated file was compressed again, so its pixels differ a little.
-    upright, rotated = (found[np.argsort(found.xyxy[:, 0])] for found in (upright, rotated))
+        assert model.predict(stored) == model.predict(PHOTOS / "coffee.jpg")
+
+
+@pytest.mark.data
+def test_a_rotated_jpeg_gives_the_upright_ones_confident_objects():
+    # This file was compressed again, by three grey levels on average. That moves doubtful objects'
+    # scores across 0.5, so it is compared at the reference's other threshold.
+    files = [DATA / "photos" / f"coco_252219{suffix}.jpg" for suffix in ("", "_exif6")]
+    with load_model(EXAMPLES / "detection" / "ensemble") as model:
+        both = parse_document(model.predict(files, parameters={"confidence": 0.9}))
+    upright, rotated = (found[np.argsort(found.xyxy[:, 0])] for found in both)
+    assert len(upright) == 5
     assert rotated.labels.tolist() == upright.labels.tolist()
-    np.testing.assert_allclose(rotated.xyxy, upright.xyxy, atol=2)
+    np.testing.assert_allclose(rotated.xyxy, upright.xyxy, atol=1)
 
 
 @pytest.mark.server

@@ -45,7 +45,7 @@ def assert_masks_match(rles, boxes, exact_values):
 @settings(max_examples=30)
 @given(
     generators,
-    st.sampled_from([0, 1, 5, 64, 192, 193, 1300]),
+    st.sampled_from([0, 1, 5, 64, 65, 401, 1300]),
     st.sampled_from([1, 3, 20]),
     st.data(),
 )

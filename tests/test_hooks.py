@@ -11,6 +11,7 @@ from tests.support.models import GEOMETRY, JSON, config, returning
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.formats import Classification, Detections, Stuffs, Texts, parse_document
 from triton_python_model.geometry import Geometry
+from triton_python_model.labels import Labels
 from triton_python_model.repository.recipes import task_recipe
 from triton_python_model.runtime.fake.tensor import Tensor
 from triton_python_model.task.detection import PostDetectionModel
@@ -290,6 +291,10 @@ def test_where_labels_are_looked_for(tmp_path):
         ) as model:
             document = model.predict({"x": [[1]]}, parameters={"labels": "labels.txt"})
         assert parse_document(document)[0].labels.tolist() == [expected]
+
+
+def test_labels_can_be_given_in_code():
+    assert answer("detection", (BOX, [1]), labels=Labels(("cat", "dog"))).labels.tolist() == ["dog"]
 
 
 def test_a_triton_that_corrupts_tensors_is_refused(monkeypatch):

@@ -8,7 +8,10 @@ from triton_python_model.parameters import Parameter, ParameterResolver, Setting
 from triton_python_model.presets import SoftmaxClassification
 from triton_python_model.testing import load_model
 
-SERVER_OPTIONS = {"header_pattern": "^header[-_]"}
+SERVER_OPTIONS = {
+    "header_pattern": "^header[-_]",
+    "arguments": ["--cache-config=local,size=1048576"],
+}
 X, Y = {"x": ("FP32", [1])}, {"y": ("FP32", [2])}
 
 
@@ -28,12 +31,14 @@ def resolve(sent, configured=None, owner=Declared):
 
 def test_the_class_then_the_config_then_the_request():
     class Child(Declared):
-        level = 0.6
+        level = np.float64(0.6)
+        names = np.array(["a", "b"])
 
     assert resolve({})["level"] == 0.5
     assert resolve({}, owner=Child)["level"] == 0.6
     assert resolve({}, {"level": "0.7"}, Child)["level"] == 0.7
     assert resolve({"level": 0.8}, {"level": "0.7"}, Child)["level"] == 0.8
+    assert resolve({}, owner=Child)["names"] == ("a", "b")
     assert resolve({})["seed"] is None
 
 
@@ -136,6 +141,7 @@ class TritonPythonModel(PreImageModel):
 def repository(tmp_path_factory):
     root, pixels = tmp_path_factory.mktemp("parameters"), ("FP32", [1, 1, 1])
     write_model(root / "scaler", config(X, Y, more=waits_for(3)), SCALER)
+    write_model(root / "cached", config(X, Y, more="response_cache { enable: true }"), SCALER)
     write_model(root / "pre", config(IMAGE, {"pixels": pixels} | GEOMETRY, layout="chw"), PRE)
     write_model(root / "post", config({"x": pixels}, Y, parameter_multiplier=7), SCALER)
     steps = ("pre", {"image": "image"}, {"pixels": "x"}), ("post", {"x": "x"}, {"y": "y"})
@@ -170,6 +176,14 @@ def test_they_reach_both_ends_of_an_ensemble(side):
     )
     error = caught(side["ensemble"].infer, image)
     assert (error.code, "'header_brightness'" in str(error)) == ("INVALID_ARG", True)
+
+
+@pytest.mark.server
+def test_the_cache_really_ignores_parameters_and_the_log_says_so(sides):
+    model = sides.named("http")["cached"]
+    answers = [model.infer({"x": [[1]]}, parameters={"parameter_multiplier": m}) for m in (2, 3)]
+    assert [answer["y"][0, 0] for answer in answers] == [2, 2]
+    assert any(level == "W" and "response cache on" in text for level, text in sides.server.log)
 
 
 @pytest.mark.server

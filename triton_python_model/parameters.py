@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar, get_args, overload
 
+import numpy as np
 import orjson
 
 from triton_python_model.errors import ConfigError, InvalidInputError, describe
@@ -74,6 +75,8 @@ class Setting(Generic[T]):
         return self if instance is None else self._default  # type: ignore[return-value]
 
     def _parse(self, value: object) -> Any:
+        if isinstance(value, np.ndarray | np.generic):  # A subclass's default may be one.
+            value = value.tolist()
         try:
             if self._is_list:
                 return tuple(self._parse_item(item) for item in _split(value))

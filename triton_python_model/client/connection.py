@@ -172,6 +172,9 @@ class Connection:
                 return call()
             except (self.api.InferenceServerException, OSError, HTTPException) as error:
                 code, message = _read_error(error)
+                # A server that is stopping or reloading says this of a model that it had.
+                if message.startswith("Request for unknown model") and hasattr(self, "config"):
+                    code = "UNAVAILABLE"
                 if code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
                     self._disconnect([threading.current_thread()])  # Its state is unknown.
                 is_hopeless = isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError)

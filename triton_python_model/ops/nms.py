@@ -10,9 +10,8 @@ from triton_python_model.ops.boxes import as_boxes
 
 __all__ = ["nms"]
 
-_BLOCK = 192  # Candidates settled at once, each against each.
-_GROUP = 64  # Kept boxes that thin out the candidates before the next ones are tried.
-_LARGEST_WINDOW = 2048
+_BLOCK = 64  # The best candidates are tried against all others, this many at a time.
+_SMALLEST_WINDOW, _LARGEST_WINDOW = 400, 2048
 
 
 def nms(
@@ -35,18 +34,18 @@ def nms(
     table = _table(boxes, iou, classes).take(order, axis=1)
     limit = len(order) if max_detections is None else max_detections
 
-    kept: Array = np.empty(0, np.intp)
+    kept: list[int] = []
     end = 0
     while end < len(order) and len(kept) < limit:
         # A window that grows: candidates after the last detection are hardly touched, and a long
         # tail still takes few calls.
-        start, end = end, min(end + min(max(_BLOCK, end // 2), _LARGEST_WINDOW), len(order))
+        length = min(max(_SMALLEST_WINDOW, end // 2), _LARGEST_WINDOW)
+        start, end = end, min(end + length, len(order))
         waiting = _survivors(table, np.arange(start, end), kept)
         while len(waiting) and len(kept) < limit:
-            winners = _settle(table, waiting[:_BLOCK])
-            kept = np.concatenate([kept, winners])
-            waiting = _survivors(table, waiting[_BLOCK:], winners)
-    return order.take(kept[:limit])
+            winners, waiting = _settle(table, waiting)
+            kept += winners
+    return order.take(np.array(kept[:limit], np.intp))
 
 
 def _table(boxes: Array, iou: float, classes: ArrayLike | None) -> Array:
@@ -65,37 +64,38 @@ def _table(boxes: Array, iou: float, classes: ArrayLike | None) -> Array:
 
 def _overlaps(first: Array, second: Array) -> Array:
     """Whether each box of `first` (rows) suppresses each of `second` (columns)."""
-    first = first[:, :, None]
-    width = np.minimum(first[2], second[2])
-    width -= np.maximum(first[0], second[0])
-    height = np.minimum(first[3], second[3])
-    height -= np.maximum(first[1], second[1])
-    result: Array = width > 0  # With a positive width, a negative height fails below.
-    width *= height
-    result &= width > first[4] + second[4]
+    first, second = first[:, :, None], second[:, None, :]
+    sides = np.minimum(first[2:4], second[2:4])
+    sides -= np.maximum(first[:2], second[:2])
+    result: Array = sides[0] > 0  # With a positive width, a negative height fails below.
+    result &= sides[0] * sides[1] > first[4] + second[4]
     if len(second) > 5:
         result &= first[5] == second[5]
     return result
 
 
-def _settle(table: Array, block: Array) -> Array:
-    """Greedy NMS within one block, with each box's overlaps as the bits of an integer."""
-    boxes = table.take(block, axis=1)
-    overlaps = np.packbits(_overlaps(boxes, boxes), axis=1, bitorder="little")
+def _settle(table: Array, waiting: Array) -> tuple[list[int], Array]:
+    """Greedy NMS for the first block: its winners, and the later candidates that they leave.
+
+    A box's overlaps are the bits of one integer, so each step is a single operation.
+    """
+    boxes, indices = table.take(waiting, axis=1), waiting[:_BLOCK].tolist()
+    overlaps = np.packbits(_overlaps(boxes[:, :_BLOCK], boxes), axis=1, bitorder="little")
     rows, length = overlaps.tobytes(), overlaps.shape[1]
-    winners, waiting = [], (1 << len(block)) - 1
-    while waiting:
-        best = waiting & -waiting  # The lowest bit.
-        winners.append(index := best.bit_length() - 1)
-        waiting &= ~(best | int.from_bytes(rows[index * length : (index + 1) * length], "little"))
-    return block[winners]
+    winners, gone = [], 0
+    for place, index in enumerate(indices):
+        if not gone >> place & 1:
+            winners.append(index)
+            gone |= int.from_bytes(rows[place * length : (place + 1) * length], "little")
+    flags = np.unpackbits(np.frombuffer(gone.to_bytes(length, "little"), "u1"), bitorder="little")
+    return winners, waiting[_BLOCK:][flags[_BLOCK : len(waiting)] == 0]
 
 
-def _survivors(table: Array, candidates: Array, kept: Array) -> Array:
+def _survivors(table: Array, candidates: Array, kept: list[int]) -> Array:
     """The candidates that no kept box suppresses. The best boxes thin them out for the rest."""
-    for start in range(0, len(kept), _GROUP):
+    for start in range(0, len(kept), _BLOCK):
         if not len(candidates):
             break
-        better = table.take(kept[start : start + _GROUP], axis=1)
+        better = table.take(kept[start : start + _BLOCK], axis=1)
         candidates = candidates[~_overlaps(better, table.take(candidates, axis=1)).any(axis=0)]
     return candidates

@@ -77,7 +77,8 @@ class _Yolo(ObjectPreset):
             objectness = table[:, 4] if layout.head == "v5" else None
             rows, scores, classes, xyxy = self.__dense(boxes, class_scores, objectness, context)
         xyxy = geometry.boxes_to_image(xyxy, normalized=self.coordinates == "normalized")
-        return _Found(xyxy, scores, classes, finite(table[:, end:])[rows])
+        extras = finite(table[:, end:])[rows] if layout.extras else table[:, :0]
+        return _Found(xyxy, scores, classes, extras)
 
     def __end_to_end(self, table: Array, context: Context) -> tuple[Array, Array, Array]:
         scores, classes = probabilities(table[:, 4], "the scores"), finite(table[:, 5])

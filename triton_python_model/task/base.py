@@ -24,7 +24,7 @@ from triton_python_model.text import native_path
 class PostModel(Model):
     """A task class names its result class; this does the rest."""
 
-    labels: Labels  # The label file, once the model is loaded.
+    labels: Labels  # Left unset, it is the label file, once the model is loaded.
 
     _result_type: ClassVar[type[Result]]
     _hook_name = "post_process_per_image"
@@ -51,8 +51,12 @@ class PostModel(Model):
     def _set_up(self, model_folder: str) -> None:
         self._triton_outputs = Outputs(self._triton_config, self._result_type, self.output_names)
         self.output_names = list(self.output_names or self._triton_outputs.tensor_names)
-        self._class_labels = find_labels(self._triton_config, model_folder)
-        if not hasattr(self, "labels"):  # A subclass may use that name for something of its own.
+        own = getattr(self, "labels", None)  # A subclass may use that name for anything.
+        is_given = isinstance(own, Labels)
+        self._class_labels = (
+            self.labels if is_given else find_labels(self._triton_config, model_folder)
+        )
+        if own is None:
             self.labels = self._class_labels
         overridden = type(self).post_process_batch_request
         self.__takes_whole_requests = overridden is not PostModel.post_process_batch_request
