@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from tests.support.models import command
+from tests.support import pipeline
+from tests.support.models import command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides, caught
 from triton_python_model.repository.recipes import preset_recipe
@@ -176,6 +177,12 @@ def test_warnings_do_not_fail(repository, change, message):
     (finding,) = check_repository(repository)
     assert finding.is_warning
     assert message in finding.message
+
+
+def test_an_image_array_of_any_shape_passes(tmp_path):
+    image, pixels = {"image": ("UINT8", [-1, -1, -1])}, {"pixels": ("FP32", [3, 8, 8])}
+    write_model(tmp_path / "pre", config(image, pixels, input_layout="hwc"), pipeline.PRE)
+    assert check_repository(tmp_path) == []
 
 
 def test_a_syntax_error_in_a_module_that_is_imported_late(repository):

@@ -94,7 +94,9 @@ def test_ways_to_name_a_model(sides):
             model([[1]])
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:1", "ftp://127.0.0.1:1/m", "http:///"])
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1:1", "ftp://127.0.0.1:1/m", "http:///", "http://127.0.0.1:80o0/m"]
+)
 def test_a_url_that_names_no_model(url):
     with pytest.raises(InvalidInputError, match="does not name a model"):
         TritonRemoteModel(url)

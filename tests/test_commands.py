@@ -88,7 +88,15 @@ def test_output_is_never_overwritten_and_resume_mends_a_cut_line(start, tmp_path
     assert output.read_bytes() == whole
 
 
-@pytest.mark.parametrize("text", ["my notes", '{"other": 1}\n', '{"source":"cut\n{"source":"b"}\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my notes",
+        '{"other": 1}\n',
+        '{"source":"a"}\r{"source":"b"}\r',
+        '{"source":"cut\n{"source":"b"}\n',
+    ],
+)
 def test_resume_leaves_another_kind_of_file_alone(repository, tmp_path, text):
     (tmp_path / "file").write_text(text)
     run = command(
@@ -99,7 +107,7 @@ def test_resume_leaves_another_kind_of_file_alone(repository, tmp_path, text):
         tmp_path / "file",
         "--resume",
     )
-    assert (run.returncode, "line 1" in run.stderr, (tmp_path / "file").read_text()) == (
+    assert (run.returncode, "line 1" in run.stderr, (tmp_path / "file").read_bytes().decode()) == (
         1,
         True,
         text,
@@ -164,7 +172,17 @@ def test_pictures_never_replace_an_image_or_each_other(start, tmp_path):
     assert sorted(os.listdir(first / "drawn")) == ["00000-2.png", "00000.png"]
     with Image.open(first / "drawn" / "00000.png") as picture:
         assert len(picture.getcolors(10_000)) > 2
-    assert "would replace" in command(*start, second, "--draw", second).stderr
+    original = write_images(second / "inner", 1) / "00000.png"
+    for target in (second, second / "inner", first):
+        assert "would replace" in command(*start, second, "--draw", target).stderr
+    assert original.read_bytes() == encoded(pixels(0))
+
+
+def test_links_to_folders_are_followed_once(repository, tmp_path):
+    folder = write_images(tmp_path / "a", 1)
+    (folder / "more").symlink_to(write_images(tmp_path / "b", 2))
+    (folder / "circle").symlink_to(folder)
+    assert len(lines(command("run", repository, folder).stdout)) == 3
 
 
 def test_headers(real, tmp_path):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support.data import DATA
-from tests.support.models import IMAGE, command, config, write_model
-from tests.support.pipeline import write_images, write_pipeline
+from tests.support.models import IMAGE, command, config, encoded, write_model
+from tests.support.pipeline import pixels, write_images, write_pipeline
 from triton_python_model import coco
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Classification, Detections, Instances
@@ -97,7 +97,9 @@ def dataset():
         "annotations": [
             {"id": i, "image_id": i, "category_id": i, "bbox": [0, 0, 8, 6]} for i in range(3)
         ],
-        "categories": [{"id": i, "name": name} for i, name in enumerate(["É 0", "é_1", "bird"])],
+        "categories": [
+            {"id": i, "name": name} for i, name in enumerate(["E\u0301 0", "é_1", "bird"])
+        ],
     }
 
 
@@ -116,8 +118,13 @@ def test_categories_match_by_name_and_the_rest_are_reported(tmp_path, encoding):
     assert rows[5].endswith("never predicted: 'bird'")
 
 
-def test_an_image_that_fails_stops_the_evaluation(tmp_path):
-    (write_images(tmp_path / "a", 3) / "00001.png").write_bytes(b"")
+@pytest.mark.parametrize(
+    "file",
+    [b"", encoded(pixels(1))[:45], encoded(pixels(1, (3, 4)))],
+    ids=["empty", "cut", "resized"],
+)
+def test_an_image_that_fails_stops_the_evaluation(tmp_path, file):
+    (write_images(tmp_path / "a", 3) / "00001.png").write_bytes(file)
     (tmp_path / "truth.json").write_text(json.dumps(dataset()))
     run = command(
         "eval",
@@ -154,13 +161,17 @@ def test_to_coco():
     [
         ("{", "not JSON"),
         ("[]", "lists no images"),
+        (
+            json.dumps(dataset()).replace("8, 6]", '"8", 6]'),
+            r"bbox of annotations\[0\] is not numbers",
+        ),
         (json.dumps(dataset()).replace('"height"', '"h"'), r"images\[0\] lacks \['height'\]"),
         (
             json.dumps(dataset()).replace('"image_id": 2', '"image_id": 9'),
             r"annotations\[2\] has an unknown",
         ),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_bad_annotations(tmp_path, text, message):
     (tmp_path / "truth.json").write_text(text)

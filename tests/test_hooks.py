@@ -9,7 +9,14 @@ import pytest
 
 from tests.support.models import GEOMETRY, JSON, config, returning
 from triton_python_model.errors import ConfigError, InferenceError
-from triton_python_model.formats import Classification, Detections, Stuffs, Texts, parse_document
+from triton_python_model.formats import (
+    Classification,
+    Detections,
+    Instances,
+    Stuffs,
+    Texts,
+    parse_document,
+)
 from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels
 from triton_python_model.repository.recipes import task_recipe
@@ -121,8 +128,9 @@ def test_ways_to_say_no_objects(nothing):
     assert len(answer("detection", nothing)) == 0
 
 
-def test_a_hooks_own_padding_never_appears():
-    padded = ([*BOX, [-1] * 5], ["0", "0"])
+@pytest.mark.parametrize("label", ["0", b"0", 0, 0.0])
+def test_a_hooks_own_padding_never_appears(label):
+    padded = ([*BOX, [-1] * 5], [label, label])
     assert answer("detection", padded).labels.tolist() == ["0"]
 
 
@@ -294,7 +302,18 @@ def test_where_labels_are_looked_for(tmp_path):
 
 
 def test_labels_can_be_given_in_code():
-    assert answer("detection", (BOX, [1]), labels=Labels(("cat", "dog"))).labels.tolist() == ["dog"]
+    def initialize(self, args):
+        PostDetectionModel.initialize(self, args)
+        self.labels = ["cat", "dog"]
+
+    for attributes in ({"labels": Labels(("cat", "dog"))}, {"initialize": initialize}):
+        assert answer("detection", (BOX, [1]), **attributes).labels.tolist() == ["dog"]
+
+
+def test_masks_of_the_networks_size_are_not_taken_for_the_images():
+    found = Instances.from_image_masks([np.ones((8, 8))], scores=[1], labels=[0])
+    with pytest.raises(InferenceError, match="from_input_masks"):
+        answer("instance_segmentation", found[:1], image_size=(80, 80))
 
 
 def test_a_triton_that_corrupts_tensors_is_refused(monkeypatch):

@@ -61,6 +61,7 @@ def test_names():
 def test_a_name_comes_before_an_index():
     labels = Labels(("2", "cat", "dog", "cat"))
     assert labels.indices(["2", "cat", "0"]) == [0, 1, 3, 0]
+    assert Labels(NAMES).indices(["cafe\u0301"]) == [1]
     for unknown in ("cow", "4", "-1", "²"):
         with pytest.raises(InvalidInputError, match="not a label or a class index"):
             labels.indices([unknown])

@@ -32,6 +32,7 @@ NETWORKS = {
     "fixed": ("input.1", "758", (1, 3, 64, 64)),
     "dynamic": ("geometry", "Identity:0", ("batch", 3, 64, 64)),
     "open_size": ("pixels", "geometry", ("batch", 3, "h", "w")),
+    "open_channels": ("pixel_values", "logits", ("batch", "channels", "h", "w")),
     "channels_last": ("task_output", HOSTILE, (1, 64, 64, 3)),
 }
 

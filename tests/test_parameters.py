@@ -91,6 +91,14 @@ def test_a_request_changes_only_what_is_tunable():
     assert resolve({"count": 50}, {"limit": "50"})["count"] == 50
 
 
+def test_config_keys_match_in_any_case_and_a_limit_caps_the_default():
+    class Child(Declared):
+        count = 8
+
+    assert resolve({}, {"Level": "0.9"})["level"] == 0.9
+    assert resolve({}, {"limit": "3"}, Child)["count"] == 3
+
+
 def test_a_parameter_is_not_an_attribute():
     with pytest.raises(AttributeError, match=r"context\.parameters\['level'\]"):
         Declared().level  # noqa: B018

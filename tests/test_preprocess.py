@@ -210,7 +210,7 @@ def test_refusals_that_a_request_cannot_lift(files, settings, message):
         ([3, 8, 8], "FP32", {"size": 9}, "the dims say"),
         ([3, 8, 8], "FP32", {"resize": "shortest_edge", "size": 8}, "needs -1"),
         ([3, 8, 8], "FP32", {"resize": "fit"}, "one of stretch, letterbox"),
-        ([3, 8, 8], "FP32", {"mean": "1,2"}, "1 or 3 values"),
+        ([3, 8, 8], "FP32", {"mean": "1,2"}, "one for each of the 3 channels"),
         ([3, 8, 8], "FP32", {"std": "0"}, "must not be 0"),
         ([3, 8, 8], "UINT8", {"mean": "0.5"}, "cannot be normalised"),
     ],

@@ -266,11 +266,20 @@ def test_softmax_can_be_left_to_the_network():
     )
 
 
+def test_quantised_outputs_and_boxes_in_pixels_are_not_misread():
+    with pytest.raises(InferenceError, match="quantised"):
+        run_preset(presets.SoftmaxClassification, {"scores": np.uint8([[140, 110, 5]])})
+    assert segment(np.uint8([[[3, 250], [7, 200]]]), threshold=128).labels.tolist() == ["0", "1"]
+    tensors = {"logits": np.float32([[[9, 0]]]), "boxes": np.float32([[[32, 32, 10, 10]]])}
+    with pytest.raises(InferenceError, match="the boxes should be from 0 to 1"):
+        run_preset(presets.DetrDetection, tensors | GEOMETRY)
+
+
 GOOD = {
     presets.YoloDetection: {"head": random_head("v8").T[None]},
     presets.YoloSegmentation: {"head": random_head("v8", 3).T[None], "prototypes": LOGITS[None]},
     presets.YoloPose: {"head": random_head("v8", 1).T[None]},
-    presets.DetrDetection: {"logits": LOGITS[:1], "boxes": np.abs(LOGITS[:1, :, :4])},
+    presets.DetrDetection: {"logits": LOGITS[:1], "boxes": np.abs(LOGITS[:1, :, :4]) / 9},
     presets.MaskRcnnSegmentation: mask_rcnn_tensors(),
     presets.SemanticSegmentation: {"logits": LOGITS[None]},
     presets.SoftmaxClassification: {"logits": LOGITS[0, :1]},

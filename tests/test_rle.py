@@ -93,6 +93,12 @@ def test_bad_counts_are_refused_before_any_allocation(counts):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("counts", ["\udcba", "", "o", "o" * 99, "2342", "23N", b"\xff"])
+def test_bad_compressed_counts(counts):
+    with pytest.raises(ValueError, match="RLE"):
+        rle.from_coco({"size": [4, 4], "counts": counts})
+
+
 def test_scores_are_not_a_mask():
     with pytest.raises(ValueError, match="threshold"):
         rle.encode([[0.2, 0.9]])

@@ -121,6 +121,15 @@ def test_a_model_that_fails_to_load(tmp_path, source, reason):
     assert reason in run.stderr
 
 
+def test_it_outlives_a_hang_up_under_nohup(tmp_path):
+    def ignore_hang_ups():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    with serving(write_pipeline(tmp_path), preexec_fn=ignore_hang_ups) as (process, _):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    assert int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) >> (signal.SIGHUP - 1) & 1
+
+
 def test_a_port_that_is_taken(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         run = command(

@@ -87,6 +87,27 @@ def test_models_and_tests_each_keep_their_own_labels_module(tmp_path, monkeypatc
     assert sys.modules["labels"] is ours
 
 
+def test_a_folder_that_a_model_adds_to_the_path_is_its_own(tmp_path):
+    source = """
+        import os, sys
+        sys.path.insert(0, os.path.join(os.path.dirname(__file__), "lib"))
+        import early
+
+        class TritonPythonModel:
+            def initialize(self, args):
+                import late
+                self.values = early.VALUE, late.VALUE
+    """
+    for value in (1, 2):
+        folder = write_model(tmp_path / str(value), config(X), source)
+        (folder / "1" / "lib").mkdir()
+        for name in ("early", "late"):
+            (folder / "1" / "lib" / f"{name}.py").write_text(f"VALUE = {value}")
+        with load_model(folder) as model:
+            assert model.instance.values == (value, value)
+    assert "early" not in sys.modules
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -5,11 +5,14 @@ from __future__ import annotations
 import copy
 import io
 import json
+import math
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,13 +24,16 @@ from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.fields import label_names
+from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.labels import Labels
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import xyxy_to_ltwh
+from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
 from triton_python_model.text import read_text
 
 __all__ = ["Evaluation", "evaluate", "read_annotations", "to_coco"]
 
+_NUMERIC_KEYS = {"height", "width", "bbox", "area", "iscrowd"}
 _SIZES = ("small", "medium", "large")
 _BOX_METRICS = ("mAP", "AP50", "AP75", *(f"AP_{size}" for size in _SIZES), "AR1", "AR10", "AR100")
 _KEYPOINT_METRICS = ("mAP", "AP50", "AP75", "AP_medium", "AP_large", "AR")
@@ -103,6 +109,12 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
         for index, item in enumerate(items):
             if missing := keys - set(item if isinstance(item, dict) else ()):
                 raise InvalidInputError(f"{path}: {section}[{index}] lacks {sorted(missing)}")
+            for key in item.keys() & _NUMERIC_KEYS:
+                values = np.array(item[key], dtype=object).ravel()
+                if not all(isinstance(v, int | float) and math.isfinite(v) for v in values):
+                    raise InvalidInputError(
+                        f"{path}: the {key} of {section}[{index}] is not numbers"
+                    )
     for section, key in (("images", "image_id"), ("categories", "category_id")):
         ids = {str(item["id"]): item["id"] for item in dataset[section]}
         for index, item in enumerate(dataset["annotations"]):
@@ -111,6 +123,24 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
                 raise InvalidInputError(f"{path}: annotations[{index}] has an unknown {key}")
             item[key] = ids[str(item[key])]
     return dict(dataset)
+
+
+def image_files(annotations: Mapping[str, Any], folder: Path) -> list[str]:
+    """The annotated images' paths. Each must exist, and have the size that it was annotated at."""
+    files = []
+    for image in annotations["images"]:
+        file = folder / str(image["file_name"]).replace("\\", "/")  # As tools on Windows write it.
+        try:
+            height, width = ImageFile(file.read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS).size
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{file}: {error}") from error
+        if (height, width) != (image["height"], image["width"]):
+            raise InvalidInputError(
+                f"{file} is {width} x {height} when upright, but was annotated at "
+                f"{image['width']} x {image['height']}"
+            )
+        files.append(str(file))
+    return files
 
 
 def evaluate(
@@ -160,7 +190,7 @@ def _scorable(result: Result) -> Detections | Instances | Keypoints:
 
 
 def _plain(name: object) -> str:
-    return str(name).strip().casefold().replace("_", " ")
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold().replace("_", " ")
 
 
 def _score(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,11 @@ from triton_python_model.errors import ConfigError, InvalidInputError, ResultErr
 from triton_python_model.text import read_text
 
 __all__ = ["Labels"]
+
+
+def _same(first: str, second: str) -> bool:
+    """An accent can be typed as part of its letter, or after it."""
+    return unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Labels:
         """The indices of classes that a caller gave by name or by number."""
         found = []
         for wanted in dict.fromkeys(classes):
-            matches = [index for index, name in enumerate(self.names) if name == wanted]
+            matches = [index for index, name in enumerate(self.names) if _same(name, wanted)]
             is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
             if not matches and is_number and (not self.names or int(wanted) < len(self)):
                 matches = [int(wanted)]

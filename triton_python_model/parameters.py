@@ -198,13 +198,18 @@ class ParameterResolver:
 
     def __init__(self, model: object, configured: Mapping[str, str]) -> None:
         declared = declarations(type(model))
-        values: dict[str, Any] = dict(configured)
+        by_folded_name = {_fold(key): value for key, value in configured.items()}
+        known = set(map(_fold, declared))
+        self.undeclared = {key: v for key, v in configured.items() if _fold(key) not in known}
+        values: dict[str, Any] = dict(self.undeclared)
         # Those that another setting bounds come last, when its value is known.
         for name in sorted(declared, key=lambda key: isinstance(declared[key]._maximum, Setting)):
             setting = declared[name]
+            default = vars(model).get(name, setting._default)
             if isinstance(setting._maximum, Setting):
                 setting._maximum = values[setting._maximum._name]
-            value = configured.get(name, vars(model).get(name, setting._default))
+                default = default and min(default, setting._maximum)
+            value = by_folded_name.get(_fold(name), default)
             try:
                 values[name] = None if value is None else setting._parse(value)
             except ValueError as error:

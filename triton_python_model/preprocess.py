@@ -196,12 +196,16 @@ class PreImageModel(Model):
     def __check_values(self) -> None:
         for name in ("mean", "std", "pad_value"):
             if len(getattr(self, name)) not in (1, self.__channels):
-                raise ConfigError(f"{name} needs 1 or {self.__channels} values")
+                raise ConfigError(
+                    f"set {name!r} to one value, or one for each of the {self.__channels} channels"
+                )
         if 0 in (*self.std, self.divide_by):
             raise ConfigError("std and divide_by must not be 0")
         normalizes = any(self.mean) or set(self.std) != {1} or self.divide_by not in (1, 255)
         if normalizes and self.__pixels.data_type == "TYPE_UINT8":
-            raise ConfigError(f"{self.__pixels} cannot be normalised: drop mean, std and divide_by")
+            raise ConfigError(
+                f"{self.__pixels} cannot be normalised: set mean to 0, std and divide_by to 1"
+            )
 
 
 def _pixels_output(outputs: Sequence[TensorSpec]) -> TensorSpec:

@@ -144,7 +144,7 @@ class Model(ABC):
         if tunable and config.caches_responses:
             triton.warn(cache_warning(config.name, tunable))
         declared = [*tunable, *self.__parameters.settings]
-        for key in config.parameters.keys() - set(declared):
+        for key in self.__parameters.undeclared:
             for meant in difflib.get_close_matches(key.lower(), declared, n=1, cutoff=0.8):
                 triton.warn(
                     f"model {config.name!r} does not declare the config parameter {key!r}. "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and paths may not fit its encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(arguments.main(arguments))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

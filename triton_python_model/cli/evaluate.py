@@ -33,11 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
     from triton_python_model import coco
 
     annotations = coco.read_annotations(arguments.annotations)
-    # Tools on Windows write backslashes into file_name.
-    names = [str(image["file_name"]).replace("\\", "/") for image in annotations["images"]]
-    sources = [str(arguments.images / name) for name in names]
-    if missing := [source for source in sources if not os.path.isfile(source)]:
-        raise InvalidInputError(f"{len(missing)} annotated images are missing, first {missing[0]}")
+    sources = coco.image_files(annotations, arguments.images)
     is_local = os.path.isdir(arguments.target) or ":" not in arguments.target
     model = options.local_model if is_local else options.remote_model
     with options.reserved_stdout(), model(arguments.target, arguments) as predict:

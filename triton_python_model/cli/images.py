@@ -30,7 +30,7 @@ def main(
 ) -> int:
     if arguments.resume and not arguments.output:
         raise InvalidInputError("--resume needs --output FILE")
-    images = find_images(arguments.images, skip=arguments.draw)
+    images = find_images(arguments.images, arguments.draw)
     pictures = picture_paths(images, arguments.draw) if arguments.draw else None
     failures, done = 0, set[str]()
     with ExitStack() as stack:

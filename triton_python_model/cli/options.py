@@ -51,7 +51,7 @@ def add_request_options(parser: argparse.ArgumentParser) -> None:
 
 def add_server_options(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "-H", "--header", help="a request header; may be repeated", signs=":=")
-    parser.add_argument("--model-version", default="", help="default: the latest")
+    parser.add_argument("--model-version", type=positive, metavar="N", help="default: the latest")
     parser.add_argument("--in-flight", type=positive, default=4, metavar="N", help="default: 4")
     parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="default: 60")
     parser.add_argument("--retries", type=int, default=3, metavar="N", help="default: 3")
@@ -61,7 +61,8 @@ def add_server_options(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def local_model(repository: str, arguments: argparse.Namespace) -> Iterator[Callable[[str], Json]]:
     name = arguments.model or entry_model(Path(repository))
-    with load_model(Path(repository, name), raise_errors=False) as model:
+    version = getattr(arguments, "model_version", None)  # Of the two local commands, eval has it.
+    with load_model(Path(repository, name), version=version, raise_errors=False) as model:
         yield _predict_with(model, arguments)
 
 
@@ -70,7 +71,7 @@ def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[Callable[[
     with TritonRemoteModel(
         url,
         arguments.model or "",
-        version=arguments.model_version,
+        version=arguments.model_version or "",
         timeout=arguments.timeout,
         retries=arguments.retries,
         headers=dict(arguments.header),
@@ -83,7 +84,8 @@ def _predict_with(model: Predictor, arguments: argparse.Namespace) -> Callable[[
     # What is wrong for every image is said once.
     image_input(model._config)
     task = arguments.task and result_type(arguments.task).task
-    return partial(model.predict, task=task, parameters=dict(arguments.parameter))
+    headers = dict(getattr(arguments, "header", ()))
+    return partial(model.predict, task=task, parameters=dict(arguments.parameter), headers=headers)
 
 
 @contextmanager

@@ -43,8 +43,10 @@ def main(arguments: argparse.Namespace) -> int:
             print(text, file=sys.stderr, flush=True)
 
     # A shell starts background jobs with SIGINT ignored, so that one is set too.
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        signal.signal(getattr(signal, name, signal.SIGINT), signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     server = Server(
         arguments.repository,
         host=arguments.host,

@@ -9,14 +9,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import ExifTags, Image
+
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, InvalidInputError, TritonModelError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import Json
 
-_DRAWABLE = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+_SIGNATURE = "triton-model --draw"
+_DRAWABLE = {".jpg", ".jpeg", ".png", ".webp"}
 # Also the kinds that the server refuses: a photo must not be skipped without a word.
-_IMAGE_SUFFIXES = _DRAWABLE | {".gif", ".jfif", ".heic", ".heif", ".avif"}
+_IMAGE_SUFFIXES = _DRAWABLE | {".tif", ".tiff", ".bmp", ".gif", ".jfif", ".heic", ".heif", ".avif"}
 
 
 @dataclass(frozen=True)
@@ -26,29 +29,56 @@ class Outcome:
     error: Exception | None = None
 
 
-def find_images(paths: Iterable[str], skip: Path | None = None) -> dict[str, str]:
-    """Each file once, with its name within the folder that held it. Folders are searched down."""
+def find_images(paths: Iterable[str], pictures: Path | None = None) -> dict[str, str]:
+    """Each file once, with its name within the folder that held it. Folders are searched down.
+
+    Pictures that an earlier run drew into `pictures` are left out.
+    """
     found: dict[str, str] = {}
-    skipped = skip and skip.resolve()
     for path in map(os.path.normpath, paths):
         if not os.path.isdir(path):
             found.setdefault(path, os.path.basename(path))
             continue
-        is_empty = True
-        for folder, subfolders, names in os.walk(path, onerror=_raise):
-            subfolders[:] = sorted(
-                name
-                for name in subfolders
-                if name[0] != "." and Path(folder, name).resolve() != skipped
-            )
-            for name in sorted(names):
-                if name[0] != "." and os.path.splitext(name)[1].lower() in _IMAGE_SUFFIXES:
-                    file = os.path.normpath(os.path.join(folder, name))
-                    found.setdefault(file, os.path.relpath(file, path))
-                    is_empty = False
-        if is_empty:
+        files = list(_image_files(path, pictures and pictures.resolve()))
+        if not files:
             raise InvalidInputError(f"there are no images in {path}")
+        for file in files:
+            found.setdefault(file, os.path.relpath(file, path))
     return found
+
+
+def _image_files(top: str, pictures: Path | None) -> Iterator[str]:
+    visited = set()
+    for folder, subfolders, names in os.walk(top, onerror=_raise, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:  # Links can lead in a circle.
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != ".")
+        has_pictures = pictures is not None and real.is_relative_to(pictures)
+        for name in sorted(names):
+            file = os.path.normpath(os.path.join(folder, name))
+            is_image = name[0] != "." and os.path.splitext(name)[1].lower() in _IMAGE_SUFFIXES
+            if is_image and not (has_pictures and _is_our_picture(file)):
+                yield file
+
+
+def _is_our_picture(file: str) -> bool:
+    try:
+        with Image.open(file) as picture:
+            return bool(picture.getexif().get(ExifTags.Base.Software) == _SIGNATURE)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False
+
+
+def _save_picture(picture: Image.Image, file: str) -> None:
+    """Signed, so that a later run can tell it from an original. It appears whole or not at all."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _SIGNATURE
+    folder, name = os.path.split(file)
+    os.makedirs(folder, exist_ok=True)
+    picture.save(unfinished := os.path.join(folder, f".{name}"), quality=90, exif=exif)
+    os.replace(unfinished, file)
 
 
 def _raise(error: OSError) -> None:
@@ -68,7 +98,9 @@ def picture_paths(images: Mapping[str, str], folder: Path) -> dict[str, str]:
         while path.casefold() in taken:
             copy += 1
             path = os.path.join(folder, f"{stem}-{copy}{suffix}")
-        if os.path.realpath(path) in sources:
+        if os.path.realpath(path) in sources or (
+            os.path.exists(path) and not _is_our_picture(path)
+        ):
             raise InvalidInputError(f"a picture would replace {path}. Draw into another folder.")
         taken.add(path.casefold())
         paths[source] = path
@@ -88,8 +120,7 @@ def predict_files(
         try:
             document = predict(source)
             if pictures:
-                os.makedirs(os.path.dirname(pictures[source]), exist_ok=True)
-                draw(source, parse_document(document)[0]).save(pictures[source], quality=90)
+                _save_picture(draw(source, parse_document(document)[0]), pictures[source])
         except (TritonModelError, OSError, ValueError) as error:
             if isinstance(error, InferenceError) and error.code == "UNAVAILABLE":
                 raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,7 @@ from triton_python_model.client.predictor import Predictor
 from triton_python_model.dtypes import Array, cast, is_floating, numpy_type, triton_type
 from triton_python_model.errors import InvalidInputError, ResultError
 
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?")
 # Ultralytics' names for the tasks, as its URLs end. Its models send raw tensors, not our form.
 _FOREIGN_TASKS = ("detect", "segment", "classify", "pose", "obb")
 
@@ -46,7 +48,7 @@ class TritonRemoteModel(Predictor):
         self.url, *path = rest.strip("/").split("/")
         self.endpoint = endpoint or (unquote(path[0]) if path else "")
         scheme = (scheme or named_scheme or "grpc").lower()
-        if scheme not in SCHEMES or not self.url or not self.endpoint:
+        if scheme not in SCHEMES or not _ADDRESS.fullmatch(self.url) or not self.endpoint:
             raise InvalidInputError(
                 f"{url!r} does not name a model. Write <scheme>://<host>:<port>/<model>, where "
                 f"the scheme is one of {', '.join(SCHEMES)}."

@@ -42,7 +42,8 @@ def _recover(path: Path) -> set[str]:
                 if line.strip():
                     done.add(os.path.abspath(json.loads(line.decode())["source"]))
             except (ValueError, KeyError, TypeError):
-                if not (is_unfinished and _LINE_START.startswith(line[: len(_LINE_START)])):
+                is_one_line = is_unfinished and b"\r" not in line
+                if not (is_one_line and _LINE_START.startswith(line[: len(_LINE_START)])):
                     raise InvalidInputError(
                         f"{path}, line {number}: not a result line in UTF-8, so nothing was added"
                     ) from None

@@ -13,6 +13,8 @@ from triton_python_model.formats.fields import items, label_names, numbers, shap
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import ltwh_to_xyxy, xyxy_to_ltwh
 
+_SCALARS = (str, bytes, int, float, np.number)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -42,8 +44,9 @@ class Column:
 
     def is_padding(self, rows: Array) -> list[bool]:
         if isinstance(self.padding, str):
-            marks = (self.padding, self.padding.encode())
-            return [isinstance(row, str | bytes) and row in marks for row in rows.tolist()]
+            marks: tuple[object, ...] = (self.padding, self.padding.encode())
+            marks += (0,) * (self.padding == "0")  # A hook may pad its labels with that index.
+            return [isinstance(row, _SCALARS) and row in marks for row in rows.tolist()]
         return list((rows == self.padding).all(axis=tuple(range(1, rows.ndim))))
 
     def from_result(self, result: object, labels: Labels) -> Array:

@@ -38,6 +38,7 @@ class Instances(Objects):
     xyxy: Array
     scores: Array
     labels: Array
+    image_size: Size | None = None  # Of the masks that it was cut from, to check against geometry.
 
     task = "TASK_INSTANCE_SEGMENTATION"
     _fields = (RLES, SCORES, WHOLE_BOXES, LABELS)
@@ -154,9 +155,15 @@ class Instances(Objects):
             rles = [
                 rle.to_box(mask, box, size) for (mask, _), box in zip(whole, boxes, strict=True)
             ]
-        return cls(rles=objects(rles), xyxy=boxes, scores=scores, labels=labels)
+        source = (size[0], size[1]) if whole else None
+        return cls(rles=objects(rles), xyxy=boxes, scores=scores, labels=labels, image_size=source)
 
     def _within(self, image_size: Size) -> Instances:
+        if self.image_size not in (None, image_size):
+            raise ResultError(
+                f"the masks have shape {self.image_size}, but the image has {image_size}. "
+                "For masks that span the network's input, use Instances.from_input_masks."
+            )
         clipped = whole_pixel_boxes(self.xyxy, image_size)
         if np.array_equal(clipped, self.xyxy):
             return self

@@ -121,7 +121,9 @@ def from_coco(segmentation: Mapping[str, Any]) -> str:
     """From COCO's {"size": [height, width], "counts": ...}, compressed or not."""
     counts, size = segmentation["counts"], tuple(segmentation["size"])
     if isinstance(counts, str | bytes):
-        counts = _decompress(counts.encode() if isinstance(counts, str) else counts)
+        counts = _decompress(
+            counts.encode(errors="surrogatepass") if isinstance(counts, str) else counts
+        )
     edges = np.cumsum(_counts(counts, size))
     ends = edges[1::2]
     return runs_to_rle(edges[0::2][: len(ends)], ends, int(edges[-1]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import Shape
+from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import finite, softmax
 from triton_python_model.parameters import Setting
 from triton_python_model.presets.base import Preset
@@ -22,6 +23,11 @@ class SoftmaxClassification(Preset, PostClassificationModel):
         (tensor,) = self._tensors(inputs)
         if not self._fits(tensor.shape):
             raise self._misfit(tensor.shape)
+        if self.softmax and tensor.dtype.kind != "f":
+            raise ConfigError(
+                f"{tensor.dtype} scores are quantised, so their softmax would be wrong. Dequantise "
+                "them in the network, or set 'softmax' to false to send them as they are."
+            )
         values = finite(tensor, "the logits").ravel()
         return Classification(scores=softmax(values) if self.softmax else values)
 

@@ -8,7 +8,14 @@ from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import Shape, shapes_agree
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
-from triton_python_model.ops.scores import above, confident_rows, finite, sigmoid, softmax
+from triton_python_model.ops.scores import (
+    above,
+    confident_rows,
+    finite,
+    probabilities,
+    sigmoid,
+    softmax,
+)
 from triton_python_model.parameters import Setting
 from triton_python_model.presets.base import ObjectPreset, geometry_of, per_image
 from triton_python_model.task.detection import Detections, PostDetectionModel
@@ -30,6 +37,7 @@ class DetrDetection(ObjectPreset, PostDetectionModel):
             raise self._misfit(logits.shape, boxes.shape)
         if self.__boxes_come_first(logits.shape, boxes.shape):
             logits, boxes = boxes, logits
+        probabilities(boxes, "the boxes")  # Pixels, or logits in their place, would pass unseen.
         confidence = context.parameters["confidence"]
         if self.activation == "sigmoid":
             table = sigmoid(logits)

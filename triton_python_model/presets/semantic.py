@@ -46,7 +46,7 @@ class SemanticSegmentation(Preset, PostSemanticSegmentationModel):
         maps = channels_first(
             maps, geometry.input_size, self.__order(maps), len(self._class_labels)
         )
-        if len(maps) == 1 and maps.dtype.kind != "f":
+        if len(maps) == 1 and maps.dtype.kind != "f" and self.threshold is None:
             return geometry.mask_to_image(maps[0], fill=-1)
         if len(maps) == 1:
             if self.threshold is None:

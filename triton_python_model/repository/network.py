@@ -33,6 +33,9 @@ class Network:
         session = open_session(path)
         described = describe_network(session)
         inputs = list(described.inputs.values())
+        if len(inputs) == 1 and inputs[0].dims[-3:] == (-1, -1, -1):
+            # Hugging Face's exporter leaves even the channels open. Trying it out tests the guess.
+            inputs = [replace(inputs[0], dims=(*inputs[0].dims[:-3], 3, -1, -1))]
         if (
             len(inputs) != 1
             or inputs[0].data_type not in _PIXEL_TYPES

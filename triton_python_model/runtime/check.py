@@ -143,7 +143,9 @@ class _Check:
 
     def _try(self, name: str, model: LocalModel) -> Iterator[Finding]:
         config = model.config
-        takes_a_photo = len(config.inputs) == 1 and any(
+        # Where an array's channels could be on either axis, ours may be on the wrong one.
+        is_plain = [spec.dims[-3:] != (-1, -1, -1) for spec in config.inputs.values()] == [True]
+        takes_a_photo = is_plain and any(
             isinstance(instance, PreImageModel) for instance in self._instances(model)
         )
         try:

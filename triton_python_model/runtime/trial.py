@@ -42,4 +42,6 @@ def _made_up(spec: TensorSpec, dims: tuple[int, ...]) -> Array:
     if spec.name == GEOMETRY and dims[-1] == 8 and spec.data_type == "TYPE_FP32":
         geometry = Geometry.stretch(_PHOTO_SIZE, (640, 640)).to_array()
         return np.broadcast_to(geometry, tuple(map(abs, dims)))
+    if spec.data_type == "TYPE_UINT8" and dims[-3:] == (-1, -1, -1):  # Most likely an image.
+        dims = (*dims[:-1], 3)
     return np.zeros([_FREE_SIZE if n == -1 else n for n in dims], numpy_type(spec.data_type))

@@ -44,6 +44,14 @@ class PostModel(Model):
         results = [self.__result(*image) for image in self._split(request)]
         return self._as_batch(results, self._triton_outputs.stack(results, self._class_labels))
 
+    @property
+    def _class_labels(self) -> Labels:
+        """`labels`, unless a subclass uses that name for something else."""
+        own: object = self.labels
+        if isinstance(own, list | tuple) and all(isinstance(name, str) for name in own):
+            return Labels(tuple(own), "self.labels")
+        return own if isinstance(own, Labels) else self.__label_file
+
     def _as_batch(self, results: list[Result], tensors: list[Array]) -> Any:
         """What `post_process_batch_request` gives."""
         return tensors
@@ -51,13 +59,9 @@ class PostModel(Model):
     def _set_up(self, model_folder: str) -> None:
         self._triton_outputs = Outputs(self._triton_config, self._result_type, self.output_names)
         self.output_names = list(self.output_names or self._triton_outputs.tensor_names)
-        own = getattr(self, "labels", None)  # A subclass may use that name for anything.
-        is_given = isinstance(own, Labels)
-        self._class_labels = (
-            self.labels if is_given else find_labels(self._triton_config, model_folder)
-        )
-        if own is None:
-            self.labels = self._class_labels
+        self.__label_file = find_labels(self._triton_config, model_folder)
+        if not hasattr(self, "labels"):
+            self.labels = self.__label_file
         overridden = type(self).post_process_batch_request
         self.__takes_whole_requests = overridden is not PostModel.post_process_batch_request
 

@@ -6,6 +6,7 @@ that it imports from them are visible only while its code runs.
 
 from __future__ import annotations
 
+import os
 import site
 import sys
 import sysconfig
@@ -35,6 +36,7 @@ class Scope:
             if child.is_dir() or child.suffix in (".py", ".so")
         }
         self._modules: dict[str, ModuleType] = {}
+        self._added_path: list[str] = []  # What the model's own code put on sys.path.
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -43,22 +45,34 @@ class Scope:
             # A model that calls another must not lend it its own modules.
             if _active:
                 hidden |= self._take_modules(_active[-1]._own_names)
-            lent = [str(folder) for folder in _active[-1]._folders] if _active else []
+            lent = [*map(str, _active[-1]._folders), *_active[-1]._added_path] if _active else []
             sys.modules.update(self._modules)
             # Triton puts a model's folders after the installed packages.
-            sys.path[:] = [
+            inner_path = [
                 *(entry for entry in outer_path if entry.startswith(_INSTALLED)),
                 *map(str, self._folders),
                 *(e for e in outer_path if not e.startswith(_INSTALLED) and e not in lent),
             ]
+            sys.path[:] = [*self._added_path, *inner_path]
+            loaded = set(sys.modules)
             _active.append(self)
             try:
                 yield
             finally:
                 _active.pop()
+                self._added_path = [str(entry) for entry in sys.path if entry not in inner_path]
+                self._adopt(sys.modules.keys() - loaded)
                 self._modules = self._take_modules(self._own_names)
                 sys.modules.update(hidden)
                 sys.path[:] = outer_path
+
+    def _adopt(self, new_modules: set[str]) -> None:
+        """Modules from the folders that the model added are its own too."""
+        folders = tuple(os.path.join(os.path.abspath(entry), "") for entry in self._added_path)
+        for name in new_modules if folders else ():
+            module, top = sys.modules[name], name.partition(".")[0]
+            if top in new_modules and os.path.abspath(_file_of(module) or "/").startswith(folders):
+                self._own_names.add(top)
 
     @staticmethod
     def _take_modules(names: set[str]) -> dict[str, ModuleType]:
@@ -71,8 +85,11 @@ class Scope:
 
 
 def _is_installed(name: str) -> bool:
-    file = getattr(sys.modules[name], "__file__", None) or ""
-    return name in sys.stdlib_module_names or file.startswith(_INSTALLED)
+    return name in sys.stdlib_module_names or _file_of(sys.modules[name]).startswith(_INSTALLED)
+
+
+def _file_of(module: object) -> str:
+    return getattr(module, "__file__", None) or ""
 
 
 def current_scope() -> Scope:
