@@ -28,13 +28,13 @@ SCHEDULING = "dynamic_batching { max_queue_delay_microseconds: 500 }\ninstance_g
 FLAT = 1.05
 
 
-def megabytes(session: int) -> float:
-    """The resident memory of a session's processes."""
+def megabytes(group: int) -> float:
+    """The resident memory of a process group."""
     pages = 0
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             fields = stat.read_text().rpartition(")")[2].split()
-            pages += int(fields[21]) * (int(fields[3]) == session)
+            pages += int(fields[21]) * (int(fields[2]) == group)
     return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 

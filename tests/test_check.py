@@ -179,6 +179,12 @@ def test_warnings_do_not_fail(repository, change, message):
     assert message in finding.message
 
 
+def test_a_hidden_folder_gets_a_warning(repository):
+    (repository / ".git").mkdir()
+    (finding,) = check_repository(repository)
+    assert (finding.model, finding.is_warning) == (".git", True)
+
+
 def test_an_image_array_of_any_shape_passes(tmp_path):
     image, pixels = {"image": ("UINT8", [-1, -1, -1])}, {"pixels": ("FP32", [3, 8, 8])}
     write_model(tmp_path / "pre", config(image, pixels, input_layout="hwc"), pipeline.PRE)

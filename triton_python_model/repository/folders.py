@@ -70,8 +70,12 @@ class ModelFolder:
 
 
 def is_model_folder(path: Path) -> bool:
-    """False for the folders that Python's tools leave behind."""
+    """False for the folders that tools leave behind, though Triton would try to load them."""
     return path.is_dir() and not path.name.startswith(".") and path.name != "__pycache__"
+
+
+def clutter(repository: Path) -> list[Path]:
+    return [path for path in repository.iterdir() if path.is_dir() and not is_model_folder(path)]
 
 
 def model_paths(repository: Path) -> list[Path]:

@@ -41,7 +41,8 @@ def write_repository(
     files = _configs(network, recipe, size, settings, samples)
     files["pre/1/model.py"] = templates.subclass(recipe.pre)
     files["ensemble/1/.gitkeep"] = ""
-    # Not beside the models: Triton would take the test's __pycache__ for one more.
+    # Triton takes any folder beside the models for one more, so pytest's stay inside this one.
+    files["pytest.ini"] = "[pytest]\ncache_dir = ensemble/.pytest_cache\n"
     files["ensemble/test_ensemble.py"] = templates.test_file(recipe)
     files["Dockerfile"] = templates.DOCKERFILE
     if names := labels or network.labels():

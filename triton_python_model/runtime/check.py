@@ -52,10 +52,11 @@ class _Check:
     def run(self, paths: list[Path]) -> list[Finding]:
         for path in paths:
             self._read(path)
-        if (self._runner.path / "__pycache__").is_dir():
-            self._add(
-                "__pycache__", ["Triton takes this folder for a model. Delete it."], warn=True
+        for path in folders.clutter(self._runner.path):
+            message = (
+                "Triton takes this folder for a model, and fails. Leave it out when you deploy."
             )
+            self._add(path.name, [message], warn=True)
         ensembles = [name for name, folder in self._folders.items() if folder.kind == ENSEMBLE]
         for name in (name for name in self._folders if name not in ensembles):
             self._load(name)

@@ -5,7 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from triton_python_model.repository.folders import CONFIG_FILE, has_byte_order_mark, model_paths
+from triton_python_model.repository.folders import (
+    CONFIG_FILE,
+    clutter,
+    has_byte_order_mark,
+    model_paths,
+)
 from triton_python_model.text import read_text
 
 # Triton 24.10 pastes a model's path into a shell command, and its Python reads only ASCII names.
@@ -20,8 +25,7 @@ def staged(repository: Path, scratch: Path) -> Path:
     """The repository itself or, where Triton would trip over it, a mirror made of links."""
     models = model_paths(repository)
     marked = [path for path in models if has_byte_order_mark(path / CONFIG_FILE)]
-    has_clutter = sum(child.is_dir() for child in repository.iterdir()) > len(models)
-    if is_plain(repository) and not marked and not has_clutter:
+    if is_plain(repository) and not marked and not clutter(repository):
         return repository
     mirror = scratch / "models"
     mirror.mkdir()
