@@ -45,7 +45,9 @@ def test_the_wheel_is_pure_typed_and_shadows_nothing(wheel):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_new_check_and_run(wheel, tmp_path, source):
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    # Older pip takes a git URL only with a host in it.
+    checkout = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
+    url = wheel.as_uri() if source == "wheel" else checkout
     tool = environment(tmp_path / "env", f"triton-python-model[onnx] @ {url}") / "triton-model"
     constant_network(tmp_path / "y.onnx", {"output0": yolo_head()})
     run(tool, "new", "models", "--onnx", "y.onnx", "--preset", "yolo-detection", cwd=tmp_path)
