@@ -13,9 +13,9 @@ from triton_python_model.text import read_text
 __all__ = ["Labels"]
 
 
-def _same(first: str, second: str) -> bool:
+def _composed(text: str) -> str:
     """An accent can be typed as part of its letter, or after it."""
-    return unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
+    return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,10 @@ class Labels:
 
     def indices(self, classes: Iterable[str]) -> list[int]:
         """The indices of classes that a caller gave by name or by number."""
-        found = []
+        found, names = [], list(map(_composed, self.names))
         for wanted in dict.fromkeys(classes):
-            matches = [index for index, name in enumerate(self.names) if _same(name, wanted)]
+            composed = _composed(wanted)
+            matches = [index for index, name in enumerate(names) if name == composed]
             is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
             if not matches and is_number and (not self.names or int(wanted) < len(self)):
                 matches = [int(wanted)]

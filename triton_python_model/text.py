@@ -35,6 +35,10 @@ def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:
         raise ConfigError(f"cannot read {name}: {error.strerror}") from error
 
 
+def starts_with_mark(data: bytes) -> bool:
+    return any(data.startswith(mark) for mark, _ in _MARKS if mark)
+
+
 def decode_text(data: bytes, name: str) -> str:
     """Decode UTF-8, or whatever a byte order mark announces."""
     mark, encoding = next(pair for pair in _MARKS if data.startswith(pair[0]))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
 from triton_python_model.errors import ConfigError
 from triton_python_model.repository.config import Json, parse_config
-from triton_python_model.text import read_text
+from triton_python_model.text import read_text, starts_with_mark
 
 CONFIG_FILE = "config.pbtxt"
 ENSEMBLE, PYTHON, ONNX = "ensemble", "python", "onnxruntime"
@@ -110,5 +109,4 @@ def entry_model(repository: Path) -> str:
 
 def has_byte_order_mark(file: Path) -> bool:
     """Triton itself cannot read such a config."""
-    marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-    return file.is_file() and file.read_bytes().startswith(marks)
+    return file.is_file() and starts_with_mark(file.read_bytes())
