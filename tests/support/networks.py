@@ -87,3 +87,19 @@ OUTPUTS = {
     "semantic-segmentation": {"logits": PLANES},
     "softmax-classification": {"logits": np.float32([[0, 9]])},
 }
+
+
+def ocr_networks(folder):
+    """PP-OCR's three files, by role. They read one line, "ab", whatever the image."""
+    bar = np.zeros((1, 1, 64, 64), np.float32)
+    bar[..., 20:36, 8:56] = 1
+    networks = {
+        "detection": (bar, ("n", 3, "h", "w")),
+        "recognition": (np.eye(4, dtype=np.float32)[None, [1, 0, 2]], ("n", 3, 48, "w")),
+        "direction": (np.float32([[1, 0]]), ("n", 3, "h", "w")),
+    }
+    options = {"name": "x", "metadata": {"character": "a\nb"}}
+    return {
+        role: constant_network(folder / f"{role}.onnx", {"y": y}, shape=shape, **options)
+        for role, (y, shape) in networks.items()
+    }

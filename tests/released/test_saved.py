@@ -1,7 +1,7 @@
-"""What users saved and wrote with format version 1 still works.
+"""What users saved and wrote with each format version still works.
 
-`version_1/` holds, for each preset, the text files that `new` wrote at commit ba9cc7b, and the
-result file that `run` then wrote. Never edit them.
+Each `version_N/` holds, for each kind of repository, the text files that `new` wrote and the result
+file that `run` then wrote: version 1 at commit ba9cc7b, version 2 at 05136ee. Never edit them.
 """
 
 import json
@@ -9,11 +9,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
 import pytest
 
 from tests.support.data import ROOT
 from tests.support.models import config
-from tests.support.networks import OUTPUTS, constant_network
+from tests.support.networks import OUTPUTS, constant_network, ocr_networks, yolo_head
 from tests.support.sides import Sides
 from triton_python_model.check.findings import check_repository
 from triton_python_model.cli import main
@@ -21,18 +22,41 @@ from triton_python_model.formats import parse_document
 from triton_python_model.formats.columns import Column, ltwh_column
 from triton_python_model.formats.fields import BOXES, SCORES
 from triton_python_model.formats.objects import Objects
+from triton_python_model.repository.entry import entry_model
 from triton_python_model.task.base import PostModel
 from triton_python_model.testing import load_model
 
-SAVED = sorted(Path(__file__).with_name("version_1").iterdir())
+SAVED = sorted(Path(__file__).parent.glob("version_*/*"))
 FIRST, SECOND = (f"example_models/photos/{name}.jpg" for name in ("chelsea", "rocket"))
 
 
-@pytest.fixture(params=SAVED, ids=lambda path: path.name)
+def put_networks_back(repository, kind):
+    """Git holds none of them."""
+    network = repository / "infer/1/model.onnx"
+    classifier, detector = OUTPUTS["softmax-classification"], OUTPUTS["yolo-detection"]
+    if kind == "uint8":
+        onnx.save(onnx.load(network.with_suffix(".onnxtxt")), network)
+    elif kind == "paddle-ocr":
+        for role, file in ocr_networks(repository.parent).items():
+            (repository / f"ocr_{role}/1").mkdir(exist_ok=True)
+            file.rename(repository / f"ocr_{role}/1/model.onnx")
+    elif kind in ("cascade", "tiled"):
+        constant_network(repository / "detect_infer/1/model.onnx", detector)
+        if kind == "cascade":
+            constant_network(repository / "classify_infer/1/model.onnx", classifier)
+    elif kind == "fixed-batch":
+        constant_network(network, {"output0": yolo_head().repeat(4, 0)}, shape=(4, 3, 64, 64))
+    elif kind == "free-batch":
+        constant_network(network, detector, shape=("n", 3, 64, 64))
+    else:
+        constant_network(network, OUTPUTS.get(kind, detector if kind == "config" else classifier))
+
+
+@pytest.fixture(params=SAVED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def saved(request, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     repository = shutil.copytree(request.param, tmp_path / "models")
-    constant_network(repository / "infer/1/model.onnx", OUTPUTS[request.param.name])
+    put_networks_back(repository, request.param.name)
     return repository
 
 
@@ -55,7 +79,7 @@ def test_its_result_file_resumes_and_parses(saved):
 @pytest.mark.server
 def test_the_real_server_gives_the_same_answer(saved):
     with Sides(saved) as sides:
-        document = sides.named("grpc")["ensemble"].predict(FIRST)
+        document = sides.named("grpc")[entry_model(saved)].predict(FIRST)
     assert {"source": FIRST, **document} == json.loads((saved / "results.jsonl").read_bytes())
 
 
