@@ -3,6 +3,12 @@ PYTHON ?= python3
 VENV := .venv/$(shell $(PYTHON) -c 'import sys; print("py%d%d" % sys.version_info[:2])')
 NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model.server.wheel import why_unsupported as why; print(why() or "")')
 
+# The tests start hundreds of interpreters, and without bytecode each compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# More workers than cores, since a test that has a server often waits for it.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST := -m pytest --numprocesses $(WORKERS) --dist worksteal
+
 DETR := example_models/detection/infer/1/model.onnx
 RESNET := example_models/classification/infer/1/model.onnx
 
@@ -23,16 +29,15 @@ demo-picture: $(VENV)-dev/.done weights
 weights: $(DETR) $(RESNET)
 
 test: $(VENV)-dev/.done weights
-	$(VENV)-dev/bin/python -m pytest $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) $(ARGS)
 
 test-quick: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python -m pytest tests -m "not (server or install or weights or slow)" \
-		--ignore tests/new --ignore tests/zoo --hypothesis-profile quick $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) -m "not (server or install or weights)" $(ARGS)
 
 # The first line is the NumPy core under the tests of its callers. The rest build a copy of the C
 # with sanitizers, which must be loaded before Python itself.
 test-core: $(VENV)-dev/.done
-	TRITON_MODEL_CORE=numpy $(VENV)-dev/bin/python -m pytest -m "not (server or install or weights)" \
+	TRITON_MODEL_CORE=numpy $(VENV)-dev/bin/python $(PYTEST) -m "not (server or install or weights)" \
 		tests/ops tests/preprocess tests/presets tests/zoo $(ARGS)
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)
 	cp -r triton_python_model tests pyproject.toml setup.py README.md $(SANITIZED)
@@ -43,10 +48,10 @@ test-core: $(VENV)-dev/.done
 		$(CURDIR)/$(VENV)-dev/bin/python -m pytest --capture=sys -m "not slow" tests/core $(ARGS)
 
 test-numpy2: $(VENV)-numpy2/.done weights
-	$(VENV)-numpy2/bin/python -m pytest -m "not server and not install" $(ARGS)
+	$(VENV)-numpy2/bin/python $(PYTEST) -m "not server and not install" $(ARGS)
 
 test-install: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python -m pytest -m install $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) -m install $(ARGS)
 
 lint: $(VENV)-dev/.done
 	$(VENV)-dev/bin/ruff check .
@@ -89,14 +94,22 @@ PP_OCR := rapidocr-onnxruntime==1.4.4
 # The tests run supervision's tracker. It asks for that OpenCV too, and for NumPy 2, but needs neither.
 TRACKERS := trackers==2.6.1
 
+# uv installs in seconds what takes pip minutes. But only pip looks for a local build of torch.
+UV := .venv/uv/bin/uv
+INSTALL = $(if $(filter $*,peers zoo),$(@D)/bin/python -m pip install,$(UV) pip install --python $(@D)) --quiet
+
+$(UV):
+	$(PYTHON) -m venv .venv/uv
+	.venv/uv/bin/python -m pip install --quiet "uv>=0.8"
+
 .PRECIOUS: $(VENV)-%/.done
-$(VENV)-%/.done: pyproject.toml requirements-dev.txt setup.py $(wildcard triton_python_model/core/c/*)
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-compile $(PACKAGES_$*)
-	$(if $(filter $*,dev numpy2 peers),$(@D)/bin/python -m pip install --quiet --no-compile --no-deps --ignore-requires-python $(PP_OCR))
-	$(if $(filter $*,dev numpy2),$(@D)/bin/python -m pip install --quiet --no-compile --no-deps $(TRACKERS))
+$(VENV)-%/.done: pyproject.toml requirements-dev.txt setup.py $(wildcard triton_python_model/core/c/*) | $(UV)
+	$(UV) venv --quiet --seed --allow-existing --python $(PYTHON) $(@D)
+	$(INSTALL) $(PACKAGES_$*)
+	$(if $(filter $*,dev numpy2 peers),$(UV) pip install --python $(@D) --quiet --no-deps $(PP_OCR))
+	$(if $(filter $*,dev numpy2),$(INSTALL) --no-deps $(TRACKERS))
 	touch $@
 
 $(VENV)-zoo/.done-no-deps: $(VENV)-zoo/.done zoo/requirements-no-deps.txt
-	$(@D)/bin/python -m pip install --quiet --no-compile --no-deps --no-build-isolation -r zoo/requirements-no-deps.txt
+	$(@D)/bin/python -m pip install --quiet --no-deps --no-build-isolation -r zoo/requirements-no-deps.txt
 	touch $@

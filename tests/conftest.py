@@ -13,7 +13,6 @@ settings.register_profile(
     max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("quick", settings.get_profile("seeded"), max_examples=8)
 settings.load_profile("seeded")
 
 REAL = [pytest.param(name, marks=pytest.mark.server) for name in ("http", "grpc")]

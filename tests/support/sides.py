@@ -19,7 +19,9 @@ class Sides(ExitStack):
 
     @cached_property
     def server(self):
-        return self.enter_context(Server(self.repository, **self._server_options))
+        server = self.enter_context(Server(self.repository, **self._server_options))
+        self.callback(server.process.kill)  # Asked to stop, it would take three seconds.
+        return server
 
     def named(self, name):
         return self._sides.setdefault(name, Side(self, name))
