@@ -1,7 +1,7 @@
 # Each target makes the environment that it needs under .venv/. PYTHON chooses the interpreter.
 PYTHON ?= python3
 VENV := .venv/$(shell $(PYTHON) -c 'import sys; print("py%d%d" % sys.version_info[:2])')
-NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model.server.wheel import why_unsupported as why; print(why() or "")')
+NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model._local.server.wheel import why_unsupported as why; print(why() or "")')
 
 # The tests start hundreds of interpreters, and without bytecode each compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from triton_python_model.dtypes import Array, triton_type
+from triton_python_model._tensors import Array, triton_type
 from triton_python_model.testing import load_model, make_request
 
 JSON = {"task_output": ("TYPE_STRING", [1])}

@@ -13,7 +13,7 @@ from benchmarks.load_clients import many_callers
 from benchmarks.load_folders import a_large_folder
 from benchmarks.load_limits import refusals
 from benchmarks.load_requests import write_repository
-from triton_python_model.server.process import Server
+from triton_python_model._local.server.process import Server
 
 FEWEST_REQUESTS = FEWEST_IMAGES = 2000  # Fewer would end before the warm-up does.
 

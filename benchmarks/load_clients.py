@@ -16,9 +16,9 @@ from benchmarks.harness import row
 from benchmarks.load_requests import check_request
 from benchmarks.load_usage import assert_flat, usage_of, usage_with_children
 from tests.support.processes import kill_model
+from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
-from triton_python_model.server.process import Server
 
 CALLERS, ROUNDS = 8, 10
 PROTOCOLS = ("http", "grpc")

@@ -11,8 +11,7 @@ from benchmarks.harness import row
 from benchmarks.load_usage import Usage, assert_flat, usage_of
 from tests.support.echo import labels_in, write_images
 from tests.support.models import COMMAND
-from triton_python_model.server.ports import reserved_ports
-from triton_python_model.server.process import Server
+from triton_python_model._local.server.process import Server, reserved_ports
 
 
 def started(arguments: list[str], output: Path) -> subprocess.Popen[bytes]:

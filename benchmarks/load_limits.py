@@ -11,8 +11,8 @@ from benchmarks.load_usage import usage_with_children
 from tests.support.echo import pixels
 from tests.support.models import encoded
 from tests.support.sides import caught
+from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
-from triton_python_model.server.process import Server
 
 
 def refusals(server: Server) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks import scenes
 from benchmarks.harness import executor, interleaved, row
 from triton_python_model import presets
-from triton_python_model.dtypes import object_array
+from triton_python_model._tensors import object_array
 
 
 def on_threads() -> None:

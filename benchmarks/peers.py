@@ -18,7 +18,7 @@ from benchmarks import by_hand, rivals, scenes
 from benchmarks.harness import executor, interleaved, versus
 from benchmarks.scenes import FULL_HD, ODD_SIZE, VGA
 from triton_python_model import presets
-from triton_python_model.dtypes import Array, object_array
+from triton_python_model._tensors import Array, object_array
 from triton_python_model.formats import parse_document
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops import rle

@@ -22,7 +22,8 @@ from sahi.prediction import ObjectPrediction
 
 from benchmarks.harness import interleaved, row
 from benchmarks.mosaics import mosaics
-from triton_python_model import cli, coco
+from triton_python_model import coco
+from triton_python_model._tools import cli
 from triton_python_model.formats import Detections, parse_document
 from triton_python_model.testing import LoadedModel, load_model
 

@@ -14,7 +14,7 @@ from PIL import Image
 from benchmarks import rivals, scenes
 from benchmarks.harness import executor, row
 from triton_python_model import presets
-from triton_python_model.dtypes import object_array
+from triton_python_model._tensors import object_array
 from triton_python_model.presets.preprocessing import IMAGENET_STD
 
 SIZES = [(427, 640), (640, 427), (1571, 3775), (333, 1001), (97, 131), (800, 801)]

@@ -18,7 +18,7 @@ from ultralytics.utils import nms, ops
 
 from benchmarks.by_hand import box_masks, described, document
 from benchmarks.scenes import INPUT
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 
 torch.set_num_threads(1)
 

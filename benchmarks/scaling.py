@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks import scenes
 from benchmarks.harness import executor, interleaved, row
 from triton_python_model import presets
-from triton_python_model.dtypes import Size
+from triton_python_model._tensors import Size
 from triton_python_model.geometry import Geometry
 
 SMALL, LARGE = (683, 1214), scenes.ULTRA_HD  # Ten times the pixels.

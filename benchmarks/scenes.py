@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.ops.placement import letterbox
 
 FULL_HD, VGA, ULTRA_HD, INPUT = (1080, 1920), (480, 640), (2160, 3840), (640, 640)

@@ -16,11 +16,11 @@ import psutil
 from benchmarks import scenes
 from benchmarks.harness import interleaved, row, versus
 from tests.support.models import IMAGE, config, write_model
+from triton_python_model._local.repository import pbtxt
+from triton_python_model._local.repository.ensembles import Step
+from triton_python_model._local.server.process import Server
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.client import TritonRemoteModel
-from triton_python_model.repository import pbtxt
-from triton_python_model.repository.ensembles import Step
-from triton_python_model.server.process import Server
 from triton_python_model.testing import assert_documents_close
 
 BARE = f"""
@@ -39,7 +39,7 @@ def given(request, name):
 """
 BY_HAND = f"""{BARE}
 from benchmarks import by_hand
-from triton_python_model.backend.allocator import keep_freed_memory
+from triton_python_model.backend.triton import keep_freed_memory
 keep_freed_memory()
 """
 PRE_BY_HAND = """

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.data import DATA
 from tests.support.sides import Sides
-from triton_python_model.server.wheel import why_unsupported
+from triton_python_model._local.server.wheel import why_unsupported
 
 settings.register_profile(
     "seeded",

@@ -8,7 +8,7 @@ import pkgutil
 from pathlib import Path
 
 import triton_python_model
-from triton_python_model.cli import build_parser
+from triton_python_model._tools.cli import build_parser
 from triton_python_model.parameters import Parameter, all_declarations
 from triton_python_model.presets import PRESETS
 

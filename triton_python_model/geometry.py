@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import InvalidInputError
 
 __all__ = ["Geometry"]

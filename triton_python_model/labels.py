@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError, InvalidInputError, ResultError, describe
-from triton_python_model.text import read_text
 
 __all__ = ["Labels"]
 

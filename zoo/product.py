@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from triton_python_model import cli
+from triton_python_model._tools import cli
 from triton_python_model.testing import load_model
 from zoo import photos
 from zoo.answers import from_entry

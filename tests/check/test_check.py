@@ -9,10 +9,10 @@ from tests.support.models import command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides, caught
 from triton_python_model import core
-from triton_python_model.check.findings import check_repository
-from triton_python_model.check.trial import trial_inputs
-from triton_python_model.cli import main
-from triton_python_model.server.process import ServerError
+from triton_python_model._local.server.process import ServerError
+from triton_python_model._tools.check.first_request import trial_inputs
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.cli import main
 
 ENSEMBLE, PRE, INFER, POST = (
     f"{name}/config.pbtxt" for name in ("ensemble", "pre", "infer", "post")
@@ -139,7 +139,7 @@ def test_a_fault_is_found(repository, fault):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_real_server_fails_on_it_too(repository, fault, monkeypatch):
     edit(repository, *FAULTS[fault][:3])
-    monkeypatch.setattr("triton_python_model.server.process.staged", lambda path, _: path)
+    monkeypatch.setattr("triton_python_model._local.server.process.staged", lambda path, _: path)
     with Sides(repository) as sides:
         if fault in ("hook fails", "hook result"):
             model = sides.named("grpc")["ensemble"]

@@ -13,9 +13,9 @@ from tests.support.data import PHOTOS
 from tests.support.models import COMMAND, command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
-from triton_python_model.check.findings import check_repository
+from triton_python_model._local.server.process import ServerError
+from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
-from triton_python_model.server.process import ServerError
 
 ONNX = 'backend: "onnxruntime"'
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 99999\n"

@@ -16,8 +16,7 @@ from PIL import Image
 from tests.support.echo import labels_in, pixels, write_images, write_pipeline
 from tests.support.models import COMMAND, command, encoded
 from tests.support.processes import in_the_foreground, wait_until
-from triton_python_model.server.ports import reserved_ports
-from triton_python_model.server.process import Server
+from triton_python_model._local.server.process import Server, reserved_ports
 
 pytestmark = pytest.mark.slow
 
@@ -289,7 +288,7 @@ def test_choosing_a_model(tmp_path):
 def test_a_missing_extra_gives_its_install_command(repository, tmp_path):
     program = (
         "import sys; sys.modules['tritonclient'] = None\n"
-        "from triton_python_model.cli import main; sys.exit(main())"
+        "from triton_python_model._tools.cli import main; sys.exit(main())"
     )
     run = subprocess.run(
         [sys.executable, "-c", program, "check", repository], capture_output=True, text=True

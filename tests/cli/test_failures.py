@@ -14,7 +14,7 @@ from tests.support.models import command
 from tests.support.pipelines import write_preset, write_seeing
 from tests.support.processes import in_the_foreground, kill_model, wait_until
 from tests.support.proxies import http_proxy
-from triton_python_model.server.process import Server
+from triton_python_model._local.server.process import Server
 
 pytestmark = pytest.mark.slow
 
@@ -71,7 +71,7 @@ def test_ctrl_c_while_the_server_is_silent(real, tmp_path, hold, in_flight):
 def test_ctrl_c_that_lands_on_a_worker_thread():
     program = """
 import signal, threading, time
-from triton_python_model.client.in_flight import map_in_flight
+from triton_python_model._tools.images.in_flight import map_in_flight
 
 def work(_):
     time.sleep(0.3)  # By now the main thread waits.

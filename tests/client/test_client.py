@@ -8,11 +8,11 @@ from PIL import Image
 from tests.support.echo import PRE, labels_in, pixels, write_pipeline
 from tests.support.models import GEOMETRY, config, encoded, ensemble, write_model
 from tests.support.tls import tls_proxy, write_certificate
+from triton_python_model._local.server.process import Server
+from triton_python_model._tensors import NUMPY_TYPES, numpy_type
 from triton_python_model.client import TritonRemoteModel
-from triton_python_model.dtypes import NUMPY_TYPES, numpy_type
 from triton_python_model.errors import InferenceError, InvalidInputError, ResultError
 from triton_python_model.formats import parse_document
-from triton_python_model.server.process import Server
 
 SERVER_OPTIONS = {"header_pattern": "^x_"}
 FLOATS = ("FP32", [-1])

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.support.models import JSON, config, returning, specs_of
-from triton_python_model.dtypes import NUMPY_TYPES, cast
+from triton_python_model._tensors import NUMPY_TYPES, cast
+from triton_python_model._tools.new.hook_stubs import task_class
 from triton_python_model.errors import ResultError
 from triton_python_model.formats import (
     Classification,
@@ -22,7 +23,6 @@ from triton_python_model.formats import (
     Texts,
     parse_document,
 )
-from triton_python_model.new.hook_stubs import task_class
 from triton_python_model.ops import rle
 from triton_python_model.task.unspecified import PostUnspecifiedModel
 from triton_python_model.testing import load_model

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
+from triton_python_model._tools.label_files.documents import class_names_in
+from triton_python_model._tools.label_files.files import read_class_names
 from triton_python_model.errors import ConfigError, MissingExtraError
-from triton_python_model.label_files.documents import class_names_in
-from triton_python_model.label_files.files import read_class_names
 from triton_python_model.labels import Labels
 
 CAT_DOG = [

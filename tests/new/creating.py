@@ -1,9 +1,9 @@
 """Running `triton-model new` in a test's own process."""
 
 from tests.support.networks import constant_network
-from triton_python_model.check.findings import check_repository
-from triton_python_model.cli import build_parser
-from triton_python_model.repository.folders import ModelFolder
+from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.cli import build_parser
 
 
 def new(directory, *flags):

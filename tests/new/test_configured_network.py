@@ -7,9 +7,9 @@ from tests.support.data import PHOTOS
 from tests.support.models import config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
+from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
-from triton_python_model.repository.folders import ModelFolder
 
 PLAN = """\
 input [ { name: "yolo" data_type: TYPE_FP16 dims: [3, 64, 64] } ]  # The model's name, too.

@@ -13,10 +13,10 @@ from tests.new.creating import create, new
 from tests.support.data import ROOT
 from tests.support.networks import yolo_head
 from tests.support.sides import Sides
-from triton_python_model.new.dockerfile import keep_right
+from triton_python_model._local.repository.dockerfile import dockerfile_release
+from triton_python_model._local.repository.releases import CURRENT_RELEASE
+from triton_python_model._tools.new.dockerfile import update_dockerfile
 from triton_python_model.ops.images import MAX_FILE_BYTES
-from triton_python_model.repository.dockerfile import dockerfile_release
-from triton_python_model.repository.releases import CURRENT_RELEASE
 
 TRITON = "FROM nvcr.io/nvidia/tritonserver:25.01-py3"
 OLD, ADDED = "COPY old /models/old\n", 'COPY ["added", "/models/added"]\n'
@@ -77,7 +77,7 @@ def test_it_builds_on_the_current_release_or_the_one_named(tmp_path):
 
 
 def test_an_extra_goes_into_the_install(tmp_path):
-    keep_right(made := detector(tmp_path), [], "ocr", None)
+    update_dockerfile(made := detector(tmp_path), [], "ocr", None)
     assert calls(made, "24.10")[0] == "pip install --no-cache-dir /library[ocr] numpy<2"
 
 
@@ -116,23 +116,23 @@ def test_a_model_is_copied_into_the_stage_that_serves(tmp_path, layout, line_end
         LAYOUTS[layout].replace("+", line).replace("\n", line_end).encode() for line in ("", ADDED)
     )
     (tmp_path / "Dockerfile").write_bytes(before)
-    keep_right(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], "", None)
     assert (tmp_path / "Dockerfile").read_bytes() == after
     assert dockerfile_release(tmp_path) == "25.01"
 
 
 def test_a_last_line_without_a_line_end(tmp_path):
     (tmp_path / "Dockerfile").write_text(text := f"{TRITON}\n{SERVES}{OLD}".strip())
-    keep_right(tmp_path, ["old"], "", None)
+    update_dockerfile(tmp_path, ["old"], "", None)
     assert (tmp_path / "Dockerfile").read_text() == text
-    keep_right(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], "", None)
     assert (tmp_path / "Dockerfile").read_text() == f"{text}\n{ADDED}"
 
 
 def test_where_only_another_stage_lists_models_the_user_is_told(tmp_path, capsys):
     text = f"{TRITON} AS convert\n{OLD}{TRITON}\nCOPY --from=convert /plans /models\n{SERVES}"
     (tmp_path / "Dockerfile").write_text(text)
-    keep_right(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], "", None)
     assert (tmp_path / "Dockerfile").read_text() == text
     assert "see to it that it copies added" in capsys.readouterr().err
 

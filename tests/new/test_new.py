@@ -12,12 +12,12 @@ from tests.support.data import DATA, EXAMPLES, PHOTOS
 from tests.support.models import command
 from tests.support.networks import MASK_RCNN, OUTPUTS, PLANES, constant_network, yolo_head
 from tests.support.sides import Sides
-from triton_python_model.check.findings import check_repository
+from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS
 from triton_python_model.presets import PRESETS
-from triton_python_model.repository.folders import ModelFolder
 from triton_python_model.testing import load_model
 
 PHOTO = PHOTOS / "astronaut.jpg"  # 512 x 512

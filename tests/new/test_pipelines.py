@@ -11,12 +11,12 @@ from tests.support.data import PHOTOS, ROOT
 from tests.support.models import IMAGE, command, config, write_model
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
 from tests.support.pipelines import write_pipeline_model, write_preset
-from triton_python_model.check.findings import check_repository
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._local.repository.onnx_file import describe_network, open_session
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.new.scaffold import bare_network_config
 from triton_python_model.errors import ConfigError
-from triton_python_model.new.scaffold import bare_network_config
-from triton_python_model.repository.config import parse_config
-from triton_python_model.repository.entry import entry_model
-from triton_python_model.repository.onnx_file import describe_network, open_session
 
 
 def files(folder):

@@ -14,9 +14,9 @@ from tests.new.creating import create, new, parameters
 from tests.support.data import EXAMPLES, PHOTOS
 from tests.support.networks import QUERIES, constant_network, yolo_head
 from tests.zoo.stand_in import write_export
+from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
-from triton_python_model.repository.folders import ModelFolder
 from triton_python_model.testing import load_model
 from zoo.recording import Recording
 

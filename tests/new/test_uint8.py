@@ -10,10 +10,10 @@ from tests.support.data import DATA, EXAMPLES, PHOTOS
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
 from tests.zoo.stand_in import write_export
-from triton_python_model.check.findings import check_repository
+from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.formats import parse_document
-from triton_python_model.repository.folders import ModelFolder
 from triton_python_model.testing import assert_documents_close, load_model
 from zoo.recording import Recording
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tests.new.creating import new
 from tests.support.data import DATA
 from tests.support.models import encoded
-from triton_python_model.check.findings import check_repository
+from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.presets.paddle_ocr import lines

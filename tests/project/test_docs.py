@@ -12,8 +12,8 @@ import pytest
 from tests.support.clips import make_clip, numbered
 from tests.support.data import EXAMPLES, ROOT
 from tests.support.models import GEOMETRY, config
+from triton_python_model._local.server.process import Server
 from triton_python_model.geometry import Geometry
-from triton_python_model.server.process import Server
 from triton_python_model.testing import load_model
 
 PAGES = [ROOT / "README.md", EXAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

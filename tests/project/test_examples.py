@@ -9,11 +9,11 @@ from PIL import Image
 from tests.support.data import DATA, EXAMPLES, PHOTOS, clipped, recordings
 from tests.support.models import encoded
 from tests.support.sides import Sides
-from triton_python_model.check.findings import check_repository
+from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS
 from triton_python_model.ops.boxes import ltwh_to_xyxy
-from triton_python_model.repository.entry import entry_model
 from triton_python_model.testing import assert_documents_close, load_model
 
 pytestmark = pytest.mark.weights

@@ -14,7 +14,7 @@ from tests.support.data import EXAMPLES, PHOTOS, ROOT
 from tests.support.echo import labels_in
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
-from triton_python_model.server.process import ServerError
+from triton_python_model._local.server.process import ServerError
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 

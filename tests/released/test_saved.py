@@ -16,13 +16,13 @@ from tests.support.data import ROOT
 from tests.support.models import config
 from tests.support.networks import OUTPUTS, constant_network, ocr_networks, yolo_head
 from tests.support.sides import Sides
-from triton_python_model.check.findings import check_repository
-from triton_python_model.cli import main
+from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.cli import main
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.columns import Column, ltwh_column
 from triton_python_model.formats.fields import BOXES, SCORES
 from triton_python_model.formats.objects import Objects
-from triton_python_model.repository.entry import entry_model
 from triton_python_model.task.base import PostModel
 from triton_python_model.testing import load_model
 

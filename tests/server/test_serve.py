@@ -28,9 +28,8 @@ from tests.support.processes import (
     shared_memory,
     wait_until,
 )
-from triton_python_model.server import wheel
-from triton_python_model.server.errors import ServerError
-from triton_python_model.server.ports import reserved_ports
+from triton_python_model._local.server import wheel
+from triton_python_model._local.server.process import ServerError, reserved_ports
 
 pytestmark = pytest.mark.server
 

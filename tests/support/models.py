@@ -8,11 +8,11 @@ import textwrap
 import numpy as np
 from PIL import Image
 
+from triton_python_model._local.repository import pbtxt
+from triton_python_model._local.repository.ensembles import Step
+from triton_python_model._tensors import triton_type
 from triton_python_model.backend.config import TensorSpec
-from triton_python_model.dtypes import triton_type
 from triton_python_model.formats import parse_document
-from triton_python_model.repository import pbtxt
-from triton_python_model.repository.ensembles import Step
 from triton_python_model.testing import load_model
 
 JSON = {"task_output": ("STRING", [1])}

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 
+from triton_python_model._local.fake.messages import arrays_of
+from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
-from triton_python_model.fake.messages import arrays_of
-from triton_python_model.server.process import Server
 from triton_python_model.testing import load_model, make_request
 
 

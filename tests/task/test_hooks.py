@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from tests.support.models import GEOMETRY, JSON, config, returning
+from triton_python_model._local.fake.tensor import Tensor
+from triton_python_model._tools.new.hook_stubs import task_class
 from triton_python_model.errors import ConfigError, InferenceError
-from triton_python_model.fake.tensor import Tensor
 from triton_python_model.formats import (
     Classification,
     Detections,
@@ -20,7 +21,6 @@ from triton_python_model.formats import (
 )
 from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels
-from triton_python_model.new.hook_stubs import task_class
 from triton_python_model.task.detection import PostDetectionModel
 from triton_python_model.task.keypoint import PostKeypointDetectionModel
 from triton_python_model.task.unspecified import PostUnspecifiedModel

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.models import GEOMETRY, IMAGE, config, ensemble, returning, write_model
+from triton_python_model._local.fake.module import before_classes_are_attached
 from triton_python_model.errors import ConfigError, InferenceError
-from triton_python_model.fake.module import before_classes_are_attached
 from triton_python_model.formats import Instances
 from triton_python_model.formats.document import make_document
 from triton_python_model.preprocess import PreImageModel

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from triton_python_model.dtypes import Array, Shape, cast
+from triton_python_model._tensors import Array, Shape, cast, shapes_agree
 from triton_python_model.errors import ConfigError, ResultError
 
 GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
-
-
-def shapes_agree(first: Sequence[int], second: Sequence[int]) -> bool:
-    """Whether two shapes can be the same one, where -1 is any size."""
-    return len(first) == len(second) and all(
-        a == b or a == -1 or b == -1 for a, b in zip(first, second, strict=True)
-    )
 
 
 @dataclass(frozen=True)

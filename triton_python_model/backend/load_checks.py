@@ -5,11 +5,10 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterator, Sequence
 
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model._tensors import NUMPY_TYPES, per_image
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import NUMPY_TYPES
 from triton_python_model.errors import ConfigError
-from triton_python_model.resolver import ParameterResolver
 
 
 def check_tensors(config: ModelConfig, input_names: Sequence[str]) -> None:

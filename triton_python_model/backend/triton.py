@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.errors import CalleeError, ConfigError, InvalidInputError, TritonModelError
 
 # gRPC drops a message beyond 8 KB, and spends three bytes on each one that is not ASCII.

@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from triton_python_model._tensors import Array, triton_type
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.client.channel import Channel, Target
-from triton_python_model.client.pool import Pool
+from triton_python_model.client.channel import Channel, Pool, Target
 from triton_python_model.client.raw_clients import RawClients
-from triton_python_model.dtypes import Array, triton_type
 from triton_python_model.errors import InferenceError, InvalidInputError, describe, needs_extra
 
 T = TypeVar("T")

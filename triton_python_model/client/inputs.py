@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from triton_python_model import dtypes
-from triton_python_model.backend.config import ModelConfig, TensorSpec, shapes_agree
-from triton_python_model.batch_axis import with_batch_axis
-from triton_python_model.dtypes import Array
+from triton_python_model import _tensors
+from triton_python_model._tensors import Array, shapes_agree, with_batch_axis
+from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.ops.images import decode_image, turned_as, upright_rgb
 from triton_python_model.ops.pixels import from_array, layouts_of
@@ -23,9 +22,9 @@ Tensors = dict[str, Array]
 
 def as_sent(values: Any) -> Array:
     """An array with its own type, and its text as bytes."""
-    array = dtypes.as_array(values)
+    array = _tensors.as_array(values)
     try:
-        return dtypes.as_bytes(array) if array.dtype == object else array
+        return _tensors.as_bytes(array) if array.dtype == object else array
     except ValueError as error:
         raise InvalidInputError(str(error)) from error
 
@@ -33,7 +32,7 @@ def as_sent(values: Any) -> Array:
 def as_input(values: Any, spec: TensorSpec) -> Array:
     """An array of the input's type."""
     try:
-        return dtypes.cast(values, spec.data_type)
+        return _tensors.cast(values, spec.data_type)
     except ValueError as error:
         raise InvalidInputError(f"input {spec.name!r}: {error}") from error
 
@@ -105,7 +104,7 @@ def _as_tensor(image: Any, spec: TensorSpec) -> Array:
     if not isinstance(image, bytes | Image.Image | np.ndarray):
         raise InvalidInputError(f"{describe(image)} is not a path, bytes, a PIL image or an array")
     if spec.data_type == "TYPE_STRING":
-        return dtypes.object_array([_as_file(image)], (1,) * len(spec.dims))
+        return _tensors.object_array([_as_file(image)], (1,) * len(spec.dims))
     if isinstance(image, np.ndarray):
         if spec.data_type != "TYPE_UINT8" or shapes_agree(image.shape, spec.dims):
             return with_batch_axis(as_input(image, spec), spec.dims)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import orjson
 
-from triton_python_model.batch_axis import has_batch_axis
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model._tensors import Array, has_batch_axis
+from triton_python_model.backend.config import ModelConfig
 from triton_python_model.client.inputs import (
     Tensors,
     as_input,
@@ -18,14 +20,28 @@ from triton_python_model.client.inputs import (
     image_requests,
     split_tensors,
 )
-from triton_python_model.client.transport import Transport
-from triton_python_model.dtypes import Array
 from triton_python_model.errors import InferenceError, InvalidInputError, ResultError
 from triton_python_model.formats import Classification, RawOutputs, Result
 from triton_python_model.formats.base import Json, result_type
 from triton_python_model.formats.document import JSON_OUTPUT, make_document
 from triton_python_model.parameters import Parameter
-from triton_python_model.resolver import ParameterResolver
+
+
+class Transport(Protocol):
+    config: ModelConfig
+
+    def infer(
+        self,
+        arrays: Mapping[str, Array],
+        *,
+        outputs: Sequence[str] = (),
+        parameters: Mapping[str, Any] | None = None,
+        headers: Mapping[str, Any] | None = None,
+        request_id: str = "",
+        class_count: int = 0,
+    ) -> dict[str, Array]:
+        """Send one request. An error response raises InferenceError."""
+
 
 Send = Callable[..., Tensors]
 

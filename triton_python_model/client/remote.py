@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, cast, is_floating, numpy_type, triton_type
 from triton_python_model.client.address import parse_address
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection
 from triton_python_model.client.inputs import as_input
 from triton_python_model.client.predictor import Predictor
-from triton_python_model.dtypes import Array, cast, is_floating, numpy_type, triton_type
 from triton_python_model.errors import InvalidInputError, ResultError
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._text import read_text
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
-from triton_python_model.text import read_text
 
 _NUMERIC_KEYS = {"height", "width", "bbox", "area", "iscrowd"}
 

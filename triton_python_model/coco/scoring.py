@@ -15,8 +15,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from triton_python_model._tensors import Size
 from triton_python_model.coco.dataset import check_images, ids_by_name, plain_name
-from triton_python_model.dtypes import Size
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Size
 from triton_python_model.core import _kernels
-from triton_python_model.dtypes import Array, Size
 
 _FILTERS = ("opencv_bilinear", "pillow_bilinear", "pillow_bicubic")  # As `Filter` in c/core.h.
 

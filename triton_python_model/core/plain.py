@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 
 _LOWEST_SCORE, _HIGHEST_SCORE = np.float32(-0.01), np.float32(1.01)  # Quantising may overshoot.
 

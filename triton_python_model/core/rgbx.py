@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 
 
 def copied(image: Image.Image) -> Array:

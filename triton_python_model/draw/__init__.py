@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from triton_python_model._tensors import Array
 from triton_python_model.draw.canvas import Canvas
 from triton_python_model.draw.captions import object_captions, summary
 from triton_python_model.draw.colours import WHITE, Colour, object_colours
 from triton_python_model.draw.labelling import Subject, write_labels, write_legend
 from triton_python_model.draw.shapes import Skeleton, draw_outline, draw_pose, tint
-from triton_python_model.dtypes import Array
 from triton_python_model.formats import Objects, Result, Stuffs
 from triton_python_model.formats.fields import Box, Corners, Mask, Points, Score, Text
 from triton_python_model.ops import rle

@@ -7,8 +7,8 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
+from triton_python_model._tensors import Array
 from triton_python_model.draw.room import Room
-from triton_python_model.dtypes import Array
 from triton_python_model.ops.quads import signed_areas
 
 _SMALLEST_SIDE = 320  # A smaller picture is enlarged, or its labels would hide it.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from triton_python_model._tensors import Array
 from triton_python_model.draw.canvas import Canvas
 from triton_python_model.draw.captions import Caption
 from triton_python_model.draw.colours import WHITE, Colour
 from triton_python_model.draw.room import Rectangle
 from triton_python_model.draw.shapes import stroke_width
 from triton_python_model.draw.tags import Tag
-from triton_python_model.dtypes import Array
 
 Corner = tuple[int, int]  # A label's left and top.
 Direction = tuple[int, int]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 
 Rectangle = tuple[int, int, int, int]  # Left, top, right, bottom; the last two are outside it.
 

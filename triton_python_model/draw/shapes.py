@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
+from triton_python_model._tensors import Array
 from triton_python_model.draw.canvas import Canvas
 from triton_python_model.draw.colours import WHITE, Colour
-from triton_python_model.dtypes import Array
 from triton_python_model.ops import rle
 
 Skeleton = Sequence[tuple[int, int]]

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from triton_python_model import core
-from triton_python_model.dtypes import Array, Shape, object_array
+from triton_python_model._tensors import Array, Shape, object_array
 from triton_python_model.errors import ResultError, describe
 
 __all__ = ["finite_numbers", "texts"]

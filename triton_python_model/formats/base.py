@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import orjson
 
-from triton_python_model.dtypes import Array, Shape, Size
+from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.added_names import keep_own_names
 from triton_python_model.formats.arrays import stack, unstack

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Shape, object_array
+from triton_python_model._tensors import Array, Shape, object_array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import common_length, items, numbers, shape_text
 from triton_python_model.formats.base import TensorForm

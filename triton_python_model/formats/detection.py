@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.formats.columns import Column, LabelColumn
 from triton_python_model.formats.fields import Box, ClassId, Corners, Label, Score, field_of
 from triton_python_model.formats.objects import Objects

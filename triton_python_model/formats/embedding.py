@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import finite_numbers, lone_array
 from triton_python_model.formats.base import Json, Result, TensorForm

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.formats.fields import Box, Points, Score, field_of
 from triton_python_model.formats.objects import Objects
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Shape, Size, object_array
+from triton_python_model._tensors import Array, Shape, Size, object_array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import common_length, length_of
 from triton_python_model.formats.base import Json, Result

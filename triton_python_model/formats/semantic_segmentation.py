@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from triton_python_model.dtypes import Array, Shape, Size, object_array
+from triton_python_model._tensors import Array, Shape, Size, object_array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.fields import ClassId, Label, field_of
 from triton_python_model.formats.fields.masks import (

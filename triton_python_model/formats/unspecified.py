@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model import dtypes
-from triton_python_model.dtypes import Array
+from triton_python_model import _tensors
+from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import unstack_named
 from triton_python_model.formats.base import Json, Result
@@ -68,17 +68,17 @@ def _check(name: str, values: Any) -> Array:
     try:
         if not isinstance(name, str):
             raise ValueError("its name must be text")
-        array = dtypes.as_array(values)
-        data_type = dtypes.triton_type(array.dtype.newbyteorder("="))
+        array = _tensors.as_array(values)
+        data_type = _tensors.triton_type(array.dtype.newbyteorder("="))
         if data_type is None:
             raise ValueError(f"Triton has no type for {array.dtype}")
-        return dtypes.cast(array, data_type).copy()  # The hook may reuse its buffer.
+        return _tensors.cast(array, data_type).copy()  # The hook may reuse its buffer.
     except ValueError as error:
         raise ResultError(f"output {name!r}: {error}") from error
 
 
 def _write(name: str, array: Array) -> Json:
-    data_type = str(dtypes.triton_type(array.dtype)).removeprefix("TYPE_")
+    data_type = str(_tensors.triton_type(array.dtype)).removeprefix("TYPE_")
     extra = {}
     if array.dtype == object:
         try:
@@ -86,9 +86,9 @@ def _write(name: str, array: Array) -> Json:
         except UnicodeDecodeError:
             texts = [base64.b64encode(item).decode() for item in array.flat]
             extra = {"encoding": "base64"}
-        data = dtypes.object_array(texts, array.shape).tolist()
+        data = _tensors.object_array(texts, array.shape).tolist()
     else:
-        if dtypes.is_floating(array.dtype) and array.dtype != np.float64:
+        if _tensors.is_floating(array.dtype) and array.dtype != np.float64:
             array = array.astype(np.float32)
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ResultError(f"there is a NaN or an infinity in {name!r}: JSON has neither")
@@ -99,9 +99,9 @@ def _write(name: str, array: Array) -> Json:
 
 def _read(item: Mapping[str, Any]) -> Array:
     if item["data_type"] in ("STRING", "BYTES"):
-        array = dtypes.as_bytes(item["data"])
+        array = _tensors.as_bytes(item["data"])
         if item.get("encoding") == "base64":
-            array = dtypes.object_array([base64.b64decode(text) for text in array.flat])
+            array = _tensors.object_array([base64.b64decode(text) for text in array.flat])
     else:
-        array = np.array(item["data"], dtypes.numpy_type(f"TYPE_{item['data_type']}"))
+        array = np.array(item["data"], _tensors.numpy_type(f"TYPE_{item['data_type']}"))
     return array.reshape(item["shape"])

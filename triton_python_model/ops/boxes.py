@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ResultError
 
 __all__ = ["cxcywh_to_xyxy", "ltwh_to_xyxy", "whole_pixel_boxes", "xyxy_to_ltwh"]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.ops.quads import box_corners, upright_hulls
 
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])

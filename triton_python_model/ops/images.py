@@ -10,8 +10,8 @@ from functools import cached_property
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
-from triton_python_model.dtypes import Array, Size
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
 from triton_python_model.ops import depth, jpeg

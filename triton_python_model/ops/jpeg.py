@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import simplejpeg
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 
 END_MARKER = b"\xff\xd9"
 _SCAN, _APP1 = 0xDA, 0xE1  # The markers of the pixels, and of EXIF or XMP.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from triton_python_model import core
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.runs import counted

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from triton_python_model import core
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.ops.boxes import as_boxes
 
 __all__ = ["nms"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 
 _BLOCK = 128  # Candidates judged at once, which bounds the memory.
 _EPSILON = 1e-7

@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from PIL import Image
 
-from triton_python_model.batch_axis import has_batch_axis
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array, has_batch_axis
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
 from triton_python_model.ops.transparency import Background, flattened

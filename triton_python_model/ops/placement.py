@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from triton_python_model.dtypes import Size
+from triton_python_model._tensors import Size
 from triton_python_model.geometry import Geometry
 
 __all__ = ["center_crop", "letterbox", "shortest_edge"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.ops.nms import class_codes
 
 __all__ = ["quad_iou", "quad_nms", "upright_hulls"]

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model import core
+from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
-from triton_python_model.dtypes import Array, Size
 from triton_python_model.geometry import Geometry
 
 __all__ = ["fit_image", "resize_image"]

@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import describe
 from triton_python_model.ops.runs import CountedRle, changes, column_runs, edges_to_rle, runs_to_rle
 

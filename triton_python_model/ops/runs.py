@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import orjson
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 
 
 class CountedRle(str):

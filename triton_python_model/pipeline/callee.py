@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import orjson
 
+from triton_python_model._tensors import object_array
+from triton_python_model._text import read_text
 from triton_python_model.backend import triton
-from triton_python_model.dtypes import object_array
 from triton_python_model.errors import CalleeError, ConfigError
 from triton_python_model.formats import Result, parse_document
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.pipeline.view import View
-from triton_python_model.text import read_text
 
 _STRINGS_AND_COMMENTS = re.compile(r""""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|#.*""")
 

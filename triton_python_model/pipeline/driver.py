@@ -6,11 +6,11 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
 from triton_python_model.backend.hooks import naming_the_image
-from triton_python_model.dtypes import Array, object_array
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.formats.document import JSON_OUTPUT, write_document

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats import Objects, Result
 from triton_python_model.formats.fields import Box, Corners

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, with_batch_axis
 from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
 from triton_python_model.backend.hooks import naming_the_image, overrides
-from triton_python_model.batch_axis import with_batch_axis
-from triton_python_model.dtypes import Array
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.arrays import stack
 from triton_python_model.geometry import Geometry

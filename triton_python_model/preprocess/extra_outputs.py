@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape
 from triton_python_model.backend.config import TensorSpec
-from triton_python_model.dtypes import Array, Shape
 from triton_python_model.geometry import Geometry
 
 PIXEL_MASK, TARGET_SIZES = "pixel_mask", "orig_target_sizes"

@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image
 
+from triton_python_model._tensors import Array
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.dtypes import Array
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import from_array, layouts_of

@@ -6,9 +6,9 @@ from typing import Any
 
 from PIL import Image
 
+from triton_python_model._tensors import Array
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.model import Model
-from triton_python_model.dtypes import Array
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, to_rgb
 from triton_python_model.ops.pixels import LAYOUTS

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from triton_python_model._tensors import Array, Size, cast, per_image
 from triton_python_model.backend.config import GEOMETRY, TensorSpec
-from triton_python_model.batch_axis import per_image
 from triton_python_model.core import rgbx
-from triton_python_model.dtypes import Array, Size, cast
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.ops import placement

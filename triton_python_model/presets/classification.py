@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from triton_python_model._tensors import Shape
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.dtypes import Shape
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import are_probabilities, finite, sigmoid, softmax
 from triton_python_model.parameters import Setting, is_true

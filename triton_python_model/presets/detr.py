@@ -8,10 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape, per_image, shapes_agree
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.backend.config import shapes_agree
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape
 from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import above, finite, sigmoid, softmax

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from triton_python_model._tensors import Shape, per_image
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Shape
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import finite
 from triton_python_model.parameters import Setting

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.dtypes import Array, Shape
 from triton_python_model.errors import ResultError
 from triton_python_model.ops.scores import are_probabilities, finite, probabilities
 from triton_python_model.parameters import Setting

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import GEOMETRY
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape, Size
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels

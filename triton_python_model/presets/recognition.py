@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape, Size
+from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import all_declarations
 from triton_python_model.preprocess import PreImageModel

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
-from triton_python_model.dtypes import Array
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import has_inverted, sound_rows
 from triton_python_model.ops.nms import nms

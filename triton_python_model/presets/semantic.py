@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape, per_image
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.class_maps import logits_to_class_map

@@ -8,9 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape, Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.boxes import cxcywh_to_xyxy

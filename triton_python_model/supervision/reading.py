@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import supervision as sv
 
+from triton_python_model._tensors import Array
 from triton_python_model.draw.shapes import VISIBLE
-from triton_python_model.dtypes import Array
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.formats import Detections, Instances, Keypoints, Texts
 from triton_python_model.formats.fields import BOXES

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import supervision as sv
 
+from triton_python_model._tensors import Array, Size
 from triton_python_model.draw.shapes import VISIBLE
-from triton_python_model.dtypes import Array, Size
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.formats import Objects, Stuffs
 from triton_python_model.formats.columns import label_names

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
 from triton_python_model.backend.hooks import naming_the_image, overrides
-from triton_python_model.dtypes import Array, object_array
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats.arrays import length_of
 from triton_python_model.formats.base import Result

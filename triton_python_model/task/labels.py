@@ -6,9 +6,9 @@ import os
 
 import numpy as np
 
+from triton_python_model._text import native_path
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.labels import Labels
-from triton_python_model.text import native_path
 
 _DEFAULT_FILE = "labels.txt"
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend.config import ModelConfig, TensorSpec, shapes_agree
+from triton_python_model._tensors import Array, Shape, has_batch_axis, shapes_agree
+from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.hooks import naming_the_image, overrides
-from triton_python_model.batch_axis import has_batch_axis
-from triton_python_model.dtypes import Array, Shape
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Objects, Result, TensorForm
 from triton_python_model.formats.arrays import unstack, unstack_named

@@ -1,6 +1,6 @@
 """Testing models without a server, on a backend that refuses what Triton refuses."""
 
-from triton_python_model.fake.module import fake_backend
+from triton_python_model._local.fake.module import fake_backend
 from triton_python_model.testing.compare import assert_documents_close
 from triton_python_model.testing.loading import LoadedModel, load_model, make_request
 from triton_python_model.testing.strategies import valid_inputs

@@ -9,20 +9,20 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from triton_python_model.client.inputs import Tensors, as_sent
-from triton_python_model.client.predictor import Predictor
-from triton_python_model.errors import InferenceError
-from triton_python_model.fake.messages import (
+from triton_python_model._local.fake.messages import (
     InferenceRequest,
     InferenceResponse,
     client_request,
 )
-from triton_python_model.fake.module import fake_backend
-from triton_python_model.repository.config import parse_config
-from triton_python_model.repository.folders import PYTHON, ModelFolder
-from triton_python_model.runtime.local_model import LocalModel, forwarded
-from triton_python_model.runtime.runner import Runner
-from triton_python_model.text import read_text
+from triton_python_model._local.fake.module import fake_backend
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.folders import PYTHON, ModelFolder
+from triton_python_model._local.runtime.local_model import LocalModel, forwarded
+from triton_python_model._local.runtime.runner import Runner
+from triton_python_model._text import read_text
+from triton_python_model.client.inputs import Tensors, as_sent
+from triton_python_model.client.predictor import Predictor
+from triton_python_model.errors import InferenceError
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
-from triton_python_model.dtypes import Array, numpy_type, object_array
 from triton_python_model.errors import needs_extra
 from triton_python_model.geometry import Geometry
-from triton_python_model.repository.config import parse_config
 from triton_python_model.testing.loading import LoadedModel
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from PIL import Image, ImageOps
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.video.container import file_url, open_clip
 from triton_python_model.video.display import EXACT

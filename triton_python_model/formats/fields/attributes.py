@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size, object_array
+from triton_python_model._tensors import Array, Size, object_array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import items, text
 from triton_python_model.formats.base import Result, result_type

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.columns import Column
 from triton_python_model.labels import Labels

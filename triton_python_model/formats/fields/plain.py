@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import finite_numbers, items, json_numbers, text, texts
 from triton_python_model.formats.columns import Column, LabelColumn, TextColumn, label_names

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import finite_numbers, json_numbers, numbers
 from triton_python_model.formats.columns import Column, ltwh_column

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
+from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError
 from triton_python_model.pipeline import View
 from triton_python_model.presets.paddle_ocr.regions import as_planes, opencv
-from triton_python_model.text import read_text
 
 DIRECTION_SIZE = (48, 192)
 _NARROWEST, _WIDEST = 320, 8000  # Of the recogniser's input. It was trained on the first.

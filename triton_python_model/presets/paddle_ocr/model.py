@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend import Context, triton
-from triton_python_model.dtypes import Array, object_array
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Texts
 from triton_python_model.ops.scores import above, finite

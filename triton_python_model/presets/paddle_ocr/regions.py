@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import needs_extra
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.oriented import oriented_corners

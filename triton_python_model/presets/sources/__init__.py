@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from triton_python_model.dtypes import Size
+from triton_python_model._tensors import Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.presets.recognition import ClassNames, Network, Settings

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from triton_python_model._tools.label_files.documents import class_names_in
 from triton_python_model.errors import ConfigError
-from triton_python_model.label_files.documents import class_names_in
 from triton_python_model.presets.recognition import Network, Settings, preprocessing_from
 
 FILE = "config.json"

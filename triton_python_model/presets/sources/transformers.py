@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from triton_python_model._tools.label_files.documents import class_names_in
 from triton_python_model.errors import ConfigError
-from triton_python_model.label_files.documents import class_names_in
 from triton_python_model.presets.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from triton_python_model.presets.recognition import ASSUMED, Network, Settings, preprocessing_from
 

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from triton_python_model._tools.label_files.documents import class_names_in
 from triton_python_model.errors import ConfigError
-from triton_python_model.label_files.documents import class_names_in
 from triton_python_model.presets.preprocessing import YoloPreprocess
 from triton_python_model.presets.recognition import (
     ASSUMED,

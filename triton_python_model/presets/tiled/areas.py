@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.formats import Detections, Instances
 from triton_python_model.ops import quads, rle
 

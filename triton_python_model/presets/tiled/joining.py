@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.dtypes import Array
+from triton_python_model._tensors import Array
 from triton_python_model.formats import Detections, Instances
 from triton_python_model.ops import rle
 from triton_python_model.presets.tiled.matching import Sightings

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Size, object_array
+from triton_python_model._tensors import Array, Size, object_array
 from triton_python_model.formats import Detections, Instances
 from triton_python_model.ops.nms import class_codes
 from triton_python_model.presets.tiled.areas import areas_within, intersections, of_boxes

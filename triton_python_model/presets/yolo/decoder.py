@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
-from triton_python_model.dtypes import Array
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import cxcywh_to_xyxy

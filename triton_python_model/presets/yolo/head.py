@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from triton_python_model.dtypes import Array, Shape, Size
+from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets.inputs import AXIS_ORDERS
 

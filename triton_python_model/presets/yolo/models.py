@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._tensors import Array, Shape, object_array, per_image
 from triton_python_model.backend import Context, Inputs
-from triton_python_model.batch_axis import per_image
-from triton_python_model.dtypes import Array, Shape, object_array
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.boxes import whole_pixel_boxes

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model.dtypes import Array, Shape
+from triton_python_model._tensors import Array, Shape
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import are_probabilities
 from triton_python_model.presets import sources

@@ -1,0 +1,225 @@
+"""A real `tritonserver` as a child process."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from triton_python_model._local.repository.folders import model_paths
+from triton_python_model._local.server import sweeper, wheel
+from triton_python_model._local.server.staging import is_plain, staged
+from triton_python_model.errors import ConfigError, TritonModelError
+
+
+class ServerError(TritonModelError):
+    """The server did not start, or stopped by itself."""
+
+
+_LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ \S+\] ?(.*)", re.DOTALL)
+_NO_GPU = re.compile(
+    r"CUDA|CudaDriver|pinned system memory|DCGM"
+)  # Triton says this on every CPU machine.
+_SECONDS_TO_STOP = 10
+_SECONDS_TO_NOTICE = 3
+
+
+class Server:
+    """Entering starts the server and waits until it is ready. Leaving ends all its processes.
+
+    A port of 0 is any free one. `on_log` gets each line's level ("I", "W", "E" or "") and text.
+    """
+
+    def __init__(
+        self,
+        repository: str | os.PathLike[str],
+        *,
+        host: str = "127.0.0.1",
+        http_port: int = 0,
+        grpc_port: int = 0,
+        metrics_port: int | None = None,
+        header_pattern: str | None = None,
+        arguments: Sequence[str] = (),
+        python: str | os.PathLike[str] = sys.executable,
+        on_log: Callable[[str, str], None] = lambda level, text: None,
+    ) -> None:
+        self.repository = Path(repository).absolute()
+        if os.pardir in self.repository.parts:  # After a link, only the system can follow it.
+            self.repository = self.repository.resolve()
+        self.host = host
+        self.ports = {"http": http_port, "grpc": grpc_port}
+        if metrics_port is not None:
+            self.ports["metrics"] = metrics_port
+        self.log: deque[tuple[str, str]] = deque(maxlen=2000)
+        self._arguments = [*arguments]
+        for protocol in ("http", "grpc") if header_pattern else ():
+            self._arguments.append(f"--{protocol}-header-forward-pattern={header_pattern}")
+        self._python, self._on_log = Path(python), on_log
+        self._cleanup = ExitStack()
+
+    def address(self, protocol: str) -> str:
+        """The host:port at which this machine reaches "http" or "grpc"."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"{_bracketed(host)}:{self.ports[protocol]}"
+
+    def __enter__(self) -> Server:
+        with ExitStack() as cleanup:
+            scratch = Path(tempfile.mkdtemp(prefix="triton-"))
+            cleanup.callback(sweeper.remove_files, scratch)
+            ports = cleanup.enter_context(reserved_ports(self.host, self.ports.values()))
+            self.ports = dict(zip(self.ports, ports, strict=True))
+            command, environment = self._command(scratch)
+            self.process = subprocess.Popen(
+                command,
+                env=os.environ | environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,  # One group to end, and out of the terminal's Ctrl-C.
+            )
+            self._reader = threading.Thread(target=self._read_log, daemon=True)
+            cleanup.callback(self._kill)
+            self._reader.start()
+            cleanup.enter_context(sweeper.swept_if_killed(self.process.pid, scratch))
+            self._wait_until_ready()
+            cleanup.callback(self._ask_to_stop)  # Until it is ready, it has no requests to finish.
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def wait(self) -> None:
+        """Block for as long as the server runs."""
+        while self.process.poll() is None:
+            time.sleep(0.1)  # A signal that lands on another thread would not end a blocking wait.
+        if self.process.returncode:
+            raise self._exit_error()
+
+    def _command(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
+        for path in model_paths(self.repository):
+            if not is_plain(path.name):
+                raise ConfigError(f"rename {path}: Triton needs ASCII letters, digits, _, . and -")
+        installed = shutil.which("tritonserver")
+        command, environment = (
+            ([installed], {}) if installed else wheel.prepare(scratch, self._python)
+        )
+        for protocol, port in self.ports.items():
+            host = _bracketed(self.host) if protocol == "grpc" else self.host
+            command += [f"--{protocol}-address={host}", f"--{protocol}-port={port}"]
+        return [
+            *command,
+            f"--model-repository={staged(self.repository, scratch)}",
+            f"--allow-metrics={str('metrics' in self.ports).lower()}",
+            f"--backend-config=python,shm-region-prefix-name={scratch.name}",
+            f"--exit-timeout-secs={_SECONDS_TO_STOP // 2}",
+            *self._arguments,
+        ], environment
+
+    def _read_log(self) -> None:
+        for raw in self.process.stdout or ():
+            level, text = "", raw.decode(errors="replace").rstrip()
+            if match := _LOG_LINE.fullmatch(text):
+                level, text = match.groups()
+                with suppress(ValueError):
+                    text = str(json.loads(text))  # Messages come quoted, with newlines escaped.
+            if level and _NO_GPU.search(text) and "failed to load" not in text:
+                level = "I"
+            self.log.append((level, text))
+            with suppress(OSError):  # A closed terminal must not block the server's output.
+                self._on_log(level, text)
+
+    def _wait_until_ready(self) -> None:
+        dead_since: dict[str, float] = {}
+        while not self._is_ready():
+            if self.process.poll() is not None:
+                raise self._exit_error()
+            # Triton 24.10 waits for ever for a model's process that dies while it loads.
+            now = time.monotonic()
+            dead_since = {pid: dead_since.get(pid, now) for pid in _zombies(self.process.pid)}
+            if now - min(dead_since.values(), default=now) > _SECONDS_TO_NOTICE:
+                sweeper.kill_group(self.process.pid)
+                raise self._error(
+                    "a Python model's process died while it was loading; "
+                    "`triton-model check` may tell why"
+                )
+            time.sleep(0.05)
+
+    def _is_ready(self) -> bool:
+        with closing(http.client.HTTPConnection(self.address("http"), timeout=5)) as connection:
+            try:
+                connection.request("GET", "/v2/health/live")
+                # It listens only once every model has been tried.
+                return connection.getresponse().status < 500
+            except (OSError, http.client.HTTPException):
+                return False
+
+    def _exit_error(self) -> ServerError:
+        return self._error(f"tritonserver stopped with status {self.process.returncode}")
+
+    def _error(self, status: str) -> ServerError:
+        self._reader.join(timeout=2)
+        errors = [text for level, text in self.log if level == "E"]
+        reasons = errors or [text for _, text in self.log][-10:]
+        return ServerError("\n".join([f"{status}:", *dict.fromkeys(reasons)]))
+
+    def _ask_to_stop(self) -> None:
+        self.process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_SECONDS_TO_STOP)
+
+    def _kill(self) -> None:
+        sweeper.kill_group(self.process.pid)
+        self.process.wait()
+        self._reader.join(timeout=2)
+        if self.process.stdout and not self._reader.is_alive():
+            self.process.stdout.close()
+
+
+def _zombies(parent: int) -> list[str]:
+    """The children that have died without the parent noticing."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if stat.read_bytes().rpartition(b")")[2].split()[:2] == [b"Z", b"%d" % parent]:
+                found.append(stat.parent.name)
+    return found
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+@contextmanager
+def reserved_ports(host: str, wanted: Iterable[int]) -> Iterator[list[int]]:
+    """Gives the ports, with a free one for each 0, so that no other server is taken for this one.
+
+    Each stays bound without listening. The system then gives it to nobody who asks for any free
+    port, while Triton, which sets SO_REUSEADDR too, can still listen on it.
+    """
+    ports: list[int] = []
+    with ExitStack() as holders:
+        for port in wanted:
+            if port in ports:
+                raise ServerError(f"cannot listen on {host}:{port} twice")
+            holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+            holders.enter_context(holder).setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                holder.bind((host, port))
+            except (OSError, OverflowError) as error:
+                raise ServerError(f"cannot listen on {host}:{port}: {error}") from error
+            ports.append(holder.getsockname()[1])
+        yield ports

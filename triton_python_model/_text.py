@@ -1,0 +1,38 @@
+"""Reading text files as people save them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from triton_python_model.errors import ConfigError
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def native_path(path: str | os.PathLike[str]) -> bytes:
+    """A path that opens inside Triton too, where file names are otherwise ASCII."""
+    return os.fspath(path).encode("utf-8", "surrogateescape")
+
+
+def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:
+    """A UTF-8, UTF-16 or UTF-32 file's text, with LF line ends. Messages call the file `name`."""
+    name = name or os.fspath(path)
+    try:
+        with open(native_path(path), "rb") as file:
+            data = file.read()
+    except OSError as error:
+        raise ConfigError(f"cannot read {name}: {error.strerror}") from error
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise _not_text(name, error.object[: error.start], error.encoding) from None
+    if "\0" in text:
+        raise _not_text(name, text.partition("\0")[0].encode(), "utf-8")
+    return _LINE_END.sub("\n", text)
+
+
+def _not_text(name: str, before: bytes, encoding: str) -> ConfigError:
+    line = len(_LINE_END.findall(before.decode(encoding))) + 1
+    return ConfigError(f"{name}, line {line}: not valid {encoding.upper()} text. Save it as UTF-8.")

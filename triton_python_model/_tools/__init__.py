@@ -1,0 +1,1 @@
+"""Private: what `triton-model` does."""

@@ -1,0 +1,72 @@
+"""A finding, and the faults in a model's files that loading it in this process would not show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_python_model._local.repository.folders import (
+    CONFIG_FILE,
+    PYTHON,
+    ModelFolder,
+    has_byte_order_mark,
+)
+from triton_python_model._local.repository.git_lfs import pointer_fault
+from triton_python_model._local.runtime.explaining import explain
+
+
+@dataclass(frozen=True)
+class Finding:
+    model: str
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{'warning' if self.is_warning else 'error'}: {self.model}: {self.message}"
+
+
+ENVIRONMENT = "EXECUTION_ENV_PATH"
+_MODEL_DIRECTORY = "$$TRITON_MODEL_DIRECTORY"
+
+
+def text_faults(folder: Path) -> Iterator[str]:
+    """Also in the files that a model imports only when a request comes."""
+    for file in sorted([*folder.glob("*.py"), *folder.glob("[0-9]*/**/*.py")]):
+        try:
+            compile(file.read_bytes(), file, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            yield explain(error, folder.parent)
+    if has_byte_order_mark(folder / CONFIG_FILE):
+        yield f"Triton cannot read {CONFIG_FILE}'s byte order mark. Save it as plain UTF-8."
+
+
+def own_environment(folder: ModelFolder) -> str:
+    """The config's path to the Python environment that the model runs in, if it has its own."""
+    parameter = folder.config["parameters"].get(ENVIRONMENT)
+    return str(parameter["string_value"]) if parameter and folder.kind == PYTHON else ""
+
+
+def environment_findings(folder: ModelFolder) -> Iterator[Finding]:
+    if not (text := own_environment(folder)):
+        return
+    name, shown = folder.path.name, f"{ENVIRONMENT}, {text},"
+    path = Path(text.replace(_MODEL_DIRECTORY, str(folder.path)))
+    if _MODEL_DIRECTORY not in text:
+        if not (path.is_absolute() and path.exists()):
+            yield Finding(name, f"{shown} is not here. See that the server has it.", True)
+    elif not path.exists():
+        yield Finding(name, f"{shown} is missing. Put the environment there.")
+    elif path.is_dir() and not (path / "bin" / "activate").is_file():
+        yield Finding(name, f"{shown} has no bin/activate. Give an environment or its archive.")
+    elif fault := pointer_fault(path, shown):
+        yield Finding(name, fault)
+
+
+def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
+    """The model may or may not read these. Its own file is among the folder's faults."""
+    for version in folder.versions:
+        for file in sorted((folder.path / str(version)).rglob("*")):
+            shown = file.relative_to(folder.path.parent)
+            if file != folder.model_file(version) and (fault := pointer_fault(file, shown)):
+                yield Finding(folder.path.name, fault, is_warning=True)

@@ -1,0 +1,168 @@
+"""What `run` and `predict` share: images and clips in, a line for each image or frame out."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO
+
+from triton_python_model._tools.cli import options
+from triton_python_model._tools.images.listing import describe_others, find_images
+from triton_python_model._tools.images.pictures import picture_paths
+from triton_python_model._tools.images.result_file import Done, open_results, write_line
+from triton_python_model._tools.images.stills import (
+    Outcome,
+    Predict,
+    predict_files,
+    until_the_model_fails,
+)
+from triton_python_model._tools.images.suffixes import is_clip
+from triton_python_model.errors import InferenceError, InvalidInputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", metavar="IMAGE_OR_FOLDER", help="or a video")
+    options.add_request_options(parser)
+    parser.add_argument("--output", type=Path, metavar="FILE", help="write the lines here")
+    parser.add_argument("--resume", action="store_true", help="skip what FILE has")
+    parser.add_argument("--draw", type=Path, metavar="DIR", help="save annotated copies here")
+    parser.add_argument("--videos", action="store_true", help="search folders for videos too")
+    parser.add_argument(
+        "--every",
+        type=options.positive,
+        default=1,
+        metavar="N",
+        help="of a video, take frames 0, N, 2N and so on",
+    )
+
+
+def main(
+    arguments: argparse.Namespace,
+    model: AbstractContextManager[Predict],
+    in_flight: int = 1,
+    failures_in_a_row: int | None = None,
+) -> int:
+    _check_destinations(arguments)
+    images, others = find_images(arguments.images, arguments.draw, videos=arguments.videos)
+    if others:
+        options.report(f"note: {describe_others(others)}")
+    # This also tells of a missing PyAV before a model is loaded or a file is made.
+    lengths = {
+        source: _frames_to_expect(source, arguments.every) for source in filter(is_clip, images)
+    }
+    if arguments.every > 1 and not lengths:
+        options.report("warning: --every skips only the frames of videos, and there is none")
+    pictures = picture_paths(images, arguments.draw) if arguments.draw else {}
+    done = Done()
+    with ExitStack() as stack:
+        output = stack.enter_context(options.reserved_stdout())
+        predict = stack.enter_context(model)
+        if arguments.output:
+            output, done = open_results(arguments.output, resume=arguments.resume)
+            stack.enter_context(output)
+        sources = [source for source in images if is_clip(source) or not done.has_image(source)]
+        if skipped := len(images) - len(sources):
+            options.report(
+                f"note: {arguments.output} has {skipped} of the images, which are skipped, "
+                "whichever model and parameters gave those lines"
+            )
+        every_outcome = _outcomes(predict, sources, done, pictures, arguments.every, in_flight)
+        outcomes: Iterable[Outcome] = stack.enter_context(closing(every_outcome))
+        outcomes = _warning_of_another_task(outcomes, done.tasks)
+        if failures_in_a_row:
+            outcomes = until_the_model_fails(outcomes, failures_in_a_row)
+        total, unit = _left_to_do(sources, lengths, done), "frame" if lengths else "image"
+        try:
+            tried, failed = _write(options.with_progress(outcomes, total, unit), output)
+        except (InferenceError, KeyboardInterrupt) as stop:
+            if arguments.output:
+                options.report(f"stopped early; --resume goes on from {arguments.output}")
+            elif isinstance(stop, InferenceError):
+                options.report("stopped early; with --output FILE, --resume can go on from there")
+            raise
+    tried["videos"] = len(lengths)
+    for kind, count in failed.items():
+        if tried[kind] > 1:
+            options.report(f"{count} of {tried[kind]} {kind} failed")
+    return int(bool(failed))
+
+
+def _check_destinations(arguments: argparse.Namespace) -> None:
+    if arguments.resume and not arguments.output:
+        raise InvalidInputError("--resume needs --output FILE")
+    if arguments.output and arguments.output.is_dir():
+        raise InvalidInputError(f"--output takes a file, but {arguments.output} is a folder")
+    if arguments.draw and arguments.draw.is_file():
+        raise InvalidInputError(f"--draw takes a folder, but {arguments.draw} is a file")
+
+
+def _outcomes(
+    predict: Predict,
+    sources: Iterable[str],
+    done: Done,
+    pictures: Mapping[str, str],
+    every: int,
+    in_flight: int,
+) -> Generator[Outcome, None, None]:
+    for are_clips, group in groupby(sources, is_clip):
+        if not are_clips:
+            yield from predict_files(predict, group, in_flight=in_flight, pictures=pictures)
+            continue
+        from triton_python_model._tools.images.clips import predict_clip
+
+        for clip in group:
+            earlier, video = done.frames_of(clip), pictures.get(clip)
+            yield from predict_clip(
+                predict, clip, earlier=earlier, every=every, in_flight=in_flight, video=video
+            )
+
+
+def _warning_of_another_task(outcomes: Iterable[Outcome], earlier: set[str]) -> Iterator[Outcome]:
+    for outcome in outcomes:
+        if earlier and outcome.document and (task := outcome.document["task"]) not in earlier:
+            options.report(f"warning: adding {task} to lines of {', '.join(sorted(earlier))}")
+            earlier = earlier | {task}
+        yield outcome
+
+
+def _write(outcomes: Iterable[Outcome], output: BinaryIO) -> tuple[Counter[str], Counter[str]]:
+    """A line or an error for each. Counts all of them, and those that failed, by their kind."""
+    tried, failed = Counter[str](), Counter[str]()
+    for outcome in outcomes:
+        if outcome.frame is None:
+            kind = "videos" if is_clip(outcome.source) else "images"
+            name, place = outcome.source, {}
+        else:
+            kind = "frames"
+            name = f"{outcome.source}, frame {outcome.frame}"
+            place = {"frame": outcome.frame, "time": outcome.time}
+        tried[kind] += 1
+        if outcome.document is None:
+            failed[kind] += 1
+            options.report(f"error: {name}: {outcome.error}")
+        else:
+            write_line(output, outcome.source, place | outcome.document)
+    return tried, failed
+
+
+def _frames_to_expect(clip: str, every: int) -> int | None:
+    from triton_python_model.video.container import estimated_frame_count
+
+    count = estimated_frame_count(clip)
+    return count and len(range(0, count, every))
+
+
+def _left_to_do(
+    sources: Sequence[str], lengths: Mapping[str, int | None], done: Done
+) -> int | None:
+    """About how many images and frames, unless a clip does not tell its length."""
+    total = 0
+    for source in sources:
+        if (length := lengths.get(source, 1)) is None:
+            return None
+        total += max(0, length - len(done.frames_of(source)))
+    return total

@@ -1,0 +1,127 @@
+"""Options that several commands have, and the models that they open."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from triton_python_model._local.fake.module import fake_backend
+from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._local.runtime.local_model import LocalModel
+from triton_python_model._local.runtime.runner import Runner
+from triton_python_model._tools.cli.spelling import parameter_warnings
+from triton_python_model._tools.cli.tracebacks import each_traceback_once
+from triton_python_model._tools.images.listing import tidied
+from triton_python_model._tools.images.stills import Predict
+from triton_python_model.client import TritonRemoteModel
+from triton_python_model.client.inputs import image_input
+from triton_python_model.client.predictor import Predictor
+from triton_python_model.errors import needs_extra
+from triton_python_model.formats.base import TASKS, result_type
+
+T = TypeVar("T")
+
+
+def add_pairs(parser: argparse.ArgumentParser, *flags: str, help: str, signs: str = "=") -> None:
+    """An option that takes NAME=VALUE, any number of times."""
+
+    def pair(text: str) -> tuple[str, str]:
+        name, *value = re.split(f"[{signs}]", text, maxsplit=1)
+        if not value or not name.strip():
+            raise argparse.ArgumentTypeError(f"write NAME{signs[0]}VALUE; got {text!r}")
+        return name.strip(), value[0].strip()
+
+    metavar = f"NAME{signs[0]}VALUE"
+    parser.add_argument(*flags, type=pair, action="append", default=[], metavar=metavar, help=help)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def add_request_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="the model's name (default: the outermost, or the URL's)")
+    parser.add_argument("--task", help=f"for a model without task_output: {', '.join(TASKS)}")
+    add_pairs(parser, "-p", "--parameter", help="a request parameter; may be repeated")
+
+
+def add_server_options(parser: argparse.ArgumentParser) -> None:
+    add_pairs(parser, "-H", "--header", help="a request header; may be repeated", signs=":=")
+    parser.add_argument("--model-version", type=positive, metavar="N", help="default: the latest")
+    parser.add_argument("--in-flight", type=positive, default=4, metavar="N", help="default: 4")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="default: 60")
+    parser.add_argument("--retries", type=int, default=3, metavar="N", help="default: 3")
+    parser.add_argument("--root-certificates", metavar="FILE", help="a PEM file to trust for TLS")
+
+
+@contextmanager
+def local_model(repository: str, arguments: argparse.Namespace) -> Iterator[Predict]:
+    repository = tidied(repository)
+    name = arguments.model or entry_model(Path(repository))
+    version = getattr(arguments, "model_version", None)  # Of the two local commands, eval has it.
+    folder = Path(os.path.abspath(Path(repository, name)))
+    with fake_backend(), Runner(folder.parent) as runner, each_traceback_once():
+        model = Predictor(runner.model(folder.name, version))
+        yield _predict_with(model, arguments, runner._models.values())
+
+
+@contextmanager
+def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[Predict]:
+    with TritonRemoteModel(
+        url,
+        arguments.model or "",
+        version=arguments.model_version or "",
+        timeout=arguments.timeout,
+        retries=arguments.retries,
+        headers=dict(arguments.header),
+        root_certificates=arguments.root_certificates,
+    ) as model:
+        yield _predict_with(model, arguments)
+
+
+def _predict_with(
+    model: Predictor, arguments: argparse.Namespace, loaded: Iterable[LocalModel] = ()
+) -> Predict:
+    # What is wrong for every image is said once.
+    image_input(model._config)
+    for warning in parameter_warnings(dict(arguments.parameter), loaded):
+        report(f"warning: {warning}")
+    task = arguments.task and result_type(arguments.task).task
+    headers = dict(getattr(arguments, "header", ()))
+    return partial(model.predict, task=task, parameters=dict(arguments.parameter), headers=headers)
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[BinaryIO]:
+    """Standard output for the caller alone. What a model prints, even from C, goes to stderr."""
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as reserved, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield reserved
+        finally:
+            os.dup2(reserved.fileno(), 1)
+
+
+def with_progress(items: Iterable[T], total: int | None, unit: str = "image") -> Iterable[T]:
+    """A bar on standard error, if that is a terminal."""
+    with needs_extra("client"):
+        from tqdm import tqdm
+    bar: Iterable[T] = tqdm(items, total=total, unit=unit, disable=None, delay=1, leave=False)
+    return bar
+
+
+def report(message: str) -> None:
+    """A line on standard error, clear of any progress bar."""
+    with needs_extra("client"):
+        from tqdm import tqdm
+    tqdm.write(message, file=sys.stderr)

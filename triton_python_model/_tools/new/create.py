@@ -1,0 +1,64 @@
+"""Writing the four models that serve one network."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._tools.new import scaffold, templates
+from triton_python_model._tools.new.choosing import HOOK_ADVICE
+from triton_python_model._tools.new.draft import Draft, drafting
+from triton_python_model._tools.new.hook_stubs import model_with_hook
+from triton_python_model._tools.new.plan import Plan
+from triton_python_model._tools.new.settings import split_by_class
+from triton_python_model._tools.new.trial import implausible_boxes
+from triton_python_model.errors import ConfigError, InferenceError
+from triton_python_model.preprocess import PreImageModel
+
+
+def add_network(directory: Path, plan: Plan, release: str | None) -> None:
+    with drafting(directory, plan.names, release) as draft:
+        draft.write(_files(plan))
+        plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
+        if faults := _faults(draft, plan):
+            headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
+            advice = f"--set NAME=VALUE sets a parameter. {HOOK_ADVICE}"
+            raise ConfigError("\n".join([headline, *faults, plan.doubt or advice]))
+
+
+def _files(plan: Plan) -> dict[str, str]:
+    """The text of every file but the network's own."""
+    signature, reading, batching = plan.source.signature, plan.reading, plan.batching
+    pre, _, post, ensemble = plan.names
+    for_pre, for_post = split_by_class(plan.settings, PreImageModel, plan.post)
+    tensors = scaffold.post_inputs(signature, reading, batching)
+    code = templates.subclass(plan.post) if plan.preset else model_with_hook(plan.post, tensors)
+    files = {
+        f"{pre}/{CONFIG_FILE}": scaffold.pre_config(signature, batching, for_pre),
+        f"{pre}/1/model.py": templates.subclass(PreImageModel),
+        f"{post}/{CONFIG_FILE}": scaffold.post_config(tensors, batching, for_post),
+        f"{post}/1/model.py": code,
+        f"{ensemble}/{CONFIG_FILE}": scaffold.ensemble_config(
+            plan.names, signature, reading, batching
+        ),
+        f"{ensemble}/1/.gitkeep": "",
+    }
+    if plan.source.was_tried:  # Otherwise the test could not run it either.
+        files |= templates.tests(ensemble, plan.post._result_type.task)
+    if names := reading.classes.names:
+        # A blank last line would not be read, so a class without a name gets its index.
+        files[f"{post}/labels.txt"] = "".join(f"{name or i}\n" for i, name in enumerate(names))
+    return files
+
+
+def _faults(draft: Draft, plan: Plan) -> list[str]:
+    errors = draft.errors()
+    if not plan.source.was_tried:
+        return [str(e) for e in errors if e.model in (plan.names.pre, plan.names.post)]
+    if errors or plan.preset is None:
+        return [str(error) for error in errors]
+    try:
+        fault = implausible_boxes(draft.path / plan.names.ensemble, plan.input_size)
+    except InferenceError as error:
+        return [f"a request with a photo fails: {error}"]
+    return [f"in a photo, {fault}. That is not how its outputs are to be read."] if fault else []

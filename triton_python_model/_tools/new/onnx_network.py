@@ -1,0 +1,180 @@
+"""A network in an ONNX file, which can be tried."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._local.repository.onnx_file import (
+    describe_network,
+    open_session,
+)
+from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
+from triton_python_model._tools.new.copying import copy_network
+from triton_python_model._tools.new.graph_edits import Edit, state_rank
+from triton_python_model._tools.new.scaffold import network_config
+from triton_python_model._tools.new.settings import parse_size
+from triton_python_model._tools.new.source import (
+    Batching,
+    Signature,
+    Source,
+    side_files_in,
+    static_batching,
+)
+from triton_python_model._tools.new.trial import PHOTO, are_alike
+from triton_python_model.backend.config import TensorSpec
+from triton_python_model.errors import ConfigError
+from triton_python_model.geometry import Geometry
+from triton_python_model.preprocess.extra_outputs import extra_output
+from triton_python_model.presets.recognition import Network, Output, Reading
+from triton_python_model.presets.sources import stated_size
+
+_BATCH_SIZES = (8, 4, 2)
+_USUAL_SIDES = (640, 224, 512, 384)  # Tried in turn where nothing states the input's size.
+
+
+class OnnxNetwork(Source):
+    was_tried = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._session = open_session(path)
+        described = describe_network(self._session)
+        self._metadata = described.parameters
+        tensors = [spec for spec in described.outputs.values() if spec.data_type in NUMPY_TYPES]
+        self.signature = Signature.of(list(described.inputs.values()), tensors, path)
+        self._photo = Image.open(PHOTO).convert("RGB")
+        self._edits: list[Edit] = []
+
+    def describe(self, labels: Sequence[str], chosen: Mapping[str, str]) -> Network:
+        # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
+        folder = Path(os.path.abspath(self.path)).parent
+        above = side_files_in(folder.parent) if folder.name == "onnx" else {}
+        network = Network(
+            sides=self.signature.sides,
+            extra_inputs=[spec.name for spec in self.signature.extra_inputs],
+            metadata=self._metadata,
+            side_files=above | side_files_in(folder),
+            labels=labels,
+            chosen=chosen,
+        )
+        size, arrays = self._first_run(parse_size(chosen.get("size")) or stated_size(network))
+        specs, outputs = dict(self.signature.outputs), []
+        for name, array in arrays.items():
+            if array.ndim and not specs[name].dims:  # The file does not state its rank.
+                specs[name] = replace(specs[name], dims=(-1,) * array.ndim)
+                self._edits.append(partial(state_rank, name=name, rank=array.ndim))
+            is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
+            values = array[:1] if is_padded else array
+            outputs.append(Output(name, specs[name].data_type, values.shape, values))
+        self.signature = replace(self.signature, outputs=specs)
+        return replace(network, outputs=outputs, input_size=size)
+
+    def batching(self, reading: Reading, size: Size) -> Batching:
+        batch, names = self.signature.batch, [output.name for output in reading.outputs]
+        dims = [self.signature.outputs[name].dims for name in names]
+        alone = self._run([self._photo], size, names)
+        if batch > 1:
+            fixed = static_batching(batch, [array.shape for array in alone.values()])
+            if self._is_sound(batch, size, alone):
+                return fixed
+            return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
+        # A free first size proves nothing: it may count objects. Only a run with two tells.
+        is_free = batch == -1 and all(shape[:1] == (-1,) for shape in dims)
+        if not is_free or not self._has_a_row_for_each(size, alone):
+            return static_batching(batch, dims)
+        if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
+            reason = "the trial found no object, so a larger batch could not be checked"
+            return Batching(1, reason, is_free=True)
+        limit = next((count for count in _BATCH_SIZES if self._is_sound(count, size, alone)), 1)
+        if limit == _BATCH_SIZES[0]:
+            return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
+        return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
+
+    def edited(self, image: TensorSpec, *edits: Edit) -> OnnxNetwork:
+        """The network to write, with edits that make `image` its input. It is not for trials."""
+        edited = copy.copy(self)
+        edited.signature = replace(self.signature, image=image)
+        edited._edits = [*self._edits, *edits]
+        return edited
+
+    def write(self, folder: Path, reading: Reading, batching: Batching) -> None:
+        copy_network(self.path, folder / "1", self._edits)
+        config = network_config(self.signature, reading, batching)
+        (folder / CONFIG_FILE).write_text(config, encoding="utf-8")
+
+    def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
+        """The outputs for the trial photo, at the first size that the network takes."""
+        height, width = self.signature.sides
+        guesses = [stated] if stated else [(side, side) for side in _USUAL_SIDES]
+        sizes = [(h if height < 0 else height, w if width < 0 else width) for h, w in guesses]
+        failures = []
+        for size in dict.fromkeys(sizes):
+            try:
+                return size, self._run([self._photo], size, list(self.signature.outputs))
+            except ConfigError as error:
+                failures.append(error)
+        raise failures[0]
+
+    def _has_a_row_for_each(self, size: Size, alone: Mapping[str, Array]) -> bool:
+        try:
+            pair = self._run([self._photo] * 2, size, list(alone))
+        except ConfigError:
+            return False
+        return all((len(alone[name]), len(pair[name])) == (1, 2) for name in alone)
+
+    def _is_sound(self, count: int, size: Size, alone: Mapping[str, Array]) -> bool:
+        """Whether the photo gets its own answer, first and last in a batch with another between."""
+        other = ImageOps.invert(ImageOps.flip(self._photo))
+        try:
+            together = self._run(
+                [self._photo, *[other] * (count - 2), self._photo], size, list(alone)
+            )
+        except ConfigError:
+            return False
+        return all(
+            len(together[name]) == count and are_alike(together[name][row], alone[name][0])
+            for name in alone
+            for row in (0, -1)
+        )
+
+    def _run(self, images: list[Image.Image], size: Size, names: list[str]) -> dict[str, Array]:
+        """A fixed batch is filled with the last image."""
+        signature = self.signature
+        images = images + images[-1:] * (signature.batch - len(images))
+        per_image = {signature.image.name: [self._pixels(image, size) for image in images]}
+        for spec in signature.extra_inputs:
+            per_image[spec.name] = [self._extra(spec, size)] * len(images)
+        feeds = {name: np.stack(a) if signature.batch else a[0] for name, a in per_image.items()}
+        try:
+            arrays = self._session.run(names, feeds)
+        except Exception as error:  # ONNX Runtime's errors share no base.
+            shape = list(feeds[signature.image.name].shape)
+            advice = " Pass --set size=HEIGHT,WIDTH." if -1 in signature.sides else ""
+            raise ConfigError(
+                f"the network fails on an input of {shape}: {error}{advice}"
+            ) from error
+        return {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)}
+
+    def _pixels(self, image: Image.Image, size: Size) -> Array:
+        """RGB from 0 to 1: not every network's scale, but it shows what kind its outputs are."""
+        signature = self.signature
+        resized = image.convert("L" if signature.channels == 1 else "RGB").resize(size[::-1])
+        pixels = np.atleast_3d(np.asarray(resized))
+        if signature.image.data_type != "TYPE_UINT8":
+            pixels = (pixels / 255).astype(numpy_type(signature.image.data_type))
+        return np.ascontiguousarray(
+            pixels.transpose(2, 0, 1) if signature.is_channels_first else pixels
+        )
+
+    def _extra(self, spec: TensorSpec, size: Size) -> Array:
+        dims = spec.dims[1:] if self.signature.batch else spec.dims
+        return extra_output(replace(spec, dims=dims), Geometry.stretch(size, size))

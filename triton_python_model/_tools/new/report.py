@@ -1,0 +1,49 @@
+"""What `new` concluded, and why, in a few lines."""
+
+from __future__ import annotations
+
+from triton_python_model._tools.new.plan import Plan
+from triton_python_model.formats import Embedding, Keypoints, RawOutputs, Texts
+from triton_python_model.presets.recognition import ASSUMED, Settings
+
+_WITHOUT_CLASSES = (Embedding, Keypoints, RawOutputs, Texts)
+
+
+def settings_lines(settings: Settings, *more: str) -> list[str]:
+    """A line for each source, then `more`, and last what was assumed."""
+    by_source: dict[str, list[str]] = {}
+    for name, choice in settings.items():
+        by_source.setdefault(choice.source, []).append(f"{name}={choice.value}")
+    assumed = by_source.pop(ASSUMED, None)
+    lines = [f"  {' '.join(values)} ({source})" for source, values in by_source.items()]
+    lines += [f"  {line}" for line in more]
+    if assumed:
+        lines.append(f"Assumed, so check them against its training: {' '.join(assumed)}")
+    return lines
+
+
+def conclusions(plan: Plan) -> list[str]:
+    classes, limit = plan.reading.classes, plan.batching.limit
+    more = [f"{len(classes.names)} class names ({classes.source})"] if classes.names else []
+    if not classes.names and plan.post._result_type not in _WITHOUT_CLASSES:
+        more.append(f"no class names, so indices; list them in {plan.names.post}/labels.txt")
+    images = f"up to {limit} images" if limit > 1 else "one image"
+    more.append(f"{images} a request ({plan.batching.reason})")
+    lines = [_headline(plan), *settings_lines(plan.settings, *more)]
+    if plan.doubt:
+        lines.append(f"Warning: {plan.doubt}")
+    if not plan.source.was_tried:
+        lines.append(
+            "The network could not be tried here, so nothing was checked against its outputs. "
+            f"Its model file belongs in {plan.names.network}/1."
+        )
+    return lines
+
+
+def _headline(plan: Plan) -> str:
+    if plan.preset is None:
+        return (
+            f"{plan.source.path} gets a hook for you to fill in, in {plan.names.post}/1/model.py."
+        )
+    why = plan.reading.evidence or "you said so, and its shapes fit"
+    return f"{plan.source.path} is {plan.preset.what} ({plan.preset.name}): {why}."

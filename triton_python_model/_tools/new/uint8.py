@@ -1,0 +1,66 @@
+"""`new --uint8`: moving the cast and the normalisation from `pre` into the network's graph."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from triton_python_model._local.repository.onnx_file import read_model
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model._tools.new import graph_edits
+from triton_python_model._tools.new.onnx_network import OnnxNetwork
+from triton_python_model._tools.new.plan import Plan
+from triton_python_model._tools.new.source import IN_GRAPH
+from triton_python_model.backend.config import TensorSpec
+from triton_python_model.errors import ConfigError
+from triton_python_model.preprocess import PreImageModel
+from triton_python_model.presets.recognition import settings_from
+
+FLAG = "--uint8"
+_MOVED = ("channel_order", "divide_by", "mean", "std")
+
+
+def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
+    """The plan for the edited network, and a line that tells the user."""
+    signature, image = network.signature, network.signature.image
+    if image.data_type == "TYPE_UINT8":
+        return plan, f"The network takes UINT8 already, so {FLAG} changes nothing."
+    texts = {name: choice.value for name, choice in plan.settings.items()}
+    values: dict[str, Any] = ParameterResolver(PreImageModel(), texts).attributes
+    how = graph_edits.Normalisation(
+        signature.is_channels_first,
+        values["channel_order"] == "bgr" and signature.channels == 3,
+        values["divide_by"],
+        values["mean"],
+        values["std"],
+    )
+    _require_usable(how, signature.channels)
+
+    kept = {name: choice for name, choice in plan.settings.items() if name not in _MOVED}
+    settings = kept | settings_from(FLAG, layout="hwc", divide_by=1)
+    if how.is_bgr and len(values["pad_value"]) > 1:  # It goes by the order that `pre` sends.
+        settings |= settings_from(FLAG, pad_value=values["pad_value"][::-1])
+    moved = " ".join(f"{name}={texts[name]}" for name in _MOVED if name in texts)
+    # ultralytics' client would read the usual parameters, and then send floats.
+    reading = replace(plan.reading, network_parameters={IN_GRAPH: moved})
+
+    name = graph_edits.unused_name(read_model(network.path), f"{image.name}_uint8")
+    edited = network.edited(
+        TensorSpec(name, "TYPE_UINT8", (*image.dims[:-3], *signature.sides, signature.channels)),
+        partial(graph_edits.take_uint8, old_name=image.name, new_name=name, how=how),
+        partial(graph_edits.add_metadata, key=IN_GRAPH, value=moved),
+    )
+    line = (
+        f"{plan.names.pre} sends UINT8. The graph in {plan.names.network} has {moved}; to change "
+        "those, run new again."
+    )
+    return replace(plan, source=edited, reading=reading, settings=settings), line
+
+
+def _require_usable(how: graph_edits.Normalisation, channels: int) -> None:
+    """`pre` would refuse these, but will not see them."""
+    if {len(how.mean), len(how.std)} - {1, channels}:
+        raise ConfigError(f"set mean and std to one value, or one for each of {channels} channels")
+    if 0 in (*how.std, how.divide_by):
+        raise ConfigError("std and divide_by must not be 0")
