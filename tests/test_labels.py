@@ -42,7 +42,7 @@ def test_utf_16_without_its_mark(tmp_path):
     ("data", "message"),
     [
         ("cat\r\ndog\r\ncafé".encode("cp1252"), "labels.txt, line 3: not valid UTF-8"),
-        ("كلب\nقط".encode("utf-16-le"), "labels.txt, line 1: not valid UTF-8"),
+        ("كلب\nقط".encode("utf-16-le"), "labels.txt, line 2: not valid UTF-8"),
         ("cat\ndog".encode("utf-16")[:-1], "labels.txt, line 2: not valid UTF-16"),
         (b" \n", "labels.txt is empty"),
     ],

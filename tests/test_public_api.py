@@ -1,18 +1,34 @@
-"""What is promised, listed. The listing only grows: a line that no longer holds is a break."""
+"""What is promised, listed. The listing only grows: a line that no longer holds is a break.
+
+Nothing joins it by itself. `python -m tests.test_public_api START...` adds the lines that begin so.
+"""
 
 import argparse
 import ast
 import importlib
 import inspect
-import pkgutil
+import re
+import sys
 from pathlib import Path
 
-import triton_python_model
+from tests.support.data import ROOT
+from triton_python_model._plugins import is_built_in
 from triton_python_model._tools.cli import build_parser
-from triton_python_model.parameters import Parameter, all_declarations
-from triton_python_model.presets import PRESETS
+from triton_python_model.parameters import declarations
+from triton_python_model.presets._registry import PRESETS
 
 LISTING = Path(__file__).with_name("public_api.txt")
+PACKAGE = ROOT / "triton_python_model"
+# The modules whose `__all__` is public. The last is the root.
+MODULES = [
+    *("backend", "client", "coco", "draw", "errors", "formats", "formats.arrays", "formats.fields"),
+    *("geometry", "labels", "ops.boxes", "ops.class_maps", "ops.images", "ops.masks", "ops.nms"),
+    *("ops.placement", "ops.quads", "ops.resize", "ops.rle", "ops.scores", "parameters"),
+    *("pipeline", "preprocess", "presets", "presets.kit", "supervision", "task.base"),
+    *("task.classification", "task.detection", "task.embedding", "task.instance_segmentation"),
+    *("task.keypoint", "task.ocr", "task.semantic_segmentation", "task.unspecified"),
+    *("testing", "video", ""),
+]
 
 
 def is_ours(item):
@@ -27,9 +43,9 @@ def signature(function):
 
 
 def members(name, item):
-    settings = all_declarations(item)
+    settings = declarations(item)
     for key, setting in settings.items():
-        kind = "parameter" if isinstance(setting, Parameter) else "setting"
+        kind = "parameter" if setting._per_request else "setting"
         yield f"{name} {kind} {key} = {setting._default!r}"
     for owner in filter(is_ours, item.__mro__):
         for key in vars(owner).keys() - settings.keys():
@@ -44,17 +60,21 @@ def members(name, item):
                 yield f"{name}.{key}{signature(value) if callable(value) else ''}"
 
 
+def public_names():
+    for path in MODULES:
+        module = importlib.import_module(f"triton_python_model.{path}".rstrip("."))
+        for name in module.__all__:
+            yield f"{path}.{name}", getattr(module, name)
+
+
 def listing():
-    lines, seen = [f"preset {name}" for name in PRESETS], set()
-    found = pkgutil.walk_packages(triton_python_model.__path__, "triton_python_model.")
-    for module in (importlib.import_module(m.name) for m in found if "__main__" not in m.name):
-        for name in getattr(module, "__all__", ()):
-            item = getattr(module, name)
-            path = f"{module.__name__.partition('.')[2]}.{name}"
-            lines.append(path + (signature(item) if inspect.isfunction(item) else ""))
-            if inspect.isclass(item) and item not in seen:
-                seen.add(item)
-                lines += members(path, item)
+    lines = [f"preset {entry.name}" for entry in PRESETS.entries() if is_built_in(entry)]
+    seen = set()
+    for path, item in public_names():
+        lines.append(path + (signature(item) if inspect.isfunction(item) else ""))
+        if inspect.isclass(item) and is_ours(item) and item not in seen:
+            seen.add(item)
+            lines += members(path, item)
     (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
     for name, parser in commands.choices.items():
         for action in parser._actions[1:]:
@@ -96,8 +116,67 @@ def test_every_promise_holds():
     assert [old for old in changed if not any(takes_every_call(n, old) for n in current)] == []
 
 
-def test_every_public_name_is_listed():
-    assert set(listing()) - set(promised()) == set()
+def test_every_exported_name_setting_and_flag_is_listed():
+    """A method is not public until someone lists it."""
+    names = {path for path, _ in public_names()}
+    unlisted = set(listing()) - set(promised())
+    assert [line for line in unlisted if line.partition("(")[0] in names] == []
+    assert [line for line in unlisted if " " in line.partition("(")[0]] == []
+
+
+def built_in_families():
+    folders = PACKAGE / "presets"
+    files = [file for file in folders.rglob("*.py") if file != folders / "__init__.py"]
+    return [f for f in files if not re.match(r"_|kit$", f.relative_to(folders).parts[0])]
+
+
+def private_uses(code, family):
+    """What a family's code takes from the library that another package could not."""
+    public = {line.partition("(")[0] for line in promised()} | {
+        "presets.kit",
+        "ops.rle",
+        "ops.quads",
+    }
+    for node in ast.walk(ast.parse(code)):
+        used = []
+        if isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            if module.startswith(("triton_python_model", ".")):
+                path = module.removeprefix("triton_python_model").removeprefix(".")
+                used = [f"{path}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            used = [alias.name for alias in node.names if "triton_python_model" in alias.name]
+        elif isinstance(node, ast.Attribute):
+            owner = ast.unparse(node.value)
+            if home := {"kit": "presets.kit", "rle": "ops.rle", "quads": "ops.quads"}.get(owner):
+                used = [f"{home}.{node.attr}"]
+            elif re.match("_triton|_[^_]" if owner != "self" else "_triton", node.attr):
+                used = [ast.unparse(node)]
+        yield from (
+            n for n in used if n not in public and not f"{n}.".startswith(f"presets.{family}.")
+        )
+
+
+def test_the_built_in_presets_use_only_what_is_public():
+    families = built_in_families()
+    assert PACKAGE / "presets/yolox.py" in families
+    for file in families:
+        family = file.relative_to(PACKAGE / "presets").parts[0].removesuffix(".py")
+        assert list(private_uses(file.read_text(encoding="utf-8"), family)) == [], file
+
+
+def test_that_rule_sees_each_way_round_it():
+    for code in (
+        "from triton_python_model.ops.scores import best_classes",
+        "from triton_python_model.presets.yolo.head import Layout",
+        "from . import yolo",
+        "import triton_python_model._text",
+        "kit.preset",
+        "model._triton_driver",
+        "self._triton_driver",
+        "found._fields",
+    ):
+        assert list(private_uses(code, "yolox")), code
 
 
 def test_what_counts_as_a_break():
@@ -108,4 +187,5 @@ def test_what_counts_as_a_break():
 
 
 if __name__ == "__main__":
-    LISTING.write_text("\n".join(sorted({*promised(), *listing()})) + "\n", encoding="utf-8")
+    added = [line for line in listing() if line.startswith(tuple(sys.argv[1:]))]
+    LISTING.write_text("\n".join(sorted({*promised(), *added})) + "\n", encoding="utf-8")

@@ -1,5 +1,8 @@
 """Pre- and post-processing for vision models on NVIDIA Triton."""
 
-__all__ = ["__version__"]
+from triton_python_model import _lazy
+
+__all__, __getattr__, __dir__ = _lazy.exports(__name__)
+__all__ += ["__version__"]
 
 __version__ = "0.1.0"

@@ -6,13 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from triton_python_model.errors import ConfigError, InvalidInputError
-from triton_python_model.parameters import (
-    Parameter,
-    Setting,
-    config_only_declarations,
-    declarations,
-    fold,
-)
+from triton_python_model.parameters import Setting, declarations, fold, non_attributes
 
 MISSING_PARAMETER = "the request needs a parameter or header"
 
@@ -49,22 +43,18 @@ class ParameterResolver:
     """Resolves a model's declarations: class default, then config, then request."""
 
     def __init__(self, model: object, configured: Mapping[str, str]) -> None:
-        on_class = declarations(type(model), configured)
-        config_only = config_only_declarations(type(model))
-        for name, setting in on_class.items():
-            setting._default = vars(model).get(name, setting._default)
-        # Where a subclass declares one of those names itself, the value is the subclass's,
+        self.declared = declarations(type(model), configured)
+        on_class = [name for name, setting in self.declared.items() if setting._attribute]
+        for name in on_class:
+            self.declared[name]._default = vars(model).get(name, self.declared[name]._default)
+        # Where a subclass declares one of the library's names itself, the value is the subclass's,
         # and the library goes by its own default.
         self.shadowed_defaults = {
-            name: config_only[name]._default for name in config_only.keys() & on_class
+            name: setting._default
+            for name, setting in non_attributes(type(model)).items()
+            if name in on_class
         }
-        self.declared = config_only | on_class
-        self.tunable = {
-            fold(name): setting
-            for name, setting in self.declared.items()
-            if isinstance(setting, Parameter)
-        }
-
+        self.tunable = {fold(name): s for name, s in self.declared.items() if s._per_request}
         known = {fold(name) for name in self.declared}
         self.undeclared = {key: v for key, v in configured.items() if fold(key) not in known}
         values = self.undeclared | _configured_values(self.declared, configured)
@@ -73,31 +63,25 @@ class ParameterResolver:
         self.attributes = {name: values[name] for name in on_class}
         self.mistaken_for_defaults = [
             name
-            for name, setting in config_only.items()
+            for name, setting in self.declared.items()
             if name not in on_class and _attribute_looks_like_override(model, setting, values[name])
         ]
 
-    def resolve(self, sent: Mapping[str, Any]) -> ParameterValues:
-        """The values for a request that sent these parameters and headers."""
+    def resolve(self, sent: Mapping[str, Any]) -> tuple[ParameterValues, dict[str, Any]]:
+        """For a request's parameters and headers: all values, and the attributes that change."""
         if not sent:
-            return self.defaults
-        unknown = {key: value for key, value in sent.items() if fold(key) not in self._taken}
-        return ParameterValues(self.defaults._values | unknown | self._tuned(sent))
-
-    def attributes_among(self, sent: Mapping[str, Any]) -> list[str]:
-        """The names of the model's attributes that a request changes."""
-        names = [self.tunable[key]._name for key in map(fold, sent) if key in self.tunable]
-        return [name for name in names if name in self.attributes]
-
-    def _tuned(self, sent: Mapping[str, Any]) -> dict[str, Any]:
-        tuned = {}
+            return self.defaults, {}
+        tuned, unknown = {}, {}
         for key, value in sent.items():
             if setting := self.tunable.get(fold(key)):
                 try:
                     tuned[setting._name] = setting._parse(value)
                 except ValueError as error:
                     raise InvalidInputError(str(error)) from None
-        return tuned
+            elif fold(key) not in self._taken:
+                unknown[key] = value
+        changed = {name: value for name, value in tuned.items() if name in self.attributes}
+        return ParameterValues(self.defaults._values | unknown | tuned), changed
 
 
 def _configured_values(
@@ -118,6 +102,8 @@ def _configured_values(
             values[name] = None if value is None else setting._parse(value)
         except ValueError as error:
             raise ConfigError(str(error)) from None
+        if setting._required and values[name] in (None, "", ()):
+            raise ConfigError(f"set the parameter {name!r} in the config")
     return values
 
 

@@ -4,48 +4,60 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar, get_args, overload
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, get_args, overload
 
 import numpy as np
 import orjson
 
-from triton_python_model.errors import ConfigError, describe
+from triton_python_model.errors import describe
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["Parameter", "Setting"]
 
 T = TypeVar("T")
+_OFF_CLASS = "_triton_settings"  # Where a class keeps the settings that it has no attribute for.
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class Setting(Generic[T]):
-    """A value that `config.pbtxt` may change and a request never can. Read it as `self.name`.
+class _Options(TypedDict, total=False):
+    minimum: float | None
+    maximum: float | Setting[int] | None
+    choices: Sequence[object]
+    per_request: bool
+    required: bool
+    attribute: bool
+    only_with: str | None
 
-    `kind` is bool, int, float, str, or a tuple of one of them, such as `tuple[float, ...]`.
+
+class Setting(Generic[T]):
+    """A value that `config.pbtxt` may change. Declare it on a model, and read it as `self.name`.
+
+    Args:
+        kind: bool, int, float, str, or a tuple of one of them, such as `tuple[float, ...]`.
+        per_request: A request may change it too, as with `Parameter`.
+        required: The model does not load while the value is empty.
+        attribute: False keeps it off the class, where it would take over a subclass's attribute
+            of the same name. Read it from `context.parameters`, or with `kit.settings_of`.
+        only_with: It exists only while the config sets the setting of this name to true.
+
+    Example:
+        >>> from triton_python_model import PostDetectionModel
+        >>> class Dents(PostDetectionModel):
+        ...     stride = Setting(int, 32, choices=(16, 32))
     """
 
     @overload
     def __init__(
-        self: Setting[T],
-        kind: type[T],
-        default: T,
-        *,
-        minimum: float | None = ...,
-        maximum: float | Setting[int] | None = ...,
-        choices: Sequence[object] = ...,
+        self: Setting[T], kind: type[T], default: T, **options: Unpack[_Options]
     ) -> None: ...
 
     @overload
-    def __init__(
-        self: Setting[T | None],
-        kind: type[T],
-        *,
-        minimum: float | None = ...,
-        maximum: float | Setting[int] | None = ...,
-        choices: Sequence[object] = ...,
-    ) -> None: ...
+    def __init__(self: Setting[T | None], kind: type[T], **options: Unpack[_Options]) -> None: ...
 
     def __init__(
         self,
@@ -55,18 +67,25 @@ class Setting(Generic[T]):
         minimum: float | None = None,
         maximum: Any = None,
         choices: Sequence[object] = (),
+        per_request: bool = False,
+        required: bool = False,
+        attribute: bool = True,
+        only_with: str | None = None,
     ) -> None:
         self._is_list = bool(get_args(kind))
         self._kind = get_args(kind)[0] if self._is_list else kind
         if self._kind not in _KIND_NAMES:
             raise TypeError(f"the kind must be bool, int, float, str or a tuple of one: {kind!r}")
-        self._default = default
-        self._minimum = minimum
-        self._maximum = maximum
-        self._choices = tuple(choices)
+        self._default, self._required = default, required
+        self._minimum, self._maximum, self._choices = minimum, maximum, tuple(choices)
+        self._per_request = per_request or isinstance(self, Parameter)
+        self._attribute, self._only_with = attribute, only_with
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
+        if self._only_with or not self._attribute:
+            delattr(owner, name)
+            setattr(owner, _OFF_CLASS, {**vars(owner).get(_OFF_CLASS, {}), name: self})
 
     def __get__(self, instance: object, owner: type) -> T:
         # Loading puts the configured value on the instance, where it hides this one.
@@ -108,35 +127,13 @@ class Setting(Generic[T]):
 
 
 class Parameter(Setting[T]):
-    """A value that each request may change too. In a hook, `self.name` is that request's."""
+    """Short for `Setting(..., per_request=True)`. In a hook, `self.name` is that request's value.
 
-
-class ConfigOnly(dict[str, Setting[Any]]):
-    """Settings and parameters that are not attributes, so that a class cannot give their default.
-
-    A setting that is added to a released class goes here: as an attribute, it would take over any
-    attribute of that name that a user's subclass already has.
+    Example:
+        >>> from triton_python_model import PostDetectionModel
+        >>> class Dents(PostDetectionModel):
+        ...     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
     """
-
-
-class OnlyWith(dict[str, Setting[Any]]):
-    """Declarations that a class has only while its config sets the switch to true.
-
-    Until then their names stay free for a subclass's own use.
-    """
-
-    def __init__(self, switch: str, **declared: Setting[Any]) -> None:
-        super().__init__(declared)
-        self.switch = switch
-
-
-def require_settings(model: object, *names: str) -> None:
-    if missing := [name for name in names if not getattr(model, name)]:
-        raise ConfigError(f"set the parameter {missing[0]!r} in the config")
-
-
-def is_true(text: str | None) -> bool:
-    return _BOOLEANS.get(str(text).strip().lower(), False)
 
 
 def fold(name: str) -> str:
@@ -175,37 +172,24 @@ def _convert(value: object, kind: type) -> Any:
 def declarations(
     owner: type, configured: Mapping[str, str] | None = None
 ) -> dict[str, Setting[Any]]:
-    """The settings and parameters that are attributes. A subclass may assign a new default."""
-    switches = {fold(key) for key, value in (configured or {}).items() if is_true(value)}
-    found: dict[str, Setting[Any]] = {}
+    """A copy of each of a class's settings. A subclass may assign an attribute a new default."""
+    config = (configured or {}).items()
+    switches = {fold(key) for key, value in config if _BOOLEANS.get(value.strip().lower())}
+    attributes: dict[str, Setting[Any]] = {}
     for base in reversed(owner.__mro__):
-        for name, value in vars(base).items():
-            if isinstance(value, Setting):
-                found[name] = copy.copy(value)
-            elif isinstance(value, OnlyWith) and value.switch in switches:
-                found |= _named_copies(value)
-            elif name in found:
-                found[name]._default = value
-    return found
+        for name, value in (vars(base) | vars(base).get(_OFF_CLASS, {})).items():
+            if not isinstance(value, Setting):
+                if name in attributes:
+                    attributes[name]._default = value
+            elif value._attribute and value._only_with in (None, *switches):
+                attributes[name] = copy.copy(value)
+    return non_attributes(owner, switches) | attributes
 
 
-def config_only_declarations(owner: type) -> dict[str, Setting[Any]]:
-    found: dict[str, Setting[Any]] = {}
-    for base in reversed(owner.__mro__):
-        for value in vars(base).values():
-            if isinstance(value, ConfigOnly):
-                found |= _named_copies(value)
-    return found
-
-
-def all_declarations(
-    owner: type, configured: Mapping[str, str] | None = None
-) -> dict[str, Setting[Any]]:
-    return config_only_declarations(owner) | declarations(owner, configured)
-
-
-def _named_copies(settings: Mapping[str, Setting[Any]]) -> dict[str, Setting[Any]]:
-    copies = {name: copy.copy(setting) for name, setting in settings.items()}
-    for name, setting in copies.items():
-        setting._name = name
-    return copies
+def non_attributes(owner: type, switches: Collection[str] = ()) -> dict[str, Setting[Any]]:
+    return {
+        name: copy.copy(setting)
+        for base in reversed(owner.__mro__)
+        for name, setting in vars(base).get(_OFF_CLASS, {}).items()
+        if not setting._attribute and setting._only_with in (None, *switches)
+    }

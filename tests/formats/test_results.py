@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from tests.support.models import JSON, config, returning, specs_of
+from tests.support.models import JSON, config, returning, specs_of, task_class
 from triton_python_model._tensors import NUMPY_TYPES, cast
-from triton_python_model._tools.new.hook_stubs import task_class
 from triton_python_model.errors import ResultError
 from triton_python_model.formats import (
     Classification,

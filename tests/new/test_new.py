@@ -17,7 +17,7 @@ from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS
-from triton_python_model.presets import PRESETS
+from triton_python_model.presets._registry import PRESETS
 from triton_python_model.testing import load_model
 
 PHOTO = PHOTOS / "astronaut.jpg"  # 512 x 512
@@ -69,7 +69,7 @@ def test_new_check_run_and_its_own_tests_with_no_edit(tmp_path):
     assert max(len(path.read_text().splitlines()) for path in written) < 40
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [e.name for e, p in PRESETS.load_all().items() if p.read])
 def test_every_preset_finds_its_object(tmp_path, preset):
     with load_model(create(tmp_path, OUTPUTS[preset], "--preset", preset) / "ensemble") as model:
         (found,) = parse_document(model.predict(PHOTO))

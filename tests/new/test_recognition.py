@@ -107,7 +107,7 @@ UNKNOWN_PROCESSOR = {"image_processor_type": "NovelImageProcessor"}
         (
             {"y": np.linspace(-2, 2, 512, dtype=np.float32)[None]},
             {},
-            r"(?s)FP32 \[1, 512\], from -2 to 2.*--preset softmax-c.*--preset image-e.*--task",
+            r"(?s)FP32 \[1, 512\], from -2 to 2.*--preset image-e.*--preset softmax-c.*--task",
             ["--preset", "image-embedding"],
         ),
         (

@@ -116,7 +116,8 @@ def test_an_alphabet_from_a_file_and_no_direction_network(networks, tmp_path):
         new(tmp_path / "made", *two, "--labels", tmp_path / "keys.txt")
     (tmp_path / "keys.txt").write_text("\r\n".join([" ", *characters[1:]]), encoding="utf-16")
     made = new(tmp_path / "made", *two, "--labels", tmp_path / "keys.txt")
-    assert lines.read_alphabet(made / "ocr" / "alphabet.txt", "") == [" ", *characters[1:]]
+    written = (made / "ocr" / "alphabet.txt").read_text(encoding="utf-8")
+    assert lines.split_alphabet(written) == [" ", *characters[1:]]
     with pytest.raises(ConfigError, match="expects a detection network"):
         new(tmp_path / "other", *flags(networks["det"], networks["cls"]))
 

@@ -8,8 +8,7 @@ from PIL import Image, ImageDraw
 
 from tests.support.pipelines import painted, write_preset, write_seeing
 from triton_python_model.formats import Detections, parse_document
-from triton_python_model.ops.oriented import oriented_corners
-from triton_python_model.ops.quads import quad_iou
+from triton_python_model.ops.quads import oriented_corners, quad_iou
 from triton_python_model.presets.tiled.joining import joined
 from triton_python_model.presets.tiled.matching import Sightings
 from triton_python_model.testing import load_model

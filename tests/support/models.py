@@ -11,8 +11,10 @@ from PIL import Image
 from triton_python_model._local.repository import pbtxt
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._tensors import triton_type
+from triton_python_model._tools.new.plugins import named
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.formats import parse_document
+from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.testing import load_model
 
 JSON = {"task_output": ("STRING", [1])}
@@ -53,13 +55,17 @@ def write_model(folder, pbtxt_text, source=None, **files):
     return folder
 
 
-def returning(task_class, result, **attributes):
+def task_class(task):
+    return named(TASK_PLUGINS, task).offered[1]
+
+
+def returning(base, result, **attributes):
     """A subclass whose hook gives `result`, or calls it with the inputs and the context."""
 
     def hook(self, inputs, context):
         return result(inputs, context) if callable(result) else result
 
-    return type("Model", (task_class,), {"post_process_per_image": hook, **attributes})
+    return type("Model", (base,), {"post_process_per_image": hook, **attributes})
 
 
 def specs_of(tensors, batch=8):

@@ -39,6 +39,14 @@ def test_a_file_that_is_cut_inside_a_frame(tmp_path, name, packet):
     assert packet - 2 <= count <= packet
 
 
+@pytest.mark.parametrize("other_size", [192, 204])
+def test_a_cut_that_would_be_a_whole_packet_of_another_size(tmp_path, other_size):
+    clip = make_clip(tmp_path / "a.ts", numbered(50), **KINDS["a.ts"])
+    start, _ = packet_spans(clip)[30]
+    end = next(n for n in range(start, 2 * start) if n % 188 and not n % other_size)
+    assert frames_before_the_error(clip, clip.read_bytes()[:end]) >= 28
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm", "a.avi"])
 def test_a_file_that_is_cut_between_frames(tmp_path, name):
     clip = make_clip(tmp_path / name, numbered(50), **KINDS[name])

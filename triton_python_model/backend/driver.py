@@ -1,11 +1,12 @@
-"""The one way in which a request is answered, for every kind of model."""
+"""What a model does at load, and the steps by which it answers a request."""
 
 from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from triton_python_model._resolver import ParameterResolver
@@ -14,7 +15,7 @@ from triton_python_model.backend import triton
 from triton_python_model.backend.allocator import keep_freed_memory
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
-from triton_python_model.backend.hooks import Hook, naming_the_image
+from triton_python_model.backend.hooks import Hook, for_each_image
 from triton_python_model.backend.load_checks import check_tensors, parameter_warnings
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import Geometry, check_image_size
@@ -26,9 +27,11 @@ M = TypeVar("M", bound="Model")
 
 
 class Driver(ABC, Generic[M]):
-    """Splits each request into images for a model's hook, and keeps failures apart."""
+    """The steps of `Model.execute`, in their order. Each kind of model has its own last two."""
 
     hook_name: ClassVar[str]
+    threads: Executor | None = None  # For a request's images, if they may be answered at once.
+    batch_hook: Callable[[Any, list[Context]], list[Any]] | None = None  # In place of `answer`.
 
     def __init__(self, model: M, args: Mapping[str, str]) -> None:
         """Read the config into the model, and refuse one that cannot work."""
@@ -37,9 +40,10 @@ class Driver(ABC, Generic[M]):
         self.model = model
         self.config = ModelConfig.from_dict(json.loads(args["model_config"]))
         self.parameters = ParameterResolver(model, self.config.parameters)
+        self.sent: Mapping[str, Any] = {}  # The current request's own parameters and headers.
         self._values = self.parameters.defaults
         vars(model).update(self.parameters.attributes)
-        self.fixed_batch: int | None = self.config_only("fixed_batch")
+        self.fixed_batch: int | None = self.settings["fixed_batch"]
         if self.fixed_batch:
             self.config = self.config.as_batched(self.fixed_batch)
         self._required_inputs = {s.name for s in self.config.inputs.values() if not s.optional}
@@ -49,50 +53,47 @@ class Driver(ABC, Generic[M]):
             triton.warn(warning)
         self.hook = Hook(model, self.hook_name)
 
-    @abstractmethod
-    def answer(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
-        """The arrays of the outputs that the request wants."""
-
-    def close(self) -> None:
-        """Release what the driver holds."""
-
-    def respond(self, request: Any) -> Any:
-        """The response, or an error response. Nothing that a hook raises gets past this."""
-        try:
-            sent = triton.request_parameters(request)
-            self._values = self.parameters.resolve(sent)
-            with self._as_attributes(sent) if sent else nullcontext():
-                arrays = self.answer(request, request.requested_output_names())
-            return triton.response(arrays)
-        except (Exception, SystemExit) as error:
-            return triton.error_response(error, self.config.name, request)
-
-    def config_only(self, name: str) -> Any:
-        """The current value of one of the library's `ConfigOnly` declarations."""
-        return self.parameters.shadowed_defaults.get(name, self._values[name])
-
-    def split(self, request: Any) -> list[tuple[Inputs, Context]]:
-        """The hook's arguments for each image of a request."""
-        arrays = triton.input_arrays(request)
-        # Triton only counts a request's inputs, so an optional one can hide a missing one.
-        if missing := self._required_inputs - arrays.keys():
-            raise InvalidInputError(f"the request lacks the inputs {sorted(missing)}")
-        images = self._unbatched(arrays) if self.config.batched else [arrays]
-        return [self._arguments(image, i, request.request_id()) for i, image in enumerate(images)]
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The current values, but for those whose name a subclass has taken for its own."""
+        shadowed = self.parameters.shadowed_defaults
+        return {**self._values, **shadowed} if shadowed else self._values
 
     @contextmanager
-    def _as_attributes(self, sent: Mapping[str, Any]) -> Iterator[None]:
+    def parameters_of(self, request: Any) -> Iterator[None]:
         """Show the request's values as the model's attributes, such as `self.iou`.
 
         Triton gives a model one request at a time, so no other request can see them.
         """
+        self.sent = triton.request_parameters(request)
+        self._values, changed = self.parameters.resolve(self.sent)
         attributes = vars(self.model)
-        previous = {name: attributes[name] for name in self.parameters.attributes_among(sent)}
-        attributes.update({name: self._values[name] for name in previous})
+        previous = {name: attributes[name] for name in changed}
+        attributes.update(changed)
         try:
             yield
         finally:
             attributes.update(previous)
+
+    def split(self, request: Any) -> tuple[list[Inputs], list[Context]]:
+        """The hook's two arguments, for each image of a request."""
+        arrays = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        # Triton only counts a request's inputs, so an optional one can hide a missing one.
+        if missing := self._required_inputs - arrays.keys():
+            raise InvalidInputError(f"the request lacks the inputs {sorted(missing)}")
+        images = self._unbatched(arrays) if self.config.batched else [arrays]
+        names, request_id = self.model.input_names, request.request_id()
+        inputs = [Inputs(map(image.get, names), names) for image in images]
+        geometries = enumerate(for_each_image(self._geometry, images))
+        return inputs, [Context(self._values, request_id, i, g) for i, g in geometries]
+
+    @abstractmethod
+    def answer(self, inputs: Inputs, context: Context) -> Any:
+        """Call the hook for one image, and check what it gives."""
+
+    @abstractmethod
+    def assemble(self, answers: list[Any], wanted: Collection[str]) -> dict[str, Array]:
+        """From each image's answer, the arrays of the outputs that the request wants."""
 
     def _unbatched(self, arrays: dict[str, Array]) -> list[dict[str, Array]]:
         if self.fixed_batch and GEOMETRY in arrays:  # The network's further rows are padding.
@@ -110,14 +111,9 @@ class Driver(ABC, Generic[M]):
             images.append({name: array[rows, ...] for name, array in arrays.items()})
         return images
 
-    def _arguments(
-        self, image: dict[str, Array], index: int, request_id: str
-    ) -> tuple[Inputs, Context]:
-        geometry = None
-        if GEOMETRY in image:
-            with naming_the_image(index):
-                geometry = Geometry.from_array(image[GEOMETRY])
-                check_image_size(geometry.image_size, self.model.max_image_pixels)
-        names = self.model.input_names
-        inputs = Inputs([image.get(name) for name in names], names)
-        return inputs, Context(self._values, request_id, index, geometry)
+    def _geometry(self, image: dict[str, Array]) -> Geometry | None:
+        if GEOMETRY not in image:
+            return None
+        geometry = Geometry.from_array(image[GEOMETRY])
+        check_image_size(geometry.image_size, self.model.max_image_pixels)
+        return geometry

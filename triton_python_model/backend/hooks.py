@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
 
 from triton_python_model.backend import triton
 from triton_python_model.backend.context import Context
 from triton_python_model.errors import ConfigError, HookError, TritonModelError
 
+T = TypeVar("T")
+
 
 class Hook:
-    """The method that a model runs for each image. It may leave out the argument `context`."""
+    """A method that users override. It may leave out the argument `context`."""
 
     def __init__(self, model: object, name: str) -> None:
         self.name = name
@@ -25,44 +29,32 @@ class Hook:
         ):
             raise ConfigError(f"{name} must take (self, inputs) or (self, inputs, context)")
 
-    def __call__(self, inputs: object, context: Context) -> Any:
-        with running_users_code(self.name, self.advice):
-            if self._context_by_position:
+    def __call__(self, inputs: object, context: Context | None = None) -> Any:
+        """Any exception but the library's own becomes a HookError that names the method."""
+        try:
+            if context and self._context_by_position:
                 return self._method(inputs, context)
-            if self._context_by_name:
+            if context and self._context_by_name:
                 return self._method(inputs, context=context)
             return self._method(inputs)
+        except TritonModelError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise HookError(f"{self.name} raised {triton.summary(error)}{self.advice}") from error
 
 
-# These two are classes, since every request enters them and `contextmanager` is slow.
-
-
-class running_users_code:
-    """Any exception but the library's own becomes a HookError that names the method."""
-
-    def __init__(self, name: str, advice: str = "") -> None:
-        self._name, self._advice = name, advice
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Exception | SystemExit) and not isinstance(error, TritonModelError):
-            raise HookError(f"{self._name} raised {triton.summary(error)}{self._advice}") from error
-
-
-class naming_the_image:
-    """Put the image's place in its request before any of the library's errors."""
-
-    def __init__(self, index: int) -> None:
-        self._index = index
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, TritonModelError):
-            error.args = (f"image {self._index}: {error}",)
+def for_each_image(
+    function: Callable[..., T], *arguments: Iterable[Any], threads: Executor | None = None
+) -> list[T]:
+    """Like `map`, but one of the library's errors gains the image's place in its request."""
+    results: list[T] = []
+    try:
+        for result in (threads.map if threads else map)(function, *arguments):
+            results.append(result)
+    except TritonModelError as error:
+        error.args = (f"image {len(results)}: {error}",)
+        raise
+    return results
 
 
 def overrides(instance: object, name: str) -> bool:

@@ -8,14 +8,15 @@ from typing import Any, ClassVar
 
 from triton_python_model.backend import triton
 from triton_python_model.backend.driver import Driver
+from triton_python_model.backend.hooks import for_each_image
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
-from triton_python_model.parameters import ConfigOnly, Setting
+from triton_python_model.parameters import Setting
 
 
 class Model(ABC):
     """Subclasses add attributes freely, so the library's state and logic are all in one object,
-    the driver, which calls the subclass's hooks.
+    the driver, which has the steps of `execute`.
     """
 
     input_names: Sequence[str] = ()
@@ -23,8 +24,8 @@ class Model(ABC):
     keep_batch_axis = False
 
     max_image_pixels = Setting(int, MAX_IMAGE_PIXELS, minimum=1)
+    fixed_batch = Setting(int, minimum=1, attribute=False)
 
-    _config_only = ConfigOnly(fixed_batch=Setting(int, minimum=1))
     _driver_type: ClassVar[type[Driver[Any]]]
     _triton_driver: Driver[Any]
 
@@ -44,11 +45,25 @@ class Model(ABC):
     def execute(self, requests: Iterable[Any]) -> list[Any]:
         """Triton calls this with one or more requests. Each gets its own response."""
         if "_triton_driver" not in vars(self):
-            error = ConfigError("initialize() must call super().initialize(args)")
-            return [triton.error_response(error, type(self).__name__) for _ in requests]
-        return [self._triton_driver.respond(request) for request in requests]
+            fault = ConfigError("initialize() must call super().initialize(args)")
+            return [triton.error_response(fault, type(self).__name__) for _ in requests]
+        driver, responses = self._triton_driver, []
+        for request in requests:
+            try:
+                with driver.parameters_of(request):
+                    inputs, contexts = driver.split(request)
+                    if driver.batch_hook:
+                        answers = driver.batch_hook(request, contexts)
+                    else:
+                        threads = driver.threads if len(inputs) > 1 else None
+                        answers = for_each_image(driver.answer, inputs, contexts, threads=threads)
+                    arrays = driver.assemble(answers, request.requested_output_names())
+                responses.append(triton.response(arrays))
+            except (Exception, SystemExit) as error:  # One request's failure is not another's.
+                responses.append(triton.error_response(error, driver.config.name, request))
+        return responses
 
     def finalize(self) -> None:
         """Triton calls this once, at unload."""
-        if "_triton_driver" in vars(self):
-            self._triton_driver.close()
+        if "_triton_driver" in vars(self) and self._triton_driver.threads:
+            self._triton_driver.threads.shutdown()

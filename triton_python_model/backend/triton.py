@@ -39,10 +39,6 @@ def warn(message: str) -> None:
     _utils().Logger.log_warn(_encodable(message).decode())
 
 
-def input_arrays(request: Any) -> dict[str, Array]:
-    return {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-
-
 def request_parameters(request: Any) -> dict[str, Any]:
     """Parameters and forwarded headers. Of two with one name, the header comes last and wins."""
     try:

@@ -7,7 +7,7 @@ from triton_python_model.formats.document import parse_document
 from triton_python_model.formats.embedding import Embedding
 from triton_python_model.formats.instance_segmentation import Instances
 from triton_python_model.formats.keypoint import Keypoints
-from triton_python_model.formats.objects import Objects
+from triton_python_model.formats.objects import Objects, result_classes
 from triton_python_model.formats.ocr import Texts
 from triton_python_model.formats.semantic_segmentation import Stuffs
 from triton_python_model.formats.unspecified import RawOutputs
@@ -25,4 +25,5 @@ __all__ = [
     "TensorForm",
     "Texts",
     "parse_document",
+    "result_classes",
 ]

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import orjson
 
+from triton_python_model._plugins import Plugins
 from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.added_names import keep_own_names
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 NO_LABELS = Labels()
 TASKS: dict[str, type[Result]] = {}  # By their key in the JSON, such as "detection".
+# Where several models share a process, the fake backend gives each its own view of those.
+tasks_in_view = ContextVar("tasks_in_view", default=TASKS)
 
 
 class TensorForm(NamedTuple):
@@ -160,12 +165,29 @@ def task_key(task: str) -> str:
 
 def result_type(task: str) -> type[Result]:
     """The result class of a task, named as "detection" or as "TASK_DETECTION"."""
-    if task_key(task) not in TASKS:
+    with suppress(KeyError):
+        return tasks_in_view.get()[task_key(task)]
+    offered = {task_key(entry.name): entry for entry in reversed(TASK_PLUGINS.entries())}
+    if task_key(task) not in offered:
         raise InvalidInputError(
-            f"unknown task {task!r}; the tasks are {', '.join(TASKS)}. "
-            "For a task of your own, import its result class first."
+            f"unknown task {task!r}; the tasks are {', '.join(sorted(offered))}. For a task of "
+            "your own, import its result class first, or install it as a plug-in."
         )
-    return TASKS[task_key(task)]
+    found = tasks_in_view.get()[task_key(task)] = TASK_PLUGINS.load(offered[task_key(task)])[0]
+    return found
+
+
+def _task_plugin(name: str, offered: Any) -> tuple[type[Result], Any]:
+    """An entry point names a result class, or the model class that has one. This gives both."""
+    result = getattr(offered, "_result_type", offered)
+    if not (isinstance(result, type) and issubclass(result, Result) and hasattr(result, "task")):
+        raise TypeError(f"{offered!r} is no result class with a task")
+    if ":" not in name and task_key(name) != task_key(result.task):
+        raise ValueError(f"the entry point of {result.task} must be {task_key(result.task)!r}")
+    return result, offered
+
+
+TASK_PLUGINS = Plugins("task", _task_plugin)
 
 
 def dumps(value: Any) -> bytes:
@@ -181,4 +203,4 @@ def _register(result: type[Result]) -> None:
     known = TASKS.get(task_key(result.task))
     if known and (issubclass(result, known) or known.__module__.startswith(f"{__package__}.")):
         return
-    TASKS[task_key(result.task)] = result
+    TASKS[task_key(result.task)] = tasks_in_view.get()[task_key(result.task)] = result

@@ -18,10 +18,10 @@ def make_document(task: str, entries: Iterable[Json]) -> Json:
     return {"task": task, "task_outputs": list(entries)}
 
 
-def write_document(result: Result, labels: Labels) -> bytes:
+def write_document(labels: Labels, with_class_ids: bool, result: Result) -> bytes:
     """The document of one image, as the output `task_output` holds it."""
-    entry = {task_key(result.task): result.to_body(labels)}
-    return dumps(make_document(result.task, [entry]))
+    body = result._with_class_ids(labels if with_class_ids else None).to_body(labels)
+    return dumps(make_document(result.task, [{task_key(result.task): body}]))
 
 
 def parse_document(document: Mapping[str, Any] | str | bytes) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from triton_python_model._tensors import Array, Shape, Size, object_array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import common_length, length_of
-from triton_python_model.formats.base import Json, Result
+from triton_python_model.formats.base import TASK_PLUGINS, TASKS, Json, Result, task_key
 from triton_python_model.formats.columns import Column, label_names, padded, read_tuple
 from triton_python_model.formats.description import columns_of, fields_of
 from triton_python_model.formats.fields import Box, ClassId, Corners, Field, Label, Score, field_of
@@ -59,12 +59,11 @@ class Objects(Result):
         return cls(**nothing)
 
     def __len__(self) -> int:
-        _, values = next(self._present())
-        return len(values)
+        return len(self._present()[0][1])
 
     def values_of(self, kind: type[Field]) -> Any:
         """The array of the first field of this kind, or None."""
-        return self._of_kind(kind, vars(self))
+        return vars(self).get(_name_of_kind(self._fields, kind))
 
     def checked_values(self) -> dict[str, Any]:
         values = {}
@@ -72,15 +71,14 @@ class Objects(Result):
             given = getattr(self, field.name)
             if given is not None or not field.optional:
                 values[field.name] = field.check(given)
-        corners = self._of_kind(Corners, values)
-        if (box := self._box_beside(corners)) is not None:
+
+        def siblings(kind: type[Field]) -> Any:
+            return values.get(_name_of_kind(self._fields, kind))
+
+        if (corners := siblings(Corners)) is not None and (box := self._hull_field()):
             clipped = values.get(box.name) if self.boxes_are_clipped else None
             values[box.name] = box_beside_corners(clipped, corners)
         count = common_length({k: v for k, v in values.items() if not isinstance(v, dict)})
-
-        def siblings(kind: type[Field]) -> Any:
-            return self._of_kind(kind, values)
-
         return {
             field.name: field.complete(values.get(field.name), count, siblings)
             for field in self._fields
@@ -165,7 +163,7 @@ class Objects(Result):
                 values[field.name] = field.read([item[field.key] for item in found])
             elif any(field.key in item for item in found):
                 values[field.name] = field.read([item.get(field.key) for item in found])
-        has_corners = cls._of_kind(Corners, values) is not None
+        has_corners = _name_of_kind(cls._fields, Corners) in values
         return cls(**values, boxes_are_clipped=True) if has_corners else cls(**values)
 
     # The plain tuple and the tensor form.
@@ -226,8 +224,7 @@ class Objects(Result):
             field.name: field.fitted_to(values, image_size, self.values_of)
             for field, values in self._present()
         }
-        corners = self.values_of(Corners)
-        if (box := self._box_beside(corners)) is not None:
+        if (corners := self.values_of(Corners)) is not None and (box := self._hull_field()):
             fitted |= {box.name: clipped_hulls(corners, image_size), "boxes_are_clipped": True}
         return self._replace_unchecked(fitted)
 
@@ -238,21 +235,12 @@ class Objects(Result):
         ids = None if labels is None else class_ids(self.values_of(Label), known, labels)
         return self if ids is known else self._replace_unchecked({name: ids})
 
-    def _present(self) -> Iterator[tuple[Field, Any]]:
+    def _present(self) -> list[tuple[Field, Any]]:
         """Each field that is not None, with its values."""
-        for field in self._fields:
-            values = getattr(self, field.name)
-            if values is not None:
-                yield field, values
+        return [(f, values) for f in self._fields if (values := getattr(self, f.name)) is not None]
 
-    @classmethod
-    def _of_kind(cls, kind: type[Field], values: Mapping[str, Any]) -> Any:
-        return values.get(_name_of_kind(cls._fields, kind))
-
-    def _box_beside(self, corners: Array | None) -> Field | None:
-        """If there are corners, the field that holds their hulls."""
-        if corners is None:
-            return None
+    def _hull_field(self) -> Field | None:
+        """Beside corners, the field that holds their hulls."""
         return next((field for field in self._fields if type(field) is Box), None)
 
     def _extra_arrays(self) -> dict[str, Array]:
@@ -265,6 +253,24 @@ class Objects(Result):
             for name, array in extras.items()
             if isinstance(array, np.ndarray) and length_of(array) == len(self)
         }
+
+
+def result_classes(*kinds: type[Field]) -> list[type[Result]]:
+    """The result class of each task that is imported or installed.
+
+    With `kinds`, only those whose objects have a field of each.
+
+    Example:
+        >>> from triton_python_model.formats.fields import Points
+        >>> [result.task for result in result_classes(Points)]
+        ['TASK_KEYPOINT']
+    """
+    installed = {task_key(result.task): result for result, _ in TASK_PLUGINS.load_all().values()}
+    return [
+        result
+        for result in (TASKS | installed).values()
+        if all(_name_of_kind(getattr(result, "_fields", ()), kind) for kind in kinds)
+    ]
 
 
 @lru_cache(maxsize=256)  # Each request asks many times, and `isinstance` is slow on these classes.

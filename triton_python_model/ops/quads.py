@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 from triton_python_model._tensors import Array
 from triton_python_model.ops.nms import class_codes
 
-__all__ = ["quad_iou", "quad_nms", "upright_hulls"]
+__all__ = [
+    "box_corners",
+    "oriented_corners",
+    "quad_iou",
+    "quad_nms",
+    "shared_areas",
+    "upright_hulls",
+]
 
 _ROUNDING = 1e-9  # An IoU that equals the threshold must not round to above it.
 
@@ -118,3 +125,16 @@ def _y_at(x: Array, start: Array, end: Array) -> Array:
     share = np.clip((x - start[..., 0]) / np.where(run == 0, 1, run), 0, 1)
     y: Array = start[..., 1] + share * rise
     return y
+
+
+def oriented_corners(boxes: Array) -> Array:
+    """From (n, 5) boxes of centre x, centre y, width, height and an angle in radians, their
+    (n, 4, 2) corners: clockwise on screen from the one that is top left at angle 0.
+    """
+    centres, (width, height, angle) = boxes[:, :2], boxes[:, 2:].T
+    cos, sin = np.cos(angle), np.sin(angle)
+    right = np.column_stack([cos, sin]) * width[:, None] / 2
+    down = np.column_stack([-sin, cos]) * height[:, None] / 2
+    offsets = np.stack([-right - down, right - down, right + down, down - right], axis=1)
+    corners: Array = centres[:, None] + offsets
+    return corners

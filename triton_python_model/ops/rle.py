@@ -26,6 +26,7 @@ __all__ = [
     "encode_class_map",
     "from_coco",
     "from_polygons",
+    "reframe",
     "to_box",
     "to_coco",
     "to_image",

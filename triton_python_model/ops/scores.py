@@ -9,7 +9,15 @@ from triton_python_model import core
 from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError
 
-__all__ = ["above", "confident_rows", "finite", "sigmoid", "softmax"]
+__all__ = [
+    "above",
+    "are_probabilities",
+    "confident_rows",
+    "finite",
+    "probabilities",
+    "sigmoid",
+    "softmax",
+]
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _ROUNDING = 0.01  # A quantised network's sigmoid can overshoot a little.

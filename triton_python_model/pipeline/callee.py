@@ -33,10 +33,10 @@ class Callee:
         """One for each view, in the original's pixels. One batch is cut at a time."""
         results: list[Result] = []
         step = self.max_batch_size or 1
-        sendable = {k: _sendable(v) for k, v in parameters.items() if v is not None}
+        sent = sendable(parameters)
         for start in range(0, len(views), step):
             batch = views[start : start + step]
-            documents = self._documents([_as_file(view) for view in batch], sendable)
+            documents = self._documents([_as_file(view) for view in batch], sent)
             if len(documents) != len(batch):
                 found = f"{len(documents)} results for {len(batch)} images"
                 raise CalleeError(f"model {self.name!r} gave {found}")
@@ -73,8 +73,12 @@ def _configured_batch_size(config_file: str) -> int | None:
     return None
 
 
-def _sendable(value: Any) -> bool | int | str:
+def sendable(parameters: Mapping[str, Any]) -> dict[str, bool | int | str]:
     """BLS refuses floats and lists. A parameter reads either from text."""
+    return {name: _plain(value) for name, value in parameters.items() if value is not None}
+
+
+def _plain(value: Any) -> bool | int | str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, bool | int | str):

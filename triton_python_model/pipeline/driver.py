@@ -10,7 +10,6 @@ from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
-from triton_python_model.backend.hooks import naming_the_image
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.formats.document import JSON_OUTPUT, write_document
@@ -35,19 +34,27 @@ class PipelineDriver(Driver["Pipeline"]):
             raise ConfigError(f"a pipeline's one output is {JSON_OUTPUT!r} (TYPE_STRING, dims [1])")
         self._json_shape = json_shape(self.config)
         self._image = ImageInput(model, self.config, model.background, model.bit_depth)
-        self.folder = args["model_repository"]
-        self._labels = find_labels(self.config, self.folder)
+        self._folder = args["model_repository"]
+        self._labels = find_labels(self.config, self._folder)
         self._callees: dict[str, Callee] = {}
-        self.sent: Mapping[str, Any] = {}  # The current request's own parameters and headers.
 
-    def answer(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
-        self.sent = triton.request_parameters(request)
-        documents = [self._document(inputs, context) for inputs, context in self.split(request)]
-        return {JSON_OUTPUT: object_array(documents, self._json_shape)}
+    def answer(self, inputs: Inputs, context: Context) -> bytes:
+        view = self._view(inputs[self._image.spec.name])
+        returned = self.hook(view, context)
+        if not isinstance(returned, Result):
+            raise ResultError(
+                f"{self.hook_name} gave {describe(returned)}. "
+                "Return one result, such as self.call gives for one view."
+            )
+        result = returned._rechecked()._fitted_to(view.size)
+        return write_document(self._labels, self.settings[_CLASS_IDS], result)
+
+    def assemble(self, answers: list[bytes], wanted: Collection[str]) -> dict[str, Array]:
+        return {JSON_OUTPUT: object_array(answers, self._json_shape)}
 
     def callee(self, name: str) -> Callee:
         if name not in self._callees:
-            self._callees[name] = Callee(name, os.path.dirname(self.folder.rstrip("/")))
+            self._callees[name] = Callee(name, os.path.dirname(self._folder.rstrip("/")))
         return self._callees[name]
 
     def call(self, name: str, views: Sequence[View], parameters: Mapping[str, Any]) -> list[Result]:
@@ -58,23 +65,10 @@ class PipelineDriver(Driver["Pipeline"]):
         for view in views:
             if not isinstance(view, View):
                 raise ResultError(f"call takes a View, or a list of them; got {describe(view)}")
-        ids = {_CLASS_IDS: True} if self.config_only(_CLASS_IDS) else {}
+        ids = {_CLASS_IDS: True} if self.settings[_CLASS_IDS] else {}
         return self.callee(name).results(
             views, {**ids, **parameters, triton.CALLERS: "/".join(callers)}
         )
-
-    def _document(self, inputs: Inputs, context: Context) -> bytes:
-        with naming_the_image(context.index):
-            view = self._view(inputs[self._image.spec.name])
-            returned = self.hook(view, context)
-            if not isinstance(returned, Result):
-                raise ResultError(
-                    f"{self.hook_name} gave {describe(returned)}. "
-                    "Return one result, such as self.call gives for one view."
-                )
-            result = returned._rechecked()._fitted_to(view.size)
-            labels_for_ids = self._labels if self.config_only(_CLASS_IDS) else None
-            return write_document(result._with_class_ids(labels_for_ids), self._labels)
 
     def _view(self, tensor: Array) -> View:
         file = None

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, overload
 
-from triton_python_model.backend import Context
+from triton_python_model._tensors import Array
+from triton_python_model.backend import Context, triton
 from triton_python_model.backend.model import Model
 from triton_python_model.formats import Result
+from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
-from triton_python_model.parameters import ConfigOnly, Parameter, Setting
+from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.pipeline.callee import sendable
 from triton_python_model.pipeline.driver import PipelineDriver
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, View
 
 Parameters = Mapping[str, Any]
+TaskAndLabels = tuple[str | None, Labels]
 
 
 class Pipeline(Model):
@@ -27,8 +31,8 @@ class Pipeline(Model):
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
     max_crops = Setting(int, MAX_CROPS, minimum=1)
     max_tiles = Setting(int, MAX_TILES, minimum=1)
+    include_class_id = Parameter(bool, False, attribute=False)
 
-    _config_only = ConfigOnly(include_class_id=Parameter(bool, False))
     _driver_type = PipelineDriver
     _triton_driver: PipelineDriver
 
@@ -46,14 +50,22 @@ class Pipeline(Model):
 
     @overload
     def call(
+        self, name: str, views: Mapping[str, Array], parameters: Parameters | None = None
+    ) -> dict[str, Array]: ...
+
+    @overload
+    def call(
         self, name: str, views: Iterable[View], parameters: Parameters | None = None
     ) -> list[Any]: ...
 
     def call(self, name: str, views: Any, parameters: Parameters | None = None) -> Any:
         """Another model's result for a view, or its results for several, in their order.
 
-        They come back in the original image's pixels.
+        They come back in the original image's pixels. A bare network takes a dict of arrays in
+        place of views, and gives one.
         """
+        if isinstance(views, Mapping):
+            return triton.call_model(name, views, [], sendable(parameters or {}))
         is_one = not isinstance(views, Iterable)
         results = self._triton_driver.call(
             name, [views] if is_one else list(views), parameters or {}
@@ -66,3 +78,10 @@ class Pipeline(Model):
         A bare network, which takes tensors and not images, has no task: list none for it.
         """
         return {}
+
+    def task_and_labels(self, of: Callable[[str], TaskAndLabels]) -> TaskAndLabels:
+        """For `triton-model check`: the task that it answers with, or None, and its class names.
+
+        `of` gives the same for a callee. Raise a `ConfigError` for a setting that those rule out.
+        """
+        return None, Labels()

@@ -13,7 +13,7 @@ from triton_python_model._tensors import Array, with_batch_axis
 from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
-from triton_python_model.backend.hooks import naming_the_image, overrides
+from triton_python_model.backend.hooks import overrides
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.arrays import stack
 from triton_python_model.geometry import Geometry
@@ -31,7 +31,7 @@ class PreDriver(Driver["PreImageModel"]):
     def __init__(self, model: PreImageModel, args: Mapping[str, str]) -> None:
         super().__init__(model, args)
         self.image = ImageInput(
-            model, self.config, self.config_only("background"), self.config_only("bit_depth")
+            model, self.config, self.settings["background"], self.settings["bit_depth"]
         )
         model.output_names = list(self.config.outputs)
         methods = (self.hook_name, "decode", "prepare")
@@ -39,44 +39,37 @@ class PreDriver(Driver["PreImageModel"]):
         self.pixels = PixelsOutput(self)
         # The heavy work releases the GIL. A user's method may not expect threads, so it must ask.
         threads = model.threads or (1 if self.overridden else min(4, os.cpu_count() or 1))
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self.threads = ThreadPoolExecutor(threads) if threads > 1 else None
 
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown()
+    def answer(self, inputs: Inputs, context: Context) -> dict[str, Array]:
+        pixels, geometry = self._checked(self.hook(inputs, context))
+        spec = self.pixels.spec
+        fitted = spec.fit(with_batch_axis(pixels, spec.shape), spec.shape)
+        outputs = {spec.name: np.ascontiguousarray(fitted)}
+        for name, other in self.config.outputs.items():
+            if name == GEOMETRY:
+                outputs[name] = geometry.to_array().reshape(other.shape)
+            elif name not in outputs:
+                outputs[name] = extra_output(other, geometry)
+        return outputs
 
-    def answer(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
-        images = self.split(request)
-        for_each = self._pool.map if self._pool and len(images) > 1 else map
-        prepared = list(for_each(self._outputs_for, images))
-        shapes = {outputs[self.pixels.spec.name].shape for outputs in prepared}
+    def assemble(
+        self, answers: list[dict[str, Array]], wanted: Collection[str]
+    ) -> dict[str, Array]:
+        shapes = {outputs[self.pixels.spec.name].shape for outputs in answers}
         if len(shapes) > 1:
             raise InvalidInputError(
                 f"the images resize to {sorted(shapes)}, which cannot share a tensor. "
                 "Send images of different proportions in separate requests."
             )
         if not self.config.batched:
-            return {name: prepared[0][name] for name in wanted}
-        batches = {name: [outputs[name] for outputs in prepared] for name in wanted}
+            return {name: answers[0][name] for name in wanted}
+        batches = {name: [outputs[name] for outputs in answers] for name in wanted}
         # A network with a fixed batch gets copies of the last image, which `geometry` leaves out.
-        spare = max(0, (self.fixed_batch or 0) - len(prepared))
+        spare = max(0, (self.fixed_batch or 0) - len(answers))
         for name in batches.keys() - {GEOMETRY}:
             batches[name] += batches[name][-1:] * spare
         return {name: stack(arrays) for name, arrays in batches.items()}
-
-    def _outputs_for(self, image: tuple[Inputs, Context]) -> dict[str, Array]:
-        inputs, context = image
-        with naming_the_image(context.index):
-            pixels, geometry = self._checked(self.hook(inputs, context))
-            spec = self.pixels.spec
-            fitted = spec.fit(with_batch_axis(pixels, spec.shape), spec.shape)
-            outputs = {spec.name: np.ascontiguousarray(fitted)}
-            for name, other in self.config.outputs.items():
-                if name == GEOMETRY:
-                    outputs[name] = geometry.to_array().reshape(other.shape)
-                elif name not in outputs:
-                    outputs[name] = extra_output(other, geometry)
-        return outputs
 
     def _checked(self, returned: Any) -> tuple[Array, Any]:
         """The pixels and the geometry. With no other output, a hook may give the pixels alone."""

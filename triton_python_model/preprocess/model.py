@@ -13,7 +13,7 @@ from triton_python_model.geometry import Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, to_rgb
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.ops.resize import INTERPOLATIONS
-from triton_python_model.parameters import ConfigOnly, Setting
+from triton_python_model.parameters import Setting
 from triton_python_model.preprocess.driver import PreDriver
 
 _RESIZE_MODES = ("stretch", "letterbox", "center_crop", "stretch_crop", "shortest_edge", "none")
@@ -43,13 +43,11 @@ class PreImageModel(Model):
     threads = Setting(int, minimum=1, maximum=64)
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
     max_resized_pixels = Setting(int, 32_000_000, minimum=1)
+    background = Setting(tuple[str, ...], attribute=False)
+    bit_depth = Setting(int, minimum=8, maximum=16, attribute=False)
+    pad_multiple = Setting(int, minimum=1, attribute=False)
+    round_down = Setting(bool, False, attribute=False)
 
-    _config_only = ConfigOnly(
-        background=Setting(tuple[str, ...]),
-        bit_depth=Setting(int, minimum=8, maximum=16),
-        pad_multiple=Setting(int, minimum=1),
-        round_down=Setting(bool, False),
-    )
     _driver_type = PreDriver
     _triton_driver: PreDriver
 

@@ -29,8 +29,8 @@ _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the im
 class PixelsOutput:
     def __init__(self, driver: PreDriver) -> None:
         self._settings = settings = driver.model
-        self._pad_multiple = driver.config_only("pad_multiple")
-        self._round_down = driver.config_only("round_down")
+        self._pad_multiple = driver.settings["pad_multiple"]
+        self._round_down = driver.settings["round_down"]
         self.spec = _find_pixels(list(driver.config.outputs.values()))
         self._layout = _layout(self.spec, settings.layout)
         if self._layout == "chw":

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import difflib
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from triton_python_model.backend import Context
 from triton_python_model.errors import ConfigError
-from triton_python_model.formats import Objects
-from triton_python_model.formats.base import TASKS
+from triton_python_model.formats import Objects, result_classes
 from triton_python_model.formats.fields import Box, Label
-from triton_python_model.parameters import Setting, require_settings
+from triton_python_model.parameters import Setting
 from triton_python_model.pipeline import Pipeline, View
+from triton_python_model.presets import kit
 
 
 class Cascade(Pipeline):
@@ -21,14 +22,10 @@ class Cascade(Pipeline):
     model's name. With `crop_classes`, only objects of those classes do.
     """
 
-    first = Setting(str, "")
-    second = Setting(str, "")
+    first = Setting(str, "", required=True)
+    second = Setting(str, "", required=True)
     crop_classes = Setting(tuple[str, ...], ())
     margin = Setting(float, 0.0, minimum=0, maximum=10)
-
-    def initialize(self, args: Mapping[str, str]) -> None:
-        super().initialize(args)
-        require_settings(self, "first", "second")
 
     def process_image(self, image: View, context: Context) -> Objects:
         found = self.call(self.first, image, self.request_parameters)
@@ -49,9 +46,32 @@ class Cascade(Pipeline):
         return found.with_attributes(**{self.second: answers})
 
     def callees(self) -> Mapping[str, Collection[str]]:
-        with_boxes = [
-            result.task
-            for result in TASKS.values()
-            if issubclass(result, Objects) and any(isinstance(f, Box) for f in result._fields)
+        return {
+            self.second: [result.task for result in result_classes()],
+            self.first: [result.task for result in result_classes(Box)],
+        }
+
+    def task_and_labels(self, of: Callable[[str], Any]) -> Any:
+        task, labels = of(self.first)
+        names = [labels.name(index) for index in range(len(labels))]
+        # A misspelt class would never be cropped, and nothing would say so.
+        faults = [
+            f"crop_classes has {wanted!r}, which {self.first!r} lacks. "
+            f"Its nearest are {difflib.get_close_matches(wanted, names, n=3, cutoff=0)}."
+            for wanted in self.crop_classes
+            if names and wanted not in names
         ]
-        return {self.second: [result.task for result in TASKS.values()], self.first: with_boxes}
+        if faults:
+            raise ConfigError(" ".join(faults))
+        return task, labels
+
+
+def _assemble(parts: kit.Parts) -> kit.Assembly | None:
+    first, second = parts.chosen.get("first"), parts.chosen.get("second")
+    if parts.networks or parts.labels or not (first and second):
+        return None
+    return kit.Assembly("cascade", f"asks {second} about each object of {first}.")
+
+
+_EXPECTS = "two models of the repository, as --cascade FIRST SECOND, and no file"
+PRESET = kit.Preset("a cascade", Cascade, _EXPECTS, assemble=_assemble)

@@ -8,30 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model._tensors import Shape
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
+from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import are_probabilities, finite, sigmoid, softmax
-from triton_python_model.parameters import Setting, is_true
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import Expected, labels_of, tensors_of
-from triton_python_model.presets.preprocessing import TorchvisionPreprocess
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    TRIAL,
-    ClassNames,
-    Network,
-    Output,
-    Preset,
-    Reading,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.sources import timm, transformers, ultralytics
+from triton_python_model.parameters import Setting
+from triton_python_model.presets import TorchvisionPreprocess, kit
+from triton_python_model.presets.kit import Shape
 from triton_python_model.task.classification import Classification, PostClassificationModel
 
-_EXPECTED = Expected(1, "one tensor of logits, [classes]", needs_geometry=False)
+_EXPECTED = kit.Expected(1, "one tensor of logits, [classes]", needs_geometry=False)
 _SCORES_NAME = re.compile("logit|prob|softmax|class", re.IGNORECASE)
 _IMAGENET_CLASSES = (1000, 1001)
 _TOO_MANY_FOR_CHANCE = 8  # So many logits do not all lie between 0 and 1.
@@ -50,7 +36,7 @@ class SoftmaxClassification(PostClassificationModel):
         _EXPECTED.check(self, partial(_fits, self))
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Classification:
-        (tensor,) = tensors_of(self, inputs)
+        (tensor,) = kit.tensors_of(self, inputs)
         if not _fits(self, tensor.shape):
             raise _EXPECTED.misfit(tensor.shape)
         values = finite(tensor, "the logits").ravel()
@@ -65,44 +51,45 @@ class SoftmaxClassification(PostClassificationModel):
 
 
 def _is_multi_label(model: SoftmaxClassification) -> bool:
-    return bool(model._triton_driver.config_only("multi_label"))
+    return bool(kit.settings_of(model)["multi_label"])
 
 
 def _fits(model: SoftmaxClassification, shape: Shape) -> bool:
     sizes = [size for size in shape if size not in (1, -1)]
     if len(sizes) == 1:
-        labels_of(model).expect(sizes[0])
+        kit.labels_of(model).expect(sizes[0])
         return True
     # The softmax of a single logit is always 1.
     return not sizes and (-1 in shape or not model.softmax or _is_multi_label(model))
 
 
-def _read(network: Network) -> Reading | None:
+def _read(network: kit.Network) -> kit.Reading | None:
     scores = network.outputs[0] if len(network.outputs) == 1 else network.output("logits")
-    if scores is None or not scores.length or ultralytics.task(network) not in (None, "classify"):
+    if scores is None or not scores.length or network.task not in (None, "classify"):
         return None
     if len(network.outputs) > 1 and not scores.is_vector:  # A detector's logits, for one query.
         return None
-    if not ultralytics.task(network):
+    if not network.task:
         head = "ForImageClassification"
-        network = sources.without_foreign_side_files(network, head, [scores.length])
-    classes = sources.class_names(network)
+        network = kit.without_foreign_side_files(network, head, [scores.length])
+    classes = kit.class_names(network)
     evidence = _evidence(network, scores, classes)
-    usual = preprocessing_from(ASSUMED, TorchvisionPreprocess, size=224)
-    settings = (sources.stated_preprocessing(network) or usual) | _activation(network, scores)
+    usual = kit.preprocessing_from(kit.ASSUMED, TorchvisionPreprocess, size=224)
+    settings = (kit.stated_preprocessing(network) or usual) | _activation(network, scores)
     for_client = {}
-    if ultralytics.task(network):
-        for_client = ultralytics.client_parameters(network, "classify", classes.names)
-    return Reading(evidence, [scores], settings, classes, for_client)
+    if network.task:
+        for_client = kit.client_parameters(network, "classify", classes.names)
+    return kit.Reading(evidence, [scores], settings, classes, for_client)
 
 
-def _evidence(network: Network, scores: Output, classes: ClassNames) -> str | None:
-    if ultralytics.task(network):
+def _evidence(network: kit.Network, scores: kit.Tensor, classes: Labels) -> str | None:
+    if network.task:
         return "its metadata has the task classify"
-    if "ForImageClassification" in (architecture := transformers.architecture(network)):
-        return f"{transformers.MODEL_FILE} has the architecture {architecture}"
-    if timm.class_count(network) == scores.length:
-        return f"{timm.FILE} has as many classes as it has scores"
+    if "ForImageClassification" in (architecture := network.architecture):
+        return f"config.json has the architecture {architecture}"
+    config = network.side_file("config.json")
+    if "pretrained_cfg" in config and config.get("num_classes") == scores.length:  # timm's
+        return "config.json has as many classes as it has scores"
     if len(classes.names) == scores.length:
         return f"it has a score for each name in {classes.source}"
     if _sums_to_one(scores):
@@ -112,30 +99,30 @@ def _evidence(network: Network, scores: Output, classes: ClassNames) -> str | No
     return "it has a score for each ImageNet class" if scores.length in _IMAGENET_CLASSES else None
 
 
-def _sums_to_one(scores: Output) -> bool:
+def _sums_to_one(scores: kit.Tensor) -> bool:
     if scores.values is None or not scores.is_float or not are_probabilities(scores.values):
         return False
     return bool(abs(scores.values.sum(dtype=np.float64) - 1) < 0.01)
 
 
-def _activation(network: Network, scores: Output) -> Settings:
-    if ultralytics.task(network):
-        return settings_from("ultralytics' graph has its own", softmax=False)
-    stated: Settings = {}
-    if transformers.architecture(network):
-        problem = transformers.model_key(network, "problem_type")
+def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
+    if network.task:
+        return kit.settings_from("ultralytics' graph has its own", softmax=False)
+    stated: kit.Settings = {}
+    if network.architecture:
+        problem = network.side_file("config.json").get("problem_type")
         if problem == "regression":
-            return settings_from(transformers.MODEL_FILE, softmax=False)
+            return kit.settings_from("config.json", softmax=False)
         if problem == "multi_label_classification" or (scores.length == 1 and not problem):
-            stated = settings_from(transformers.MODEL_FILE, multi_label=True)
+            stated = kit.settings_from("config.json", multi_label=True)
     # Whatever its output is called, someone may have put the activation in the graph.
     if scores.values is None:
-        return stated | settings_from(ASSUMED, softmax=True)
+        return stated | kit.settings_from(kit.ASSUMED, softmax=True)
     if _sums_to_one(scores) and not stated:
-        return settings_from("the trial's scores sum to 1", softmax=False)
+        return kit.settings_from("the trial's scores sum to 1", softmax=False)
     if not are_probabilities(scores.values):
-        return stated | settings_from(TRIAL, softmax=True)
-    is_multi_label = bool(stated) or is_true(network.chosen.get("multi_label"))
+        return stated | kit.settings_from(kit.TRIAL, softmax=True)
+    is_multi_label = stated or network.chosen.get("multi_label", "").lower() in ("true", "yes", "1")
     are_many = scores.values.size >= _TOO_MANY_FOR_CHANCE and np.ptp(scores.values) > 0
     if (is_multi_label or are_many) and "softmax" not in network.chosen:
         raise ConfigError(
@@ -143,9 +130,7 @@ def _activation(network: Network, scores: Output) -> Settings:
             "sigmoids, pass --set softmax=false --set multi_label=true. If it gives logits, pass "
             "--set softmax=true."
         )
-    return stated | settings_from(ASSUMED, softmax=True)
+    return stated | kit.settings_from(kit.ASSUMED, softmax=True)
 
 
-PRESETS = (
-    Preset("softmax-classification", "a classifier", SoftmaxClassification, _EXPECTED.text, _read),
-)
+PRESET = kit.Preset("a classifier", SoftmaxClassification, _EXPECTED.text, _read)

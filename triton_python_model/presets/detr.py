@@ -8,38 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape, per_image, shapes_agree
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError, ResultError
+from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import above, finite, sigmoid, softmax
 from triton_python_model.parameters import Setting
 from triton_python_model.preprocess import PreImageModel
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import (
-    Expected,
-    geometry_of,
-    labels_of,
-    tensor_names,
-    tensors_of,
-)
-from triton_python_model.presets.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    Choice,
-    ClassNames,
-    Network,
-    Output,
-    Preset,
-    Reading,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.selection import ObjectSettings, pick_finished
+from triton_python_model.presets import TorchvisionPreprocess, kit
+from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.detection import Detections, PostDetectionModel
 
-_EXPECTED = Expected(
+_EXPECTED = kit.Expected(
     2, "logits [queries, classes], then boxes [queries, 4] as cx, cy, w, h from 0 to 1"
 )
 _BOXES_NAME = re.compile("box|^dets$", re.IGNORECASE)
@@ -51,11 +31,11 @@ class DetrPreprocess(PreImageModel):
     resize = "shortest_edge"
     size = (800,)
     max_size = 1333
-    mean = IMAGENET_MEAN
-    std = IMAGENET_STD
+    mean = TorchvisionPreprocess.mean
+    std = TorchvisionPreprocess.std
 
 
-class DetrDetection(ObjectSettings, PostDetectionModel):
+class DetrDetection(kit.ObjectSettings, PostDetectionModel):
     """With "softmax", the last class means no object. With "sigmoid" (RT-DETR, RF-DETR) there is
     none, and a query is reported once for each class above `confidence`.
     """
@@ -67,10 +47,12 @@ class DetrDetection(ObjectSettings, PostDetectionModel):
         _EXPECTED.check(self, partial(_fits, self))
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
-        first, second = (finite(_EXPECTED.one_image(a, rank=2)) for a in tensors_of(self, inputs))
+        first, second = (
+            finite(_EXPECTED.one_image(a, rank=2)) for a in kit.tensors_of(self, inputs)
+        )
         if not _fits(self, first.shape, second.shape):
             raise _EXPECTED.misfit(first.shape, second.shape)
-        is_swapped = _boxes_come_first(first.shape, second.shape, tensor_names(self)[0])
+        is_swapped = _boxes_come_first(first.shape, second.shape, kit.tensor_names(self)[0])
         logits, boxes = (second, first) if is_swapped else (first, second)
         if not _are_fractions(boxes):
             raise ResultError(
@@ -85,9 +67,9 @@ class DetrDetection(ObjectSettings, PostDetectionModel):
             table = softmax(logits)[:, :-1]
             queries, classes = np.arange(len(table)), table.argmax(axis=1)
         xyxy, scores = cxcywh_to_xyxy(boxes[queries]), table[queries, classes]
-        picked = pick_finished(xyxy, scores, classes, context, labels_of(self))
+        picked = kit.pick_finished(self, context, xyxy, scores, classes)
         return Detections(
-            xyxy=geometry_of(context).boxes_to_image(picked.xyxy, normalized=True),
+            xyxy=kit.geometry_of(context).boxes_to_image(picked.xyxy, normalized=True),
             scores=picked.scores,
             labels=picked.classes,
         )
@@ -105,14 +87,14 @@ def _are_fractions(boxes: Array) -> bool:
 
 
 def _fits(model: DetrDetection, *shapes: Shape) -> bool:
-    logits, boxes = (per_image(shape, rank=2) for shape in shapes)
+    logits, boxes = (kit.per_image(shape, rank=2) for shape in shapes)
     if logits is None or boxes is None:
         return False
-    if _boxes_come_first(logits, boxes, tensor_names(model)[0]):
+    if _boxes_come_first(logits, boxes, kit.tensor_names(model)[0]):
         logits, boxes = boxes, logits
-    if not shapes_agree(boxes, (logits[0], 4)):
+    if boxes[1] not in (4, -1) or len({boxes[0], logits[0]} - {-1}) > 1:
         return False
-    labels, columns = labels_of(model), logits[1]
+    labels, columns = kit.labels_of(model), logits[1]
     if columns not in (-1, len(labels)):
         labels.expect(columns if model.activation == "sigmoid" else columns - 1)
     elif columns == len(labels) and model.activation is None:
@@ -123,7 +105,7 @@ def _fits(model: DetrDetection, *shapes: Shape) -> bool:
     return True
 
 
-def _read(activation: str, network: Network) -> Reading | None:
+def _read(activation: str, network: kit.Network) -> kit.Reading | None:
     """`activation` is the preset's own, which holds unless the network shows another."""
     outputs = _logits_and_boxes(network)
     if not outputs:
@@ -131,7 +113,7 @@ def _read(activation: str, network: Network) -> Reading | None:
     if [output.name for output in outputs] == ["labels", "dets"]:
         return _read_rf_detr(activation, network, outputs)
     count = outputs[0].shape[-1]
-    network = sources.without_foreign_side_files(network, "ForObjectDetection", (count, count - 1))
+    network = kit.without_foreign_side_files(network, "ForObjectDetection", (count, count - 1))
     shown = _shown_activation(network, outputs[0])
     if activation == "sigmoid" and not shown and _last_class_is_everywhere(outputs[0]):
         raise ConfigError(
@@ -139,53 +121,61 @@ def _read(activation: str, network: Network) -> Reading | None:
             "to mean no object. If it does not, set the parameter 'activation' to sigmoid."
         )
     evidence = None
-    if shown and shown.value == activation:
-        evidence = f"it has queries of a box and logits, and {shown.source}"
-    final = shown or Choice(activation, ASSUMED)
-    if final.value == "softmax":
-        usual = preprocessing_from(ASSUMED, DetrPreprocess)
+    final, source = shown or (activation, kit.ASSUMED)
+    if shown and final == activation:
+        evidence = f"it has queries of a box and logits, and {source}"
+    if final == "softmax":
+        usual = kit.preprocessing_from(kit.ASSUMED, DetrPreprocess)
     else:
-        usual = preprocessing_from(ASSUMED, size=640)
-    settings = (sources.stated_preprocessing(network) or usual) | {"activation": final}
-    return Reading(evidence, outputs, settings, sources.class_names(network))
+        usual = kit.preprocessing_from(kit.ASSUMED, size=640)
+    settings = (kit.stated_preprocessing(network) or usual) | kit.settings_from(
+        source, activation=final
+    )
+    return kit.Reading(evidence, outputs, settings, kit.class_names(network))
 
 
-def _shown_activation(network: Network, logits: Output) -> Choice | None:
-    """With a softmax there is one logit more than there are classes, which means no object."""
+def _shown_activation(network: kit.Network, logits: kit.Tensor) -> tuple[str, str] | None:
+    """The activation and its source. With a softmax there is one logit more than there are
+    classes, which means no object.
+    """
     if "activation" in network.chosen:
-        return Choice(network.chosen["activation"], "--set names their activation")
-    count, stated = logits.shape[-1], len(sources.transformers.class_names(network))
+        return (network.chosen["activation"], "--set names their activation")
+    count = logits.shape[-1]
+    stated = len(kit.class_names(kit.Network(side_files=network.side_files)))
     if stated and count - stated in (0, 1):
-        return Choice("softmax" if count > stated else "sigmoid", "config.json counts its classes")
+        return ("softmax" if count > stated else "sigmoid", "config.json counts its classes")
     # A user's list may be one short, or name "no object" too. So it does not count by itself.
     if logits.values is not None and len(network.labels) == count - 1:
         no_object = softmax(logits.values.reshape(-1, count))[:, -1]
         if np.median(no_object) > 0.9:
-            return Choice("softmax", "in the trial most queries found no object")
+            return ("softmax", "in the trial most queries found no object")
     return None
 
 
-def _last_class_is_everywhere(logits: Output) -> bool:
+def _last_class_is_everywhere(logits: kit.Tensor) -> bool:
     return logits.values is not None and bool(np.median(sigmoid(logits.values[..., -1])) > 0.9)
 
 
-def _read_rf_detr(activation: str, network: Network, outputs: list[Output]) -> Reading:
-    classes = sources.class_names(network, from_side_files=False)
+def _read_rf_detr(activation: str, network: kit.Network, outputs: list[kit.Tensor]) -> kit.Reading:
+    classes = kit.class_names(network, from_side_files=False)
     if classes.names and len(classes.names) == outputs[0].shape[-1] - 1:
         # It has one logit more than it has classes, and gives that one this name.
-        classes = ClassNames([*classes.names, "__background__"], classes.source)
-    settings: Settings = (
-        preprocessing_from(
-            "RF-DETR", interpolation="exact_bilinear", mean=IMAGENET_MEAN, std=IMAGENET_STD
+        classes = Labels((*classes.names, "__background__"), classes.source)
+    settings: kit.Settings = (
+        kit.preprocessing_from(
+            "RF-DETR",
+            interpolation="exact_bilinear",
+            mean=TorchvisionPreprocess.mean,
+            std=TorchvisionPreprocess.std,
         )
-        | settings_from(ASSUMED, size=560)
-        | settings_from("RF-DETR", activation="sigmoid")
+        | kit.settings_from(kit.ASSUMED, size=560)
+        | kit.settings_from("RF-DETR", activation="sigmoid")
     )
     evidence = "it has RF-DETR's outputs, dets and labels" if activation == "sigmoid" else None
-    return Reading(evidence, outputs, settings, classes)
+    return kit.Reading(evidence, outputs, settings, classes)
 
 
-def _logits_and_boxes(network: Network) -> list[Output]:
+def _logits_and_boxes(network: kit.Network) -> list[kit.Tensor]:
     named = [network.output("logits", "pred_logits"), network.output("pred_boxes")]
     pair = [output for output in named if output] if all(named) else list(network.outputs)
     shapes = [shape for output in pair if output.is_float and (shape := output.dims(rank=2))]
@@ -200,19 +190,15 @@ def _logits_and_boxes(network: Network) -> list[Output]:
     return pair if boxes.shape[-1] in (4, -1) and has_boxes else []
 
 
-PRESETS = (
-    Preset(
-        "detr-detection",
-        "a DETR with a softmax and a class for no object",
-        DetrDetection,
-        _EXPECTED.text,
-        partial(_read, "softmax"),
-    ),
-    Preset(
-        "rt-detr-detection",
-        "a DETR with sigmoids, as RT-DETR and RF-DETR have",
-        DetrDetection,
-        _EXPECTED.text,
-        partial(_read, "sigmoid"),
-    ),
+DETR = kit.Preset(
+    "a DETR with a softmax and a class for no object",
+    DetrDetection,
+    _EXPECTED.text,
+    partial(_read, "softmax"),
+)
+RT_DETR = kit.Preset(
+    "a DETR with sigmoids, as RT-DETR and RF-DETR have",
+    DetrDetection,
+    _EXPECTED.text,
+    partial(_read, "sigmoid"),
 )

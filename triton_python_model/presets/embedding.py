@@ -7,28 +7,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model._tensors import Shape, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import finite
 from triton_python_model.parameters import Setting
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import Expected, tensors_of
-from triton_python_model.presets.preprocessing import TorchvisionPreprocess
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    Network,
-    Output,
-    Preset,
-    Reading,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.sources import timm, transformers, ultralytics
+from triton_python_model.presets import TorchvisionPreprocess, kit
+from triton_python_model.presets.kit import Shape
 from triton_python_model.task.embedding import Embedding, PostEmbeddingModel
 
-_EXPECTED = Expected(
+_EXPECTED = kit.Expected(
     1, "one vector [size], or with 'pooling' set, tokens [n, size]", needs_geometry=False
 )
 _VECTOR_NAME = re.compile("embed|feature|pool", re.IGNORECASE)
@@ -49,13 +36,13 @@ class ImageEmbedding(PostEmbeddingModel):
 
         def fits(shape: Shape) -> bool:
             if self.pooling:
-                return per_image(shape, rank=2) is not None
+                return kit.per_image(shape, rank=2) is not None
             return sum(size > 1 for size in shape) <= 1
 
         _EXPECTED.check(self, fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Embedding:
-        vector = finite(tensors_of(self, inputs)[0])
+        vector = finite(kit.tensors_of(self, inputs)[0])
         if self.pooling:
             tokens = _EXPECTED.one_image(vector, rank=2)
             vector = tokens[0] if self.pooling == "first" else tokens.mean(axis=0)
@@ -65,25 +52,25 @@ class ImageEmbedding(PostEmbeddingModel):
         return Embedding(vector=vector.ravel() / (length or 1))
 
 
-def _read(network: Network) -> Reading | None:
+def _read(network: kit.Network) -> kit.Reading | None:
     vector = network.output("image_embeds", "pooler_output", _TOKENS)
     if vector is None and len(network.outputs) == 1:
         vector = network.outputs[0]
-    if vector is None or not vector.is_float or ultralytics.task(network):
+    if vector is None or not vector.is_float or network.task:
         return None
-    pooling: Settings = {}
+    pooling: kit.Settings = {}
     if not vector.length:
         if not vector.dims(rank=2) or not (vector.name == _TOKENS or "pooling" in network.chosen):
             return None
         pooling = _pooling(network)
-    usual = preprocessing_from(ASSUMED, TorchvisionPreprocess, size=224)
-    settings = (sources.stated_preprocessing(network) or usual) | pooling
-    return Reading(_evidence(network, vector), [vector], settings)
+    usual = kit.preprocessing_from(kit.ASSUMED, TorchvisionPreprocess, size=224)
+    settings = (kit.stated_preprocessing(network) or usual) | pooling
+    return kit.Reading(_evidence(network, vector), [vector], settings)
 
 
-def _pooling(network: Network) -> Settings:
-    if transformers.model_key(network, "model_type") == "dinov2":
-        return settings_from("DINOv2's pooler_output is its first token", pooling="first")
+def _pooling(network: kit.Network) -> kit.Settings:
+    if network.side_file("config.json").get("model_type") == "dinov2":
+        return kit.settings_from("DINOv2's pooler_output is its first token", pooling="first")
     if "pooling" not in network.chosen:
         raise ConfigError(
             f"the network gives {_TOKENS}, a vector for each token, and none for the image. Export "
@@ -92,13 +79,15 @@ def _pooling(network: Network) -> Settings:
     return {}
 
 
-def _evidence(network: Network, vector: Output) -> str | None:
+def _evidence(network: kit.Network, vector: kit.Tensor) -> str | None:
     if network.output("logits"):  # A classifier that also shows its features.
         return None
     if _VECTOR_NAME.search(vector.name) or vector.name == _TOKENS:
         return f"it has the output {vector.name!r}"
-    if vector.length == timm.feature_count(network) != timm.class_count(network):
-        return f"{timm.FILE} has as many features as its vector has numbers"
+    config = network.side_file("config.json")
+    features, classes = config.get("num_features"), config.get("num_classes")
+    if "pretrained_cfg" in config and vector.length == features != classes:  # timm's
+        return "config.json has as many features as its vector has numbers"
     values = vector.values
     # A softmax that is sure of one class has length 1 too, but no negative number.
     if values is not None and values.min() < 0 and abs(np.linalg.norm(values) - 1) < 1e-3:
@@ -106,6 +95,4 @@ def _evidence(network: Network, vector: Output) -> str | None:
     return None
 
 
-PRESETS = (
-    Preset("image-embedding", "an embedding network", ImageEmbedding, _EXPECTED.text, _read),
-)
+PRESET = kit.Preset("an embedding network", ImageEmbedding, _EXPECTED.text, _read)

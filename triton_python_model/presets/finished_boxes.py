@@ -11,44 +11,27 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ResultError
 from triton_python_model.ops.scores import are_probabilities, finite, probabilities
 from triton_python_model.parameters import Setting
-from triton_python_model.preprocess.extra_outputs import TARGET_SIZES
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import (
-    Expected,
-    geometry_of,
-    labels_of,
-    tensor_names,
-    tensors_of,
-)
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    Network,
-    Preset,
-    Reading,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.selection import ObjectSettings, Picked, pick_finished
+from triton_python_model.presets import kit
+from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.detection import Detections, PostDetectionModel
 from triton_python_model.task.instance_segmentation import Instances, PostInstanceSegmentationModel
 
-_BOXES = Expected(3, "boxes [n, 4] as xyxy in input pixels, labels [n] and scores [n]")
-_MASKS = Expected(
+_BOXES = kit.Expected(3, "boxes [n, 4] as xyxy in input pixels, labels [n] and scores [n]")
+_MASKS = kit.Expected(
     4,
     "boxes [n, 4] as xyxy in input pixels, labels [n], scores [n], and masks [n, 1, h, w] or "
     "[n, h, w]",
 )
+_TARGET_SIZES = "orig_target_sizes"
 _SCORES_NAME = re.compile("score|conf", re.IGNORECASE)
 
 
-class BoxDetection(ObjectSettings, PostDetectionModel):
+class BoxDetection(kit.ObjectSettings, PostDetectionModel):
     """Boxes, labels and scores, in any order, that need no NMS."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
@@ -57,11 +40,11 @@ class BoxDetection(ObjectSettings, PostDetectionModel):
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
         picked, _ = _pick(self, _BOXES, inputs, context)
-        xyxy = geometry_of(context).boxes_to_image(picked.xyxy)
+        xyxy = kit.geometry_of(context).boxes_to_image(picked.xyxy)
         return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
 
 
-class MaskRcnnSegmentation(ObjectSettings, PostInstanceSegmentationModel):
+class MaskRcnnSegmentation(kit.ObjectSettings, PostInstanceSegmentationModel):
     """Masks are probabilities: small ones cover their box, input-sized ones the whole input."""
 
     mask_threshold = Setting(float, 0.5, minimum=0, maximum=1)
@@ -71,7 +54,7 @@ class MaskRcnnSegmentation(ObjectSettings, PostInstanceSegmentationModel):
         _MASKS.check(self, _fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Instances:
-        geometry = geometry_of(context)
+        geometry = kit.geometry_of(context)
         picked, (masks,) = _pick(self, _MASKS, inputs, context)
         found: dict[str, Any] = {
             "xyxy": geometry.boxes_to_image(picked.xyxy, clip=False),
@@ -104,12 +87,14 @@ def _fits(*shapes: Shape) -> bool:
 
 
 def _pick(
-    model: PostModel, expected: Expected, inputs: Inputs, context: Context
-) -> tuple[Picked, list[Array]]:
+    model: PostModel, expected: kit.Expected, inputs: Inputs, context: Context
+) -> tuple[kit.Picked, list[Array]]:
     """The wanted objects, and any (n, h, w) masks of all the candidates."""
-    tensors = tensors_of(model, inputs)
+    tensors = kit.tensors_of(model, inputs)
     ranks, are_floats = [a.ndim for a in tensors], [a.dtype.kind == "f" for a in tensors]
-    in_order = [tensors[position] for position in _roles(tensor_names(model), ranks, are_floats)]
+    in_order = [
+        tensors[position] for position in _roles(kit.tensor_names(model), ranks, are_floats)
+    ]
     classes, scores = in_order[0].ravel(), probabilities(in_order[1].ravel(), "the scores")
     boxes = finite(in_order[2], "the boxes").reshape(-1, 4)
     masks = [array.reshape(-1, *array.shape[-2:]) for array in in_order[3:]]
@@ -117,10 +102,10 @@ def _pick(
         raise expected.misfit(*(array.shape for array in tensors))
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise ResultError("there is a NaN or an infinity in the labels")
-    return pick_finished(boxes, scores, classes, context, labels_of(model)), masks
+    return kit.pick_finished(model, context, boxes, scores, classes), masks
 
 
-def _read(expected: Expected, network: Network) -> Reading | None:
+def _read(expected: kit.Expected, network: kit.Network) -> kit.Reading | None:
     outputs = network.outputs
     if len(outputs) != expected.count or not _fits(*(output.shape for output in outputs)):
         return None
@@ -131,38 +116,28 @@ def _read(expected: Expected, network: Network) -> Reading | None:
         return None
     has_batch_axis = len(boxes.shape) > 2
     evidence = None
-    if TARGET_SIZES in network.extra_inputs:
-        evidence = f"it takes {TARGET_SIZES}, and gives finished boxes, labels and scores"
+    if _TARGET_SIZES in network.inputs:
+        evidence = f"it takes {_TARGET_SIZES}, and gives finished boxes, labels and scores"
     elif not has_batch_axis and not labels.is_float:
         evidence = "it gives boxes, labels and scores with no batch axis, as torchvision does"
-    classes = sources.class_names(network, from_side_files=False)
+    classes = kit.class_names(network, from_side_files=False)
     settings = _preprocessing(network, is_torchvision=not has_batch_axis)
-    return Reading(evidence, [boxes, labels, scores, *masks], settings, classes)
+    return kit.Reading(evidence, [boxes, labels, scores, *masks], settings, classes)
 
 
-def _preprocessing(network: Network, *, is_torchvision: bool) -> Settings:
-    if TARGET_SIZES in network.extra_inputs:
-        return preprocessing_from("RT-DETR and D-FINE") | settings_from(ASSUMED, size=640)
-    source = "torchvision's graph resizes and normalises" if is_torchvision else ASSUMED
+def _preprocessing(network: kit.Network, *, is_torchvision: bool) -> kit.Settings:
+    if _TARGET_SIZES in network.inputs:
+        return kit.preprocessing_from("RT-DETR and D-FINE") | kit.settings_from(
+            kit.ASSUMED, size=640
+        )
+    source = "torchvision's graph resizes and normalises" if is_torchvision else kit.ASSUMED
     if is_torchvision and not network.chosen.keys() & {"size", "max_size", "resize"}:
-        return preprocessing_from(source, resize="none")
-    by_edge = settings_from(ASSUMED, resize="shortest_edge", size=800, max_size=1333)
-    return preprocessing_from(source) | by_edge
+        return kit.preprocessing_from(source, resize="none")
+    by_edge = kit.settings_from(kit.ASSUMED, resize="shortest_edge", size=800, max_size=1333)
+    return kit.preprocessing_from(source) | by_edge
 
 
-PRESETS = (
-    Preset(
-        "box-detection",
-        "a detector that finishes its own boxes",
-        BoxDetection,
-        _BOXES.text,
-        partial(_read, _BOXES),
-    ),
-    Preset(
-        "mask-rcnn-segmentation",
-        "a Mask R-CNN",
-        MaskRcnnSegmentation,
-        _MASKS.text,
-        partial(_read, _MASKS),
-    ),
+BOXES = kit.Preset(
+    "a detector that finishes its own boxes", BoxDetection, _BOXES.text, partial(_read, _BOXES)
 )
+MASKS = kit.Preset("a Mask R-CNN", MaskRcnnSegmentation, _MASKS.text, partial(_read, _MASKS))

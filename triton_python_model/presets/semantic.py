@@ -8,38 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
+from triton_python_model.labels import Labels
 from triton_python_model.ops.class_maps import logits_to_class_map
 from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import (
-    AXIS_ORDERS,
-    Expected,
-    channels_first,
-    geometry_of,
-    labels_of,
-    spans_input,
-    tensors_of,
-)
-from triton_python_model.presets.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    ClassNames,
-    Network,
-    Output,
-    Preset,
-    Reading,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.sources import transformers, ultralytics
+from triton_python_model.presets import TorchvisionPreprocess, kit
+from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.semantic_segmentation import PostSemanticSegmentationModel, Stuffs
 
-_EXPECTED = Expected(1, "logits [classes, h, w] or [h, w, classes], or an integer class map [h, w]")
+_EXPECTED = kit.Expected(
+    1, "logits [classes, h, w] or [h, w, classes], or an integer class map [h, w]"
+)
 
 
 class SemanticSegmentation(PostSemanticSegmentationModel):
@@ -48,7 +29,7 @@ class SemanticSegmentation(PostSemanticSegmentationModel):
     One channel of scores needs `threshold`: class 1 is above it, and class 0 the rest.
     """
 
-    axis_order = Setting(str, choices=AXIS_ORDERS)
+    axis_order = Setting(str, choices=("channels_first", "channels_last"))
     threshold = Setting(float)
 
     classes = Parameter(tuple[str, ...], ())
@@ -58,19 +39,19 @@ class SemanticSegmentation(PostSemanticSegmentationModel):
         _EXPECTED.check(self, partial(_fits, self))
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Stuffs:
-        (tensor,) = tensors_of(self, inputs)
-        stuffs = Stuffs.from_class_map(_class_map(self, tensor, geometry_of(context)))
+        (tensor,) = kit.tensors_of(self, inputs)
+        stuffs = Stuffs.from_class_map(_class_map(self, tensor, kit.geometry_of(context)))
         if wanted := context.parameters["classes"]:
-            return stuffs[np.isin(stuffs.labels, labels_of(self).indices(wanted))]
+            return stuffs[np.isin(stuffs.labels, kit.labels_of(self).indices(wanted))]
         return stuffs
 
 
 def _class_map(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -> Array:
-    labels, order = labels_of(model), model.axis_order
+    labels, order = kit.labels_of(model), model.axis_order
     maps = _EXPECTED.one_image(tensor[None], rank=3)  # A class map gains its one channel.
     if len(maps) == 1 or maps.shape[2] == 1:
         order = "channels_first" if len(maps) == 1 else "channels_last"
-    maps = channels_first(maps, geometry.input_size, order, len(labels))
+    maps = kit.channels_first(maps, geometry.input_size, order, len(labels))
     if len(maps) == 1:
         if model.threshold is not None:
             maps = np.concatenate([np.full(maps.shape, model.threshold, np.float32), maps])
@@ -86,42 +67,44 @@ def _class_map(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -
 
 
 def _fits(model: SemanticSegmentation, dims: Shape) -> bool:
-    labels, shape = labels_of(model), per_image((1, *dims), rank=3)
+    labels, shape = kit.labels_of(model), kit.per_image((1, *dims), rank=3)
     # Either outer axis may be the classes'. If neither can be, the label file is another's.
     if shape and not {shape[0], shape[2]} & {-1, 1, len(labels)}:
         labels.expect(shape[2] if model.axis_order == "channels_last" else shape[0])
     return shape is not None
 
 
-def _read(network: Network) -> Reading | None:
+def _read(network: kit.Network) -> kit.Reading | None:
     maps = network.outputs[0] if len(network.outputs) == 1 else network.output("out", "logits")
-    shape = per_image((1, *maps.shape), rank=3) if maps else None
-    if not maps or not shape or ultralytics.task(network) not in (None, "semantic"):
+    shape = kit.per_image((1, *maps.shape), rank=3) if maps else None
+    if not maps or not shape or network.task not in (None, "semantic"):
         return None
-    spans = spans_input(shape[1:], network.input_size) or spans_input(shape[:2], network.input_size)
+    spans = kit.spans_input(shape[1:], network.input_size) or kit.spans_input(
+        shape[:2], network.input_size
+    )
     if maps.length or not (spans or -1 in shape):
         return None
-    if not ultralytics.task(network):
+    if not network.task:
         counts = (shape[0], shape[2]) if maps.is_float else (-1,)  # A class map shows no count.
-        network = sources.without_foreign_side_files(network, "ForSemanticSegmentation", counts)
-    classes = sources.class_names(network)
+        network = kit.without_foreign_side_files(network, "ForSemanticSegmentation", counts)
+    classes = kit.class_names(network)
     evidence = _evidence(network, maps, shape, classes)
-    settings = sources.stated_preprocessing(network) or _usual_preprocessing(network)
-    if not ultralytics.task(network):
-        return Reading(evidence, [maps], settings, classes)
-    for_client = ultralytics.client_parameters(network, "semantic", classes.names)
+    settings = kit.stated_preprocessing(network) or _usual_preprocessing(network)
+    if not network.task:
+        return kit.Reading(evidence, [maps], settings, classes)
+    for_client = kit.client_parameters(network, "semantic", classes.names)
     if len(classes.names) == 1:  # Its one class is then class 1, against the background.
-        classes = ClassNames(["background", *classes.names], classes.source)
-        settings |= settings_from("ultralytics", threshold=0) if maps.is_float else {}
-    return Reading(evidence, [maps], settings, classes, for_client)
+        classes = Labels(("background", *classes.names), classes.source)
+        settings |= kit.settings_from("ultralytics", threshold=0) if maps.is_float else {}
+    return kit.Reading(evidence, [maps], settings, classes, for_client)
 
 
-def _evidence(network: Network, maps: Output, shape: Shape, classes: ClassNames) -> str | None:
+def _evidence(network: kit.Network, maps: kit.Tensor, shape: Shape, classes: Labels) -> str | None:
     """Depth, heat maps and restored images have such shapes too, so a shape proves nothing."""
-    if ultralytics.task(network):
+    if network.task:
         return "its metadata has the task semantic"
-    if "ForSemanticSegmentation" in (architecture := transformers.architecture(network)):
-        return f"{transformers.MODEL_FILE} has the architecture {architecture}"
+    if "ForSemanticSegmentation" in (architecture := network.architecture):
+        return f"config.json has the architecture {architecture}"
     is_input_sized = network.input_size in (shape[1:], shape[:2])
     if _is_torchvisions(network) and is_input_sized:
         return "it has torchvision's output 'out', at the input's size"
@@ -132,22 +115,23 @@ def _evidence(network: Network, maps: Output, shape: Shape, classes: ClassNames)
     return None
 
 
-def _is_torchvisions(network: Network) -> bool:
+def _is_torchvisions(network: kit.Network) -> bool:
     """A lone `out` of one or three channels may as well be a picture."""
     out = network.output("out")
     shape = out.dims(rank=3) if out else None
     return shape is not None and (network.output("aux") is not None or shape[0] > 3)
 
 
-def _usual_preprocessing(network: Network) -> Settings:
-    normalising: dict[str, Any] = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+def _usual_preprocessing(network: kit.Network) -> kit.Settings:
+    normalising: dict[str, Any] = {
+        "mean": TorchvisionPreprocess.mean,
+        "std": TorchvisionPreprocess.std,
+    }
     if _is_torchvisions(network) and not network.chosen.keys() & {"size", "resize"}:
-        return preprocessing_from("torchvision", resize="shortest_edge", size=520, **normalising)
-    return preprocessing_from(ASSUMED, size=512, **normalising)
+        return kit.preprocessing_from(
+            "torchvision", resize="shortest_edge", size=520, **normalising
+        )
+    return kit.preprocessing_from(kit.ASSUMED, size=512, **normalising)
 
 
-PRESETS = (
-    Preset(
-        "semantic-segmentation", "a semantic segmenter", SemanticSegmentation, _EXPECTED.text, _read
-    ),
-)
+PRESET = kit.Preset("a semantic segmenter", SemanticSegmentation, _EXPECTED.text, _read)

@@ -8,29 +8,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import are_probabilities, finite
-from triton_python_model.parameters import ConfigOnly, Parameter, Setting
+from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.preprocess import PreImageModel
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import Expected, geometry_of, labels_of, tensors_of
-from triton_python_model.presets.recognition import (
-    ASSUMED,
-    TRIAL,
-    Network,
-    Preset,
-    Reading,
-    preprocessing_from,
-    settings_from,
-)
-from triton_python_model.presets.selection import ObjectSettings, by_overlap, pick_dense
+from triton_python_model.presets import kit
+from triton_python_model.presets.kit import Array, Shape, Size
 from triton_python_model.task.detection import Detections, PostDetectionModel
 
-_EXPECTED = Expected(1, "one head [cells, 5 + classes], of box, objectness and class scores")
+_EXPECTED = kit.Expected(1, "one head [cells, 5 + classes], of box, objectness and class scores")
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 
 
@@ -43,10 +32,10 @@ class YoloxPreprocess(PreImageModel):
     channel_order = "bgr"
     divide_by = 1.0
 
-    _config_only = ConfigOnly(round_down=Setting(bool, True))
+    round_down = Setting(bool, True, attribute=False)
 
 
-class YoloxDetection(ObjectSettings, PostDetectionModel):
+class YoloxDetection(kit.NmsSettings, PostDetectionModel):
     """`decoded` says that the graph turns offsets from grid cells into pixels itself, as with
     `decode_in_inference`. Left unset, the head's values tell.
     """
@@ -54,23 +43,21 @@ class YoloxDetection(ObjectSettings, PostDetectionModel):
     decoded = Setting(bool)
 
     confidence = Parameter(float, 0.3, minimum=0, maximum=1)
-    iou = Parameter(float, 0.45, minimum=0, maximum=1)
-    agnostic = Parameter(bool, False)
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
 
         def fits(shape: Shape) -> bool:
-            sizes = per_image(shape, rank=2)
+            sizes = kit.per_image(shape, rank=2)
             if sizes and sizes[1] > 5:
-                labels_of(self).expect(sizes[1] - 5)
+                kit.labels_of(self).expect(sizes[1] - 5)
             return sizes is not None and (sizes[1] > 5 or sizes[1] == -1)
 
         _EXPECTED.check(self, fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
-        geometry = geometry_of(context)
-        table = _EXPECTED.one_image(tensors_of(self, inputs)[0], rank=2)
+        geometry = kit.geometry_of(context)
+        table = _EXPECTED.one_image(kit.tensors_of(self, inputs)[0], rank=2)
         boxes, cells = finite(table[:, :4], "the boxes"), _cells(geometry.input_size, len(table))
         if cells is None or table.shape[1] <= 5:
             height, width = geometry.input_size
@@ -80,8 +67,7 @@ class YoloxDetection(ObjectSettings, PostDetectionModel):
         def boxes_at(rows: Array) -> Array:
             return cxcywh_to_xyxy(boxes[rows] if decoded else _in_pixels(boxes[rows], cells[rows]))
 
-        labels, suppress = labels_of(self), by_overlap(context)
-        picked = pick_dense(boxes_at, table[:, 5:], table[:, 4], context, labels, suppress)
+        picked = kit.pick_dense(self, context, boxes_at, table[:, 5:], objectness=table[:, 4])
         xyxy = _with_one_ratio(geometry).boxes_to_image(picked.xyxy)
         return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
 
@@ -131,15 +117,17 @@ def _ignores_its_cell(x: Array, input_size: Size) -> bool:
     return bool(np.corrcoef(x, cells[:, 0] * cells[:, 2])[0, 1] < 0.5)
 
 
-def _read(network: Network) -> Reading | None:
+def _read(network: kit.Network) -> kit.Reading | None:
     head = network.outputs[0]
     shape = head.dims(rank=2)
-    if len(network.outputs) != 1 or not shape or sources.ultralytics.task(network):
+    if len(network.outputs) != 1 or not shape or network.task:
         return None
     if -1 not in shape and (shape[1] <= 5 or _cells(network.input_size, shape[0]) is None):
         return None
-    classes = sources.class_names(network, from_side_files=False)
-    settings = preprocessing_from("YOLOX", YoloxPreprocess) | settings_from(ASSUMED, size=640)
+    classes = kit.class_names(network, from_side_files=False)
+    settings = kit.preprocessing_from("YOLOX", YoloxPreprocess) | kit.settings_from(
+        kit.ASSUMED, size=640
+    )
     evidence = None
     if head.values is not None:
         table = head.values.reshape(shape)
@@ -147,7 +135,7 @@ def _read(network: Network) -> Reading | None:
         if not are_probabilities(table[:, 4:]) or names_a_class:
             return None
         decoded = _is_decoded(table[:, :4], network.input_size)
-        settings |= settings_from(TRIAL, decoded=decoded)
+        settings |= kit.settings_from(kit.TRIAL, decoded=decoded)
         # YOLOv6 and a transposed v8 head are in pixels too, but take other pixels. YOLOv6's
         # objectness is always 1, and a v8 head has none.
         has_objectness = (table[:, 4] < 1).any() and len(classes.names) != shape[1] - 4
@@ -156,7 +144,7 @@ def _read(network: Network) -> Reading | None:
             evidence = "it has offsets from the cells of YOLOX's grids"
         elif decoded and has_objectness and head.name == "output":
             evidence = "it has YOLOX's grids and output name, with boxes in pixels"
-    return Reading(evidence, [head], settings, classes)
+    return kit.Reading(evidence, [head], settings, classes)
 
 
-PRESETS = (Preset("yolox-detection", "YOLOX", YoloxDetection, _EXPECTED.text, _read),)
+PRESET = kit.Preset("YOLOX", YoloxDetection, _EXPECTED.text, _read)

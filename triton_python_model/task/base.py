@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.model import Model
 from triton_python_model.formats import Result
 from triton_python_model.labels import Labels
-from triton_python_model.parameters import ConfigOnly, Parameter
+from triton_python_model.parameters import Parameter
 from triton_python_model.task.driver import PostDriver
 
 __all__ = ["PostModel"]
@@ -20,9 +21,12 @@ class PostModel(Model):
     """A task's class names its result class: `class PostMine(PostModel, result=Mine)`."""
 
     labels: Labels  # Left unset, it is the label file, once the model is loaded.
+    include_class_id = Parameter(bool, False, attribute=False)
 
-    _config_only = ConfigOnly(include_class_id=Parameter(bool, False))
     _result_type: ClassVar[type[Result]]
+    _triton_stub: ClassVar[
+        Sequence[str]
+    ] = ()  # For `new --task`: a call that gives an empty answer.
     _driver_type: ClassVar[type[PostDriver]] = PostDriver
     _triton_driver: PostDriver
 
@@ -49,4 +53,4 @@ class PostModel(Model):
 
         An override may give a list with a result class for each image instead.
         """
-        return self._triton_driver.batch_hook.hand_out(request)
+        return self._triton_driver.whole_request.hand_out(request)

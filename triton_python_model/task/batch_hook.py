@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from triton_python_model.backend.context import Context
-from triton_python_model.backend.hooks import naming_the_image, running_users_code
+from triton_python_model.backend.hooks import Hook, for_each_image
 from triton_python_model.errors import ResultError
 from triton_python_model.formats import Result
+from triton_python_model.task.labels import labels_of
 
 if TYPE_CHECKING:
     from triton_python_model.task.driver import PostDriver
@@ -25,14 +26,14 @@ BATCH_HOOK = "post_process_batch_request"
 
 class BatchHook:
     def __init__(self, driver: PostDriver) -> None:
-        self._driver = driver
+        self._driver, self._override = driver, Hook(driver.model, BATCH_HOOK)
         # For each image of the current request: its result, and a snapshot of its arrays.
         self._handed_out: list[tuple[Result, Any]] = []
 
     def hand_out(self, request: Any) -> Any:
         """What `super().post_process_batch_request` gives."""
         driver = self._driver
-        results = driver.results_per_image(request)
+        results = for_each_image(driver.answer, *driver.split(request))
         if not (driver.result_type.tensor_form or driver.result_type._takes_any_outputs):
             return results
         tensors = driver.stack(results)
@@ -40,23 +41,17 @@ class BatchHook:
         self._handed_out = list(zip(results, snapshots, strict=True))
         return tensors
 
-    def results(self, request: Any) -> list[Result]:
+    def results(self, request: Any, contexts: list[Context]) -> list[Result]:
         """Call the override, and make a result for each image of what it gives."""
-        contexts = [context for _, context in self._driver.split(request)]
         self._handed_out = []
-        with running_users_code(BATCH_HOOK):
-            returned = self._driver.model.post_process_batch_request(request)
+        returned = self._override(request)
         if isinstance(returned, list | tuple) and any(isinstance(r, Result) for r in returned):
             images = list(returned)
         else:
             images = self._driver.outputs.unstack(returned)
         if len(images) != len(contexts):
             raise ResultError(f"{BATCH_HOOK} gave {len(images)} results for {len(contexts)} images")
-        results = []
-        for image, context in zip(images, contexts, strict=True):
-            with naming_the_image(context.index):
-                results.append(self._result(image, context))
-        return results
+        return for_each_image(self._result, images, contexts)
 
     def _result(self, returned: Any, context: Context) -> Result:
         if isinstance(returned, Result) or context.index >= len(self._handed_out):
@@ -70,7 +65,7 @@ class BatchHook:
                 "Make the change in post_process_per_image, or return a list of results."
             )
         edited = self._driver.to_result(returned, context)
-        return original._carry_over_to(edited, self._driver.labels)
+        return original._carry_over_to(edited, labels_of(self._driver.model))
 
 
 def _same_arrays(first: Any, second: Any) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 from triton_python_model.backend.context import Context
 from triton_python_model.formats import Classification, Result
 from triton_python_model.ops.scores import above
-from triton_python_model.parameters import ConfigOnly, OnlyWith, Parameter, Setting
+from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.driver import PostDriver
+from triton_python_model.task.labels import labels_of
 
 __all__ = ["Classification", "PostClassificationModel"]
 
@@ -20,14 +21,14 @@ class _ClassificationDriver(PostDriver):
         super().__init__(model, args)
         for spec in self.outputs.specs:
             if spec.shape[-1] != -1:
-                self.labels.expect(spec.shape[-1])
+                labels_of(model).expect(spec.shape[-1])
 
     def to_result(self, returned: Any, context: Context) -> Result:
         result = super().to_result(returned, context)
         assert isinstance(result, Classification)
         if result.top_k is None:
             result = result._replace_unchecked({"top_k": context.parameters["top_k"]})
-        if self.config_only("multi_label") and result.match_count is None:
+        if self.settings["multi_label"] and result.match_count is None:
             matches = above(result.scores, context.parameters["confidence"])
             result = result._replace_unchecked({"match_count": len(matches)})
         return result
@@ -37,7 +38,8 @@ class PostClassificationModel(PostModel, result=Classification):
     """The hook returns `Classification`, or a score for each class. No softmax is applied."""
 
     top_k = Parameter(int, 1, minimum=1)
+    multi_label = Setting(bool, False, attribute=False)
+    confidence = Parameter(float, 0.5, minimum=0, maximum=1, only_with="multi_label")
 
-    _config_only = ConfigOnly(multi_label=Setting(bool, False))
-    _multi_label = OnlyWith("multi_label", confidence=Parameter(float, 0.5, minimum=0, maximum=1))
+    _triton_stub = ("Classification", "scores=inputs[0].ravel(),")
     _driver_type = _ClassificationDriver

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +11,13 @@ import numpy as np
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
-from triton_python_model.backend.hooks import naming_the_image, overrides
+from triton_python_model.backend.hooks import for_each_image, overrides
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats.arrays import length_of
 from triton_python_model.formats.base import Result
 from triton_python_model.formats.document import JSON_OUTPUT, write_document
-from triton_python_model.labels import Labels
 from triton_python_model.task.batch_hook import BATCH_HOOK, BatchHook
-from triton_python_model.task.labels import find_labels, labels_in_code
+from triton_python_model.task.labels import find_labels, labels_of
 from triton_python_model.task.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -37,65 +37,47 @@ class PostDriver(Driver["PostModel"]):
         self.result_type = model._result_type
         self.outputs = Outputs(self.config, self.result_type, model.output_names)
         model.output_names = list(model.output_names or self.outputs.tensor_names)
-        self._label_file = find_labels(self.config, args["model_repository"])
+        self.label_file = find_labels(self.config, args["model_repository"])
         if not hasattr(model, "labels"):
-            model.labels = self._label_file
-        self.has_batch_hook = overrides(model, BATCH_HOOK)
-        self._has_users_hook = self.has_batch_hook or overrides(model, self.hook_name)
-        self.batch_hook = BatchHook(self)
+            model.labels = self.label_file
+        self.whole_request = BatchHook(self)
+        if overrides(model, BATCH_HOOK):
+            self.batch_hook = self.whole_request.results
+        self.has_users_hook = bool(self.batch_hook) or overrides(model, self.hook_name)
 
-    @property
-    def labels(self) -> Labels:
-        """Looked up each time, since a subclass may set `self.labels` after it has loaded."""
-        own = labels_in_code(self.model.labels)
-        return self._label_file if own is None else own
-
-    def answer(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
-        if self.has_batch_hook:
-            results = self.batch_hook.results(request)
-        else:
-            results = self.results_per_image(request)
-        arrays = self.outputs.tensors(results, self.labels, wanted)
-        if JSON_OUTPUT in wanted:
-            arrays[JSON_OUTPUT] = object_array(self._documents(results), self.outputs.json_shape)
-        return arrays
-
-    def results_per_image(self, request: Any) -> list[Result]:
-        return [self._result_of_hook(inputs, context) for inputs, context in self.split(request)]
+    def answer(self, inputs: Inputs, context: Context) -> Result:
+        returned = self.hook(inputs, context)
+        if self.model.keep_batch_axis:
+            returned = _only_image(returned)
+        try:
+            return self.to_result(returned, context)
+        except ResultError as error:
+            raise ResultError(f"{self.hook.name}: {error}{self.hook.advice}") from error
 
     def to_result(self, returned: Any, context: Context) -> Result:
         """From what a hook gave to a checked result that fits the image."""
         if isinstance(returned, self.result_type):
             # A user's code may have written to its arrays since it was made and checked.
-            result = returned._rechecked() if self._has_users_hook else returned
+            result = returned._rechecked() if self.has_users_hook else returned
         elif isinstance(returned, Result):
             raise ResultError(f"got {describe(returned)}. Return {self.result_type.__name__}(...).")
         else:
             result = self.result_type.from_tuple(returned)
         return result._fitted_to(context.geometry.image_size) if context.geometry else result
 
+    def assemble(self, answers: list[Result], wanted: Collection[str]) -> dict[str, Array]:
+        labels = labels_of(self.model)
+        arrays = self.outputs.tensors(answers, labels, wanted)
+        if JSON_OUTPUT in wanted:
+            write = partial(write_document, labels, self.settings["include_class_id"])
+            arrays[JSON_OUTPUT] = object_array(
+                for_each_image(write, answers), self.outputs.json_shape
+            )
+        return arrays
+
     def stack(self, results: list[Result]) -> Any:
         """The tensor form, as an override of `post_process_batch_request` gets it."""
-        return self.outputs.stack(results, self.labels)
-
-    def _documents(self, results: list[Result]) -> list[bytes]:
-        labels = self.labels
-        labels_for_ids = labels if self.config_only("include_class_id") else None
-        documents = []
-        for index, result in enumerate(results):
-            with naming_the_image(index):
-                documents.append(write_document(result._with_class_ids(labels_for_ids), labels))
-        return documents
-
-    def _result_of_hook(self, inputs: Inputs, context: Context) -> Result:
-        with naming_the_image(context.index):
-            returned = self.hook(inputs, context)
-            if self.model.keep_batch_axis:
-                returned = _only_image(returned)
-            try:
-                return self.to_result(returned, context)
-            except ResultError as error:
-                raise ResultError(f"{self.hook.name}: {error}{self.hook.advice}") from error
+        return self.outputs.stack(results, labels_of(self.model))
 
 
 def _only_image(returned: Any) -> Any:

@@ -8,3 +8,5 @@ __all__ = ["Embedding", "PostEmbeddingModel"]
 
 class PostEmbeddingModel(PostModel, result=Embedding):
     """The hook returns `Embedding`, or its vector."""
+
+    _triton_stub = ("Embedding", "vector=inputs[0].ravel(),")

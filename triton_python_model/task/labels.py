@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from triton_python_model._text import native_path
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.labels import Labels
+
+if TYPE_CHECKING:
+    from triton_python_model.task.base import PostModel
 
 _DEFAULT_FILE = "labels.txt"
 
@@ -26,11 +30,16 @@ def find_labels(config: ModelConfig, model_folder: str) -> Labels:
     return Labels.read(os.path.join(model_folder, name), shown_as)
 
 
-def labels_in_code(value: object) -> Labels | None:
-    """A model's `self.labels`, unless a subclass uses that name for something else."""
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if isinstance(value, list | tuple) and all(isinstance(name, str | bytes) for name in value):
-        names = tuple(name.decode() if isinstance(name, bytes) else name for name in value)
+def labels_of(model: PostModel) -> Labels:
+    """A model's class names: its `self.labels`, which a subclass may set at any time. If a
+    subclass uses that name for something else, they are the label file's.
+    """
+    own: object = model.labels
+    if isinstance(own, Labels):
+        return own
+    if isinstance(own, np.ndarray):
+        own = own.tolist()
+    if isinstance(own, list | tuple) and all(isinstance(name, str | bytes) for name in own):
+        names = tuple(name.decode() if isinstance(name, bytes) else name for name in own)
         return Labels(names, "self.labels")
-    return value if isinstance(value, Labels) else None
+    return model._triton_driver.label_file

@@ -9,7 +9,7 @@ import numpy as np
 
 from triton_python_model._tensors import Array, Shape, has_batch_axis, shapes_agree
 from triton_python_model.backend.config import ModelConfig, TensorSpec
-from triton_python_model.backend.hooks import naming_the_image, overrides
+from triton_python_model.backend.hooks import for_each_image, overrides
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Objects, Result, TensorForm
 from triton_python_model.formats.arrays import unstack, unstack_named
@@ -37,12 +37,12 @@ class Outputs:
 
     def stack(self, results: Sequence[Result], labels: Labels) -> list[Array]:
         """The tensor form of a request."""
-        tuples = []
-        for index, result in enumerate(results):
-            with naming_the_image(index):
-                # The library's `to_tuple` would only check again what has just been checked.
-                is_custom = overrides(result, "to_tuple")
-                tuples.append(result.to_tuple(labels) if is_custom else result.to_arrays(labels))
+
+        def to_tuple(result: Result) -> tuple[Array, ...]:
+            # The library's `to_tuple` would only check again what has just been checked.
+            return (result.to_tuple if overrides(result, "to_tuple") else result.to_arrays)(labels)
+
+        tuples = for_each_image(to_tuple, results)
         tensors = self._result_type._stack(tuples, [self._image_dims(spec) for spec in self.specs])
         return tensors if self._is_batch else [tensor[0, ...] for tensor in tensors]
 
@@ -62,11 +62,9 @@ class Outputs:
         """The wanted tensor outputs, as the config's types."""
         if not any(name in wanted for name in self.tensor_names):
             return {}
-        for index, result in enumerate(results):
-            # Objects lose nothing if the JSON goes too. Scores without their labels would mislead.
-            if JSON_OUTPUT not in wanted or not isinstance(result, Objects):
-                with naming_the_image(index):
-                    result._refuse_loss()
+        # Objects lose nothing if the JSON goes too. Scores without their labels would mislead.
+        if JSON_OUTPUT not in wanted or not issubclass(self._result_type, Objects):
+            for_each_image(Result._refuse_loss, results)
         return {
             spec.name: spec.fit(tensor, self._config.full(spec.shape))
             # Not strict: a config may leave out an optional array.

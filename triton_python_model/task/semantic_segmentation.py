@@ -8,3 +8,8 @@ __all__ = ["PostSemanticSegmentationModel", "Stuffs"]
 
 class PostSemanticSegmentationModel(PostModel, result=Stuffs):
     """The hook returns `Stuffs`, or image-sized masks and their labels."""
+
+    _triton_stub = (
+        "Stuffs.from_class_map",
+        "context.geometry.mask_to_image([[-1]]),  # (h, w) class indices; -1 is no class",
+    )

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from triton_python_model.backend.context import Context, Inputs
-from triton_python_model.backend.hooks import overrides
 from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.formats import RawOutputs, Result
 from triton_python_model.formats.document import JSON_OUTPUT
@@ -22,8 +21,7 @@ class _UnspecifiedDriver(PostDriver):
     def __init__(self, model: PostModel, args: Mapping[str, str]) -> None:
         super().__init__(model, args)
         self.names = [name for name in model.output_names if name != JSON_OUTPUT]
-        has_hook = self.has_batch_hook or overrides(model, self.hook_name)
-        if not has_hook and self.names and len(self.names) != len(model.input_names):
+        if not self.has_users_hook and self.names and len(self.names) != len(model.input_names):
             raise ConfigError(
                 f"with no hook, each of the inputs {model.input_names} needs one output; "
                 f"got {self.names}"
@@ -59,6 +57,7 @@ class _UnspecifiedDriver(PostDriver):
 class PostUnspecifiedModel(PostModel, result=RawOutputs):
     """The hook returns `RawOutputs`, a dict, or an array for each output. It may be left out."""
 
+    _triton_stub = ("RawOutputs", 'arrays={"output": inputs[0]},')
     _driver_type = _UnspecifiedDriver
     _triton_driver: _UnspecifiedDriver
 

@@ -19,7 +19,7 @@ _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if hasattr(InputContainer, "metadata_errors") else {}
 )
 _USUAL_RATE = Fraction(25)
-_TS_PACKET_SIZES = (188, 192, 204)
+_TS_PACKETS = {188: 0, 192: 4, 204: 0}  # For each size of packet, where its first byte, 0x47, lies.
 
 
 def file_url(path: str | os.PathLike[str]) -> str:
@@ -66,7 +66,10 @@ def is_cut_short(container: InputContainer, stream: av.VideoStream) -> bool:
     path = container.name.removeprefix("file:")
     size, index = os.path.getsize(path), stream.index_entries
     if container.format.name == "mpegts":
-        return all(size % packet_size for packet_size in _TS_PACKET_SIZES)
+        with open(path, "rb") as file:
+            start = file.read(2048)
+        shown = [length for length, at in _TS_PACKETS.items() if set(start[at::length]) == {0x47}]
+        return all(size % length for length in shown or _TS_PACKETS)
     if container.format.name == "avi":
         with open(path, "rb") as file:  # Its second four bytes give its length.
             return int.from_bytes(file.read(8)[4:], "little") > size

@@ -1,7 +1,7 @@
 """One model's view of the interpreter.
 
 On Triton each model has its own process. Here they share one, so a model's folders and the modules
-that it imports from them are visible only while its code runs.
+that it imports from them, and their tasks, are visible only while its code runs.
 """
 
 from __future__ import annotations
@@ -17,9 +17,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
+from weakref import WeakSet
+
+from triton_python_model.formats.base import TASKS, Result, tasks_in_view
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _active: list[Scope] = []
+_private_tasks: WeakSet[type[Result]] = WeakSet()  # From the modules in some model's folders.
 
 # sys.modules and sys.path belong to the whole process, so one model runs at a time.
 _interpreter_lock = threading.RLock()
@@ -39,6 +43,15 @@ def turn_to_run() -> AbstractContextManager[object]:
     return nullcontext() if _thread.calls else _interpreter_lock
 
 
+class _KnownTasks(dict[str, type[Result]]):
+    """Those that a model has defined. Of the others, it finds any that it could have imported."""
+
+    def __missing__(self, key: str) -> type[Result]:
+        if TASKS[key] in _private_tasks:
+            raise KeyError(key)
+        return TASKS[key]
+
+
 class Scope:
     def __init__(self, version_folder: Path, call_model: Callable[[Any], Any], *, on_disk: bool):
         self.instance: object = None
@@ -53,6 +66,7 @@ class Scope:
             if child.is_dir() or child.suffix in (".py", ".so")
         }
         self._modules: dict[str, ModuleType] = {}
+        self._tasks = _KnownTasks()
         self._added_path: list[str] = []  # What the model's own code put on sys.path.
 
     def call_model(self, request: Any) -> Any:
@@ -83,6 +97,7 @@ class Scope:
             loaded = set(sys.modules)
             _active.append(self)
             _thread.scopes.append(self)
+            outer_tasks = tasks_in_view.set(self._tasks)
             try:
                 yield
             finally:
@@ -91,6 +106,10 @@ class Scope:
                     _active.pop()
                 self._added_path = [str(entry) for entry in sys.path if entry not in inner_path]
                 self._adopt(sys.modules.keys() - loaded)
+                tasks_in_view.reset(outer_tasks)
+                for task in self._tasks.values():
+                    if task.__module__.partition(".")[0] in self._own_names:
+                        _private_tasks.add(task)
                 self._modules = self._take_modules(self._own_names)
                 sys.modules.update(hidden)
                 sys.path[:] = outer_path
@@ -111,14 +130,14 @@ class Scope:
     @staticmethod
     def _take_modules(names: set[str]) -> dict[str, ModuleType]:
         """Remove these top-level modules and their submodules, unless they are installed ones."""
-        present = {name for name in names if name in sys.modules and not _is_installed(name)}
+        present = {name for name in names if name in sys.modules and not is_installed(name)}
         if not present:
             return {}
         taken = [name for name in list(sys.modules) if name.partition(".")[0] in present]
         return {name: sys.modules.pop(name) for name in taken}
 
 
-def _is_installed(name: str) -> bool:
+def is_installed(name: str) -> bool:
     return name in sys.stdlib_module_names or _file_of(sys.modules[name]).startswith(_INSTALLED)
 
 

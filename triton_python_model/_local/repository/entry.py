@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import ENSEMBLE, PYTHON, ModelFolder, model_paths
+from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.errors import ConfigError
+from triton_python_model.presets._registry import PRESETS
 
-# No model is loaded here, so a pipeline is told by what its file imports.
-_IMPORTS_A_PIPELINE = re.compile(
+# No model is loaded here, so a pipeline is told by what its files import.
+_IMPORTS_PIPELINE = re.compile(
     r"triton_python_model(\.| +import +)pipeline\b"
-    r"|triton_python_model(\.| +import +)presets\b.*\b(Cascade|Tiled|PaddleOcr)\b",
-    re.DOTALL,
+    r"|triton_python_model(\.| +import +(\([^)]*|.*)\b)Pipeline\b"
 )
 
 
@@ -47,11 +49,28 @@ def _pipelines_and_their_strings(folders: list[ModelFolder]) -> dict[str, set[st
     mentions: dict[str, set[str]] = {}
     for folder in folders:
         file = folder.model_file(folder.versions[-1]) if folder.versions else None
-        if folder.kind == PYTHON and file and file.is_file():
+        tensors = {tensor["name"] for tensor in folder.config["input"] + folder.config["output"]}
+        if folder.kind == PYTHON and file and file.is_file() and GEOMETRY not in tensors:
             code = file.read_text(encoding="utf-8", errors="replace")
-            if _IMPORTS_A_PIPELINE.search(code):
+            if _is_a_pipeline(code, folder.path):
                 values = {value["string_value"] for value in folder.config["parameters"].values()}
                 mentions[folder.path.name] = values | set(
                     re.findall(r"""["']([\w.-]+)["']""", code)
                 )
     return mentions
+
+
+def _is_a_pipeline(code: str, folder: Path) -> bool:
+    words = set(re.findall(r"\w+", code))
+    own = [
+        file
+        for file in folder.rglob("*.py")
+        if file.relative_to(folder).parts[0].removesuffix(".py") in words
+    ]
+    code += "".join(file.read_text(encoding="utf-8", errors="replace") for file in own)
+    for entry in PRESETS.entries():
+        with suppress(ConfigError):  # If the model needs a broken plug-in, loading it says so.
+            preset = PRESETS.load(entry) if entry.module.partition(".")[0] in words else None
+            if preset and preset.assemble and preset.model.__name__ in words:
+                return True
+    return bool(_IMPORTS_PIPELINE.search(code))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from triton_python_model._local.repository.ensembles import steps_of
 from triton_python_model.backend.config import ModelConfig
+from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.labels import Labels
 from triton_python_model.pipeline import Pipeline
-from triton_python_model.presets import Cascade, PaddleOcr, Tiled
 from triton_python_model.task.base import PostModel
+from triton_python_model.task.labels import labels_of
 
 
 class CallGraph:
@@ -43,10 +45,12 @@ class CallGraph:
                     f"it calls {callee!r}, which does not go from 'image' (TYPE_STRING) to "
                     f"{JSON_OUTPUT!r}. Call an ensemble or a pipeline."
                 )
-            elif tasks and (task := self._task_of(callee)) and task not in tasks:
+            elif tasks and (task := self._task_and_labels(callee)[0]) and task not in tasks:
                 yield f"it calls {callee!r}, which gives {task}. It needs {' or '.join(tasks)}."
-        if isinstance(pipeline, Cascade):
-            yield from self._unknown_classes(pipeline)
+        try:
+            pipeline.task_and_labels(self._task_and_labels)
+        except ConfigError as error:
+            yield str(error)
 
     def called_with_tensors(self) -> set[str]:
         """The bare networks that pipelines call. Only they know what to send those."""
@@ -69,37 +73,18 @@ class CallGraph:
                 return circle
         return None
 
-    def _answering(self, name: str) -> object:
-        """The object that makes the results which a model gives, if that is known."""
+    def _task_and_labels(self, name: str) -> tuple[str | None, Labels]:
+        """Of the results that a model gives, as far as they are known."""
         instance = self._instances.get(name)
-        if isinstance(instance, Cascade | Tiled):
-            return self._answering(
-                instance.first if isinstance(instance, Cascade) else instance.model
-            )
+        if isinstance(instance, PostModel):
+            return instance._result_type.task, labels_of(instance)
+        if isinstance(instance, Pipeline):
+            with suppress(ConfigError):  # That is among the other pipeline's own faults.
+                return instance.task_and_labels(self._task_and_labels)
         for step in steps_of(self._configs[name]) if name in self._configs else ():
             if JSON_OUTPUT in step.outputs.values():
-                return self._answering(step.model)
-        return instance
-
-    def _task_of(self, name: str) -> str | None:
-        instance = self._answering(name)
-        if isinstance(instance, PaddleOcr):
-            return "TASK_OCR"
-        return instance._result_type.task if isinstance(instance, PostModel) else None
-
-    def _unknown_classes(self, cascade: Cascade) -> Iterator[str]:
-        """A misspelt class would never be cropped, and nothing would say so."""
-        first = self._answering(cascade.first)
-        if not isinstance(first, PostModel) or not (labels := first._triton_driver.labels):
-            return
-        names = [labels.name(index) for index in range(len(labels))]
-        for wanted in cascade.crop_classes:
-            if wanted not in names:
-                near = difflib.get_close_matches(wanted, names, n=3, cutoff=0)
-                yield (
-                    f"crop_classes has {wanted!r}, which {cascade.first!r} lacks. "
-                    f"Its nearest are {near}."
-                )
+                return self._task_and_labels(step.model)
+        return None, Labels()
 
 
 def _takes_images(config: ModelConfig) -> bool:

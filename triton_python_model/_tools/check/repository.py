@@ -27,7 +27,7 @@ from triton_python_model._tools.check.first_request import leaves_nothing_to_gue
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.load_checks import cache_warning
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
-from triton_python_model.parameters import Parameter, declarations
+from triton_python_model.parameters import declarations
 from triton_python_model.pipeline import Pipeline
 from triton_python_model.preprocess import PreImageModel
 
@@ -177,7 +177,7 @@ class _Check:
                 key
                 for instance in self._instances(self._loaded[name])
                 for key, declared in declarations(type(instance)).items()
-                if isinstance(declared, Parameter)
+                if declared._per_request and declared._attribute
             ]
             self._add(name, [cache_warning(name, tunable)] if tunable else [], warn=True)
 

@@ -5,36 +5,49 @@ from __future__ import annotations
 import argparse
 import shlex
 from pathlib import Path
+from typing import Any
 
 from triton_python_model._local.repository.releases import CURRENT_RELEASE, require_release_name
+from triton_python_model._plugins import Plugins
 from triton_python_model._tools.cli import options
 from triton_python_model._tools.label_files.files import read_class_names
-from triton_python_model._tools.new import pipelines
-from triton_python_model._tools.new.choosing import is_named
 from triton_python_model._tools.new.configured_network import ConfiguredNetwork
 from triton_python_model._tools.new.create import add_network
 from triton_python_model._tools.new.draft import refuse_to_overwrite
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
+from triton_python_model._tools.new.pipelines import add_pipeline
 from triton_python_model._tools.new.plan import make_plan
+from triton_python_model._tools.new.plugins import Plugin, named
 from triton_python_model._tools.new.report import conclusions
+from triton_python_model._tools.new.settings import CHOSEN
 from triton_python_model._tools.new.source import Names, Source
 from triton_python_model._tools.new.uint8 import with_uint8
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats.base import TASKS
-from triton_python_model.presets import PRESETS
-from triton_python_model.presets.paddle_ocr.recognition import PRESET_NAME as OCR
+from triton_python_model.formats.base import TASK_PLUGINS
+from triton_python_model.presets._registry import PRESETS
+from triton_python_model.presets.kit import Preset, settings_from
+
+# Flags that are short for the preset of their name, with these of its settings.
+_SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(usage_error=parser.error)
     parser.add_argument("directory", type=Path, metavar="DIRECTORY")
-    what = parser.add_mutually_exclusive_group(required=True).add_argument
-    what("--onnx", type=Path, action="append", metavar="FILE", help="for OCR, one for each network")
+    what = parser.add_mutually_exclusive_group().add_argument
+    what(
+        "--onnx",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="for a pipeline, one for each network",
+    )
     what("--config", type=Path, metavar="FILE", help="the config.pbtxt of another backend's model")
     what("--cascade", nargs=2, metavar=("FIRST", "SECOND"), help="ask SECOND about FIRST's objects")
     what("--tiled", metavar="MODEL", help="run MODEL on tiles of each image")
     kind = parser.add_mutually_exclusive_group().add_argument
-    kind("--preset", metavar="NAME", help=f"if it is not recognised: {', '.join([*PRESETS, OCR])}")
-    kind("--task", metavar="NAME", help=f"a hook to fill in: {', '.join(TASKS)}")
+    kind("--preset", metavar="NAME", help=f"if it is not recognised: {_names(PRESETS)}")
+    kind("--task", metavar="NAME", help=f"a hook to fill in: {_names(TASK_PLUGINS)}")
     parser.add_argument("--name", help="the model's name; with it, DIRECTORY may hold others")
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
@@ -50,34 +63,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _names(plugins: Plugins[Any]) -> str:
+    names = ", ".join(entry.name for entry in plugins.entries())
+    return f"{names}, or MODULE:NAME".replace("%", "%%")
+
+
 def main(arguments: argparse.Namespace) -> int:
-    directory, name, chosen = arguments.directory, arguments.name, dict(arguments.set)
-    require_release_name(release := arguments.release)
-    is_ocr = arguments.preset is not None and is_named(arguments.preset, OCR)
-    if arguments.uint8 and (is_ocr or len(arguments.onnx or ()) != 1):
+    directory, name, files = arguments.directory, arguments.name, arguments.onnx or []
+    require_release_name(arguments.release)
+    typed, given = arguments.preset, settings_from(CHOSEN, **dict(arguments.set))
+    for flag, keys in _SHORTHANDS.items():
+        if values := getattr(arguments, flag):
+            if typed or arguments.task or arguments.labels:
+                raise InvalidInputError("--preset, --task and --labels are for a network")
+            models = dict(zip(keys, [values] if isinstance(values, str) else values, strict=True))
+            typed, given = flag, settings_from(f"--{flag}", **models) | given
+    preset = None if typed is None else named(PRESETS, typed)
+    is_pipeline = bool(preset.offered.assemble) if preset else len(files) > 1
+    if not (is_pipeline or files or arguments.config):
+        arguments.usage_error("one of the arguments --onnx --config --cascade --tiled is required")
+    if arguments.uint8 and (is_pipeline or len(files) != 1):
         raise InvalidInputError(
-            "--uint8 edits the graph of one --onnx network. It is not for --config, OCR or a "
-            "pipeline; pass it when you add the networks of a cascade or a tiled model."
+            "--uint8 edits the graph of one --onnx network. It is not for --config or a "
+            "pipeline; pass it when you add the networks that a pipeline will call."
         )
-    if arguments.cascade or arguments.tiled:
-        if arguments.preset or arguments.task or arguments.labels:
-            raise InvalidInputError("--preset, --task and --labels are for a network")
-        if arguments.cascade:
-            name, (first, second) = name or "cascade", arguments.cascade
-            lines = pipelines.add_cascade(directory, name, first, second, chosen, release)
-        else:
-            name = name or "tiled"
-            lines = pipelines.add_tiled(directory, name, arguments.tiled, chosen, release)
-    elif is_ocr or len(arguments.onnx or ()) > 1:
-        if arguments.config or arguments.task or (arguments.preset and not is_ocr):
-            raise InvalidInputError(f"several --onnx files and --preset {OCR} go together")
-        may_add, name = name is not None, name or "ocr"
-        files, alphabet = arguments.onnx, arguments.labels
-        lines = pipelines.add_ocr(
-            directory, name, files, alphabet, chosen, release, may_add=may_add
+    if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
+        raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
+    if is_pipeline:
+        name, lines = add_pipeline(
+            directory,
+            name,
+            preset,
+            files=files,
+            labels=arguments.labels,
+            given=given,
+            release=arguments.release,
         )
     else:
-        lines = _add_network(arguments)
+        lines = _add_network(arguments, preset)
     print("\n".join(lines))
     if arguments.config:
         print("Serve it with the Dockerfile, then call it with triton-model predict.")
@@ -89,7 +112,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _add_network(arguments: argparse.Namespace) -> list[str]:
+def _add_network(arguments: argparse.Namespace, preset: Plugin[Preset] | None) -> list[str]:
     directory, names = arguments.directory, Names.of(arguments.name)
     labels = read_class_names(arguments.labels) if arguments.labels else ()
     source: Source | None = arguments.config and ConfiguredNetwork(arguments.config, directory)
@@ -102,7 +125,7 @@ def _add_network(arguments: argparse.Namespace) -> list[str]:
     plan = make_plan(
         source,
         names,
-        preset=arguments.preset,
+        preset=preset,
         task=arguments.task,
         labels=labels,
         chosen=dict(arguments.set),

@@ -93,11 +93,12 @@ def _predict_with(
 ) -> Predict:
     # What is wrong for every image is said once.
     image_input(model._config)
-    for warning in parameter_warnings(dict(arguments.parameter), loaded):
+    sent = dict(arguments.parameter)
+    for warning in parameter_warnings(sent, loaded) if sent else ():
         report(f"warning: {warning}")
     task = arguments.task and result_type(arguments.task).task
     headers = dict(getattr(arguments, "header", ()))
-    return partial(model.predict, task=task, parameters=dict(arguments.parameter), headers=headers)
+    return partial(model.predict, task=task, parameters=sent, headers=headers)
 
 
 @contextmanager

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from triton_python_model import presets
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.python_model import PythonModel
-from triton_python_model.parameters import Parameter, all_declarations, fold
+from triton_python_model._plugins import is_built_in
+from triton_python_model.parameters import Setting, declarations, fold
 from triton_python_model.pipeline import Pipeline
+from triton_python_model.presets._registry import PRESETS
 
 # Other tools' names that are too unlike ours to be guessed.
 _ELSEWHERE = {
@@ -25,10 +27,12 @@ _ELSEWHERE = {
 
 
 def parameter_warnings(sent: Iterable[str], loaded: Iterable[LocalModel] = ()) -> Iterator[str]:
-    """`loaded` are the models in this process. The presets stand for any others."""
+    """`loaded` are the models in this process. The built-in presets stand for any others."""
     models = [model for model in loaded if isinstance(model, PythonModel)]
-    own = [all_declarations(type(model.instance), model.config.parameters) for model in models]
-    of_presets = [all_declarations(getattr(presets, name)) for name in presets.__all__]
+    own = [declarations(type(model.instance), model.config.parameters) for model in models]
+    of_presets = [
+        declarations(PRESETS.load(e).model) for e in filter(is_built_in, PRESETS.entries())
+    ]
     tunable = _tunable(own + of_presets)
     # A pipeline's callees are not loaded yet.
     are_all_here = models and not any(isinstance(model.instance, Pipeline) for model in models)
@@ -46,9 +50,9 @@ def parameter_warnings(sent: Iterable[str], loaded: Iterable[LocalModel] = ()) -
             yield f"{no_effect} Did you mean {meant!r}?"
 
 
-def _tunable(declarations: Iterable[Mapping[str, object]]) -> set[str]:
-    declared = [item for found in declarations for item in found.items()]
-    return {fold(name) for name, setting in declared if isinstance(setting, Parameter)}
+def _tunable(classes: Iterable[Mapping[str, Setting[Any]]]) -> set[str]:
+    declared = [item for found in classes for item in found.items()]
+    return {fold(name) for name, setting in declared if setting._per_request}
 
 
 def _resembled(name: str, known: list[str]) -> str | None:

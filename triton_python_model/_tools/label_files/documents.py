@@ -1,56 +1,20 @@
-"""Class names in JSON, YAML or a Python literal."""
+"""Class names in a JSON or YAML document."""
 
 from __future__ import annotations
 
-import ast
-import json
-from collections.abc import Iterable
 from typing import Any
 
-from triton_python_model._tools.label_files.indices import AS_LIST, INTEGER, SYNSET, in_order
-from triton_python_model.errors import ConfigError, describe, needs_extra
+from triton_python_model.errors import ConfigError, needs_extra
+from triton_python_model.presets._sources.names import (
+    AS_LIST,
+    INTEGER,
+    SYNSET,
+    class_names_in,
+    in_order,
+    unique_keys,
+)
 
 KEYS = ("names", "id2label", "categories", "class_names", "classes", "labels")
-
-
-def class_names_in(value: object, source: str) -> list[str]:
-    """The names in a list or an index-to-name map, or in the text of one. None has no names."""
-    if isinstance(value, str):
-        value = parse_literal(value, source) if value.strip() else None
-    if value is None:
-        return []
-    if not isinstance(value, dict | list | tuple):
-        raise ConfigError(f"{source}: {describe(value)} is no list or map of names. {AS_LIST}")
-    pairs = value.items() if isinstance(value, dict) else enumerate(value)
-    return in_order(((source, index, name) for index, name in pairs), source)
-
-
-def _unique(pairs: Iterable[tuple[Any, Any]], source: str) -> dict[Any, Any]:
-    """Left alone, every parser keeps the last of two equal keys in silence."""
-    found = {}
-    for key, value in pairs:
-        if key in found:
-            raise ConfigError(f"{source}: the key {describe(key)} is there twice. Keep one.")
-        found[key] = value
-    return found
-
-
-def parse_literal(text: str, source: str) -> object:
-    try:
-        return json.loads(text, parse_float=str, object_pairs_hook=lambda p: _unique(p, source))
-    except ConfigError:
-        raise
-    except (ValueError, RecursionError) as error:
-        problem = error
-    try:
-        tree = ast.parse(text.strip(), mode="eval")
-        value = ast.literal_eval(tree)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        raise ConfigError(f"{source} is not valid JSON: {problem}. {AS_LIST}") from problem
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Dict):
-            _unique(((ast.literal_eval(key), None) for key in node.keys if key), source)
-    return value
 
 
 def parse_yaml(text: str, source: str) -> object:
@@ -59,7 +23,7 @@ def parse_yaml(text: str, source: str) -> object:
 
     class Loader(yaml.BaseLoader):  # It knows no types, so `no` and `007` stay as typed.
         def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-            _unique(((str(key.value), None) for key, _ in node.value), source)
+            unique_keys(((str(key.value), None) for key, _ in node.value), source)
             return super().construct_mapping(node, deep)
 
     try:

@@ -9,13 +9,12 @@ from triton_python_model._text import read_text
 from triton_python_model._tools.label_files.documents import (
     KEYS,
     from_document,
-    parse_literal,
     parse_yaml,
 )
-from triton_python_model._tools.label_files.indices import AS_LIST, SYNSET, in_order
 from triton_python_model._tools.label_files.tables import from_table
 from triton_python_model.errors import ConfigError, describe
 from triton_python_model.labels import Labels
+from triton_python_model.presets._sources.names import AS_LIST, SYNSET, in_order, parse_literal
 
 # A bracket alone proves nothing: `[blank]` is a name.
 _LITERAL = re.compile(r"""[\[{](\s*["'{\[]|\s*[\]}]$|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:""")

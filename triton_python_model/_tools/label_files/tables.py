@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import re
 
-from triton_python_model._tools.label_files.indices import INTEGER, in_order
 from triton_python_model.errors import ConfigError, describe
+from triton_python_model.presets._sources.names import INTEGER, in_order
 
 _NAME_COLUMN = re.compile(r"(class|label|category|display)?names?|class(es)?|labels?|category")
 _INDEX_COLUMN = re.compile(r"(class|label|category)?(id|idx|index)")

@@ -1,97 +1,135 @@
-"""Asking the presets which of them a network is for."""
+"""Asking the presets which of them a network, or a pipeline's parts, are for."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
 
+from triton_python_model._plugins import passing_over
+from triton_python_model._tools.new.plugins import Plugin, installed_presets
 from triton_python_model.errors import ConfigError
-from triton_python_model.presets import PRESETS
-from triton_python_model.presets.recognition import Network, Output, Preset, Reading
+from triton_python_model.presets._registry import PRESETS
+from triton_python_model.presets.kit import Assembly, Network, Parts, Preset, Reading
+
+T = TypeVar("T")
 
 HOOK_ADVICE = (
     "For any other network, --task NAME writes a repository with a hook for you to fill in, as "
     "docs/models.md describes."
 )
+SET_ADVICE = "--set NAME=VALUE sets a parameter."
 
 
-def is_named(typed: str, name: str) -> bool:
-    """In any letter case, with or without hyphens, so that a class's name does too."""
-    return re.sub("[-_]", "", typed.lower()) == name.lower().replace("-", "")
+class _Answers(Generic[T]):
+    """What each of some presets says. One that the user `named` may not be passed over."""
 
+    def __init__(
+        self,
+        kind: type[T],
+        ask: Callable[[Preset], T | None],
+        named: Plugin[Preset] | None,
+        others: Iterable[Plugin[Preset]],
+    ) -> None:
+        self._kind, self._ask = kind, ask
+        self.found: dict[Plugin[Preset], T] = {}
+        self.questions: dict[Plugin[Preset], str] = {}  # From those that need a flag to go on.
+        if named:
+            self._record(named)
+        for preset in others:
+            with passing_over():
+                if not named or preset.offered is not named.offered:
+                    self._record(preset)
 
-def preset_named(name: str) -> Preset:
-    for preset in PRESETS.values():
-        if is_named(name, preset.name) or is_named(name, preset.model.__name__):
-            return preset
-    raise ConfigError(f"unknown preset {name!r}; the presets are {', '.join(PRESETS)}")
-
-
-class Survey:
-    """Every preset's answer about one network."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network
-        self._readings: dict[Preset, Reading] = {}
-        self._questions: dict[Preset, str] = {}  # From those that need a flag to go on.
-        for preset in PRESETS.values():
+    def _record(self, preset: Plugin[Preset]) -> None:
+        with PRESETS.blaming(preset.entry):
             try:
-                if reading := preset.read(network):
-                    self._readings[preset] = reading
+                answer = self._ask(preset.offered)
             except ConfigError as error:
-                self._questions[preset] = str(error)
-        self.recognised = [preset for preset, found in self._readings.items() if found.evidence]
+                self.questions[preset] = str(error)
+                return
+            if isinstance(answer, self._kind):
+                self.found[preset] = answer
+            elif answer is not None:
+                raise TypeError(f"it gave {answer!r}, which is no kit.{self._kind.__name__}")
 
-    def only_reading(self) -> tuple[Preset, Reading]:
-        """The one preset that has evidence, or a refusal that says what would settle it."""
-        if len(self.recognised) == 1:
-            return self.recognised[0], self._readings[self.recognised[0]]
-        if self.recognised:
-            lines = ["the network can be read in several ways.", *_offers(self.recognised)]
-        elif self._questions:
-            lines = list(dict.fromkeys(self._questions.values()))
-            lines += ["--set NAME=VALUE sets a parameter.", *_offers(self._readings), HOOK_ADVICE]
+
+def choose_reading(
+    network: Network, named: Plugin[Preset] | None
+) -> tuple[Plugin[Preset], Reading, str]:
+    """The preset that was `named`, or the one that has evidence, or a refusal that says what would
+    settle it. Last comes a sentence on what the network is, if that is not what the user said.
+    """
+    answers = _Answers(
+        Reading,
+        lambda preset: preset.read(network) if preset.read else None,
+        named,
+        installed_presets(),
+    )
+    readings, questions = answers.found, answers.questions
+    recognised = [preset for preset, reading in readings.items() if reading.evidence]
+    if named is None:
+        if len(recognised) == 1:
+            return recognised[0], readings[recognised[0]], ""
+        if recognised:
+            lines = ["the network can be read in several ways.", *_offers(recognised)]
+        elif questions:
+            lines = [
+                *dict.fromkeys(questions.values()),
+                SET_ADVICE,
+                *_offers(readings),
+                HOOK_ADVICE,
+            ]
         else:
             lines = ["nothing shows the network to be of a known family."]
-            lines += [self._seen(), *_offers(self._readings), HOOK_ADVICE]
+            lines += [_seen(network), *_offers(readings), HOOK_ADVICE]
         raise ConfigError("\n".join(lines))
 
-    def reading_by(self, preset: Preset) -> Reading:
-        if preset in self._readings:
-            return self._readings[preset]
-        if others := self.others_than(preset):
-            raise ConfigError(f"the network does not fit {preset.name}. {others}")
-        if preset in self._questions:
-            raise ConfigError(f"{self._questions[preset]}\n--set NAME=VALUE sets a parameter.")
-        raise ConfigError(
-            f"{preset.name} expects {preset.expects}, with values of those kinds.\n"
-            f"{self._seen()}\n{HOOK_ADVICE}"
-        )
-
-    def others_than(self, preset: Preset) -> str:
-        """A sentence on what the network is, if that is not what the user said."""
-        others = [other for other in self.recognised if other.model is not preset.model]
-        if len(others) != 1:
-            return ""
-        evidence = self._readings[others[0]].evidence
-        return f"It looks like {others[0].what}: {evidence}. For that, leave out --preset."
-
-    def _seen(self) -> str:
-        network = self._network
-        lines = [f"  output {_describe(output)}" for output in network.outputs]
-        lines.append(f"  metadata: {', '.join(map(repr, network.metadata)) or 'none'}")
-        lines.append(f"  side files: {', '.join(network.side_files) or 'none'}")
-        height, width = network.input_size
-        return "\n".join([f"For a {width} x {height} image it has:", *lines])
+    doubt = ""
+    others = [other for other in recognised if other.offered.model is not named.offered.model]
+    if len(others) == 1:
+        what, evidence = others[0].offered.what, readings[others[0]].evidence
+        doubt = f"It looks like {what}: {evidence}. For that, leave out --preset."
+    if named in readings:
+        return named, readings[named], doubt
+    if doubt:
+        raise ConfigError(f"the network does not fit {named.entry.name}. {doubt}")
+    if named in questions:
+        raise ConfigError(f"{questions[named]}\n{SET_ADVICE}")
+    raise ConfigError(
+        f"{named.entry.name} expects {named.offered.expects}, with values of those kinds.\n"
+        f"{_seen(network)}\n{HOOK_ADVICE}"
+    )
 
 
-def _offers(presets: Iterable[Preset]) -> list[str]:
-    return [f"If you know it to be {p.what}, pass --preset {p.name}." for p in presets]
+def choose_assembly(parts: Parts, named: Plugin[Preset] | None) -> tuple[Plugin[Preset], Assembly]:
+    """The preset that was `named`, or the only one that can make a pipeline of the parts."""
+    asked = [named] if named else [p for p in installed_presets() if p.offered.assemble]
+    answers = _Answers(
+        Assembly, lambda preset: preset.assemble(parts) if preset.assemble else None, named, asked
+    )
+    if len(answers.found) == 1:
+        return next(iter(answers.found.items()))
+    if answers.found:
+        lines = ["the files can be put together in several ways.", *_offers(answers.found)]
+    elif not (lines := list(answers.questions.values())):
+        lines = [f"{preset.entry.name} expects {preset.offered.expects}." for preset in asked]
+        lines += [
+            f"  {file} takes {', '.join(map(str, network.inputs.values()))} "
+            f"and gives {', '.join(map(str, network.outputs))}"
+            for file, network in parts.networks.items()
+        ]
+    raise ConfigError("\n".join(lines))
 
 
-def _describe(output: Output) -> str:
-    text = f"{output.name!r}, {output.data_type.removeprefix('TYPE_')} {list(output.shape)}"
-    values = output.values
-    if values is None or not values.size or values.dtype.kind not in "iuf":
-        return text
-    return f"{text}, from {values.min():.3g} to {values.max():.3g}"
+def _seen(network: Network) -> str:
+    lines = [f"  output {output}" for output in network.outputs]
+    lines.append(f"  metadata: {', '.join(map(repr, network.metadata)) or 'none'}")
+    lines.append(f"  side files: {', '.join(network.side_files) or 'none'}")
+    height, width = network.input_size
+    return "\n".join([f"For a {width} x {height} image it has:", *lines])
+
+
+def _offers(presets: Iterable[Plugin[Preset]]) -> list[str]:
+    return [
+        f"If you know it to be {p.offered.what}, pass --preset {p.entry.name}." for p in presets
+    ]

@@ -18,13 +18,14 @@ from triton_python_model._tools.new.source import (
     Batching,
     Signature,
     Source,
+    as_tensors,
     side_files_in,
     static_batching,
 )
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError
-from triton_python_model.presets.recognition import Network, Output, Reading
-from triton_python_model.presets.sources import stated_size
+from triton_python_model.presets._sources import stated_size
+from triton_python_model.presets.kit import Network, Reading, Tensor
 from triton_python_model.task.labels import find_labels
 
 
@@ -49,8 +50,7 @@ class ConfiguredNetwork(Source):
 
     def describe(self, labels: Sequence[str], chosen: Mapping[str, str]) -> Network:
         network = Network(
-            sides=self.signature.sides,
-            extra_inputs=[spec.name for spec in self.signature.extra_inputs],
+            inputs=as_tensors(self.signature.inputs),
             metadata=self._config.parameters,
             side_files=side_files_in(self._folder),
             labels=labels or find_labels(self._config, str(self._folder)).names,
@@ -58,7 +58,7 @@ class ConfiguredNetwork(Source):
         )
         has_batch = self._config.batched or self.signature.batch > 1
         outputs = [
-            Output(spec.name, spec.data_type, (1, *spec.dims[1:]) if has_batch else spec.dims)
+            Tensor(spec.name, spec.data_type, (1, *spec.dims[1:]) if has_batch else spec.dims)
             for spec in self.signature.outputs.values()
         ]
         size = self.signature.sides

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._tools.new import scaffold, templates
-from triton_python_model._tools.new.choosing import HOOK_ADVICE
+from triton_python_model._tools.new.choosing import HOOK_ADVICE, SET_ADVICE
 from triton_python_model._tools.new.draft import Draft, drafting
-from triton_python_model._tools.new.hook_stubs import model_with_hook
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model._tools.new.settings import split_by_class
 from triton_python_model._tools.new.trial import implausible_boxes
@@ -22,7 +21,7 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
         plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
         if faults := _faults(draft, plan):
             headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
-            advice = f"--set NAME=VALUE sets a parameter. {HOOK_ADVICE}"
+            advice = f"{SET_ADVICE} {HOOK_ADVICE}"
             raise ConfigError("\n".join([headline, *faults, plan.doubt or advice]))
 
 
@@ -32,7 +31,10 @@ def _files(plan: Plan) -> dict[str, str]:
     pre, _, post, ensemble = plan.names
     for_pre, for_post = split_by_class(plan.settings, PreImageModel, plan.post)
     tensors = scaffold.post_inputs(signature, reading, batching)
-    code = templates.subclass(plan.post) if plan.preset else model_with_hook(plan.post, tensors)
+    if plan.preset:
+        code = templates.subclass(plan.post)
+    else:
+        code = templates.model_with_hook(plan.post, plan.result, tensors)
     files = {
         f"{pre}/{CONFIG_FILE}": scaffold.pre_config(signature, batching, for_pre),
         f"{pre}/1/model.py": templates.subclass(PreImageModel),
@@ -42,9 +44,10 @@ def _files(plan: Plan) -> dict[str, str]:
             plan.names, signature, reading, batching
         ),
         f"{ensemble}/1/.gitkeep": "",
+        **{f"{post}/{name}": text for name, text in plan.plugin.files.items()},
     }
     if plan.source.was_tried:  # Otherwise the test could not run it either.
-        files |= templates.tests(ensemble, plan.post._result_type.task)
+        files |= templates.tests(ensemble, plan.result.task)
     if names := reading.classes.names:
         # A blank last line would not be read, so a class without a name gets its index.
         files[f"{post}/labels.txt"] = "".join(f"{name or i}\n" for i, name in enumerate(names))
@@ -56,7 +59,7 @@ def _faults(draft: Draft, plan: Plan) -> list[str]:
     if not plan.source.was_tried:
         return [str(e) for e in errors if e.model in (plan.names.pre, plan.names.post)]
     if errors or plan.preset is None:
-        return [str(error) for error in errors]
+        return [str(e) for e in errors if plan.preset or templates.UNFILLED not in e.message]
     try:
         fault = implausible_boxes(draft.path / plan.names.ensemble, plan.input_size)
     except InferenceError as error:

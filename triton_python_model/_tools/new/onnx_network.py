@@ -26,6 +26,7 @@ from triton_python_model._tools.new.source import (
     Batching,
     Signature,
     Source,
+    as_tensors,
     side_files_in,
     static_batching,
 )
@@ -34,8 +35,8 @@ from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.preprocess.extra_outputs import extra_output
-from triton_python_model.presets.recognition import Network, Output, Reading
-from triton_python_model.presets.sources import stated_size
+from triton_python_model.presets._sources import stated_size
+from triton_python_model.presets.kit import Network, Reading, Tensor
 
 _BATCH_SIZES = (8, 4, 2)
 _USUAL_SIDES = (640, 224, 512, 384)  # Tried in turn where nothing states the input's size.
@@ -59,8 +60,7 @@ class OnnxNetwork(Source):
         folder = Path(os.path.abspath(self.path)).parent
         above = side_files_in(folder.parent) if folder.name == "onnx" else {}
         network = Network(
-            sides=self.signature.sides,
-            extra_inputs=[spec.name for spec in self.signature.extra_inputs],
+            inputs=as_tensors(self.signature.inputs),
             metadata=self._metadata,
             side_files=above | side_files_in(folder),
             labels=labels,
@@ -74,7 +74,7 @@ class OnnxNetwork(Source):
                 self._edits.append(partial(state_rank, name=name, rank=array.ndim))
             is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
             values = array[:1] if is_padded else array
-            outputs.append(Output(name, specs[name].data_type, values.shape, values))
+            outputs.append(Tensor(name, specs[name].data_type, values.shape, values))
         self.signature = replace(self.signature, outputs=specs)
         return replace(network, outputs=outputs, input_size=size)
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from triton_python_model._tensors import Size
-from triton_python_model._tools.new.choosing import Survey, preset_named
-from triton_python_model._tools.new.hook_stubs import task_class
+from triton_python_model._tools.new.choosing import choose_reading
+from triton_python_model._tools.new.plugins import Plugin, named
 from triton_python_model._tools.new.settings import final_settings, input_size, size_varies
 from triton_python_model._tools.new.source import IN_GRAPH, Batching, Names, Source
 from triton_python_model.errors import ConfigError
-from triton_python_model.presets import sources
-from triton_python_model.presets.recognition import (
+from triton_python_model.formats.base import TASK_PLUGINS, Result
+from triton_python_model.presets import _sources as sources
+from triton_python_model.presets.kit import (
     ASSUMED,
     Network,
     Preset,
@@ -28,20 +30,25 @@ from triton_python_model.task.base import PostModel
 class Plan:
     source: Source
     names: Names
-    preset: Preset | None  # None: the user will fill in a hook.
+    plugin: Plugin[Any]  # A preset, or the task whose hook the user will fill in.
     post: type[PostModel]
+    result: type[Result]
     reading: Reading
     settings: Settings
     input_size: Size
     batching: Batching
     doubt: str = ""  # Set if the network looks like another preset's than the one asked for.
 
+    @property
+    def preset(self) -> Preset | None:
+        return self.plugin.offered if isinstance(self.plugin.offered, Preset) else None
+
 
 def make_plan(
     source: Source,
     names: Names,
     *,
-    preset: str | None = None,
+    preset: Plugin[Preset] | None = None,
     task: str | None = None,
     labels: Sequence[str] = (),
     chosen: Mapping[str, str] | None = None,
@@ -54,18 +61,16 @@ def make_plan(
             f"{source.path} was written by --uint8, and has {network.metadata[IN_GRAPH]} in its "
             "graph. Give the original network."
         )
-    found, doubt = None, ""
+    plugin: Plugin[Any]
+    post: Any
     if task is not None:
-        post, reading = task_class(task), _reading_for_a_hook(network)
+        plugin, reading, doubt = named(TASK_PLUGINS, task), _reading_for_a_hook(network), ""
+        result, post = plugin.offered
+        post = PostModel if post is result else post
     else:
-        survey = Survey(network)
-        if preset is None:
-            found, reading = survey.only_reading()
-        else:
-            found = preset_named(preset)
-            reading, doubt = survey.reading_by(found), survey.others_than(found)
-        post = found.model
-
+        plugin, reading, doubt = choose_reading(network, preset)
+        post = plugin.offered.model
+        result = post._result_type
     settings = final_settings(reading.settings, chosen, source.signature)
     size = input_size(settings, source.signature, network.input_size)
     batching = source.batching(reading, size)
@@ -74,7 +79,7 @@ def make_plan(
     if size_varies(settings) and batching.limit > 1:
         reason = "the input's size follows each image's"
         batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
-    return Plan(source, names, found, post, reading, settings, size, batching, doubt)
+    return Plan(source, names, plugin, post, result, reading, settings, size, batching, doubt)
 
 
 def _reading_for_a_hook(network: Network) -> Reading:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from triton_python_model._tools.new.plan import Plan
-from triton_python_model.formats import Embedding, Keypoints, RawOutputs, Texts
-from triton_python_model.presets.recognition import ASSUMED, Settings
-
-_WITHOUT_CLASSES = (Embedding, Keypoints, RawOutputs, Texts)
+from triton_python_model.formats import Result
+from triton_python_model.formats.fields import Label
+from triton_python_model.presets.kit import ASSUMED, Settings
 
 
 def settings_lines(settings: Settings, *more: str) -> list[str]:
@@ -25,11 +24,12 @@ def settings_lines(settings: Settings, *more: str) -> list[str]:
 def conclusions(plan: Plan) -> list[str]:
     classes, limit = plan.reading.classes, plan.batching.limit
     more = [f"{len(classes.names)} class names ({classes.source})"] if classes.names else []
-    if not classes.names and plan.post._result_type not in _WITHOUT_CLASSES:
+    if not classes.names and _has_classes(plan.result):
         more.append(f"no class names, so indices; list them in {plan.names.post}/labels.txt")
     images = f"up to {limit} images" if limit > 1 else "one image"
     more.append(f"{images} a request ({plan.batching.reason})")
     lines = [_headline(plan), *settings_lines(plan.settings, *more)]
+    lines += plan.plugin.remarks(plan.names.post)
     if plan.doubt:
         lines.append(f"Warning: {plan.doubt}")
     if not plan.source.was_tried:
@@ -40,10 +40,15 @@ def conclusions(plan: Plan) -> list[str]:
     return lines
 
 
+def _has_classes(result: type[Result]) -> bool:
+    fields = getattr(result, "_fields", ())
+    return hasattr(result, "labels") or any(isinstance(field, Label) for field in fields)
+
+
 def _headline(plan: Plan) -> str:
     if plan.preset is None:
         return (
             f"{plan.source.path} gets a hook for you to fill in, in {plan.names.post}/1/model.py."
         )
     why = plan.reading.evidence or "you said so, and its shapes fit"
-    return f"{plan.source.path} is {plan.preset.what} ({plan.preset.name}): {why}."
+    return f"{plan.source.path} is {plan.preset.what} ({plan.plugin.entry.name}): {why}."

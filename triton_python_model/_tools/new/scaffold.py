@@ -11,7 +11,7 @@ from triton_python_model._local.repository.onnx_file import has_dynamic_batch
 from triton_python_model._tools.new.source import Batching, Names, Signature
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
 from triton_python_model.formats.document import JSON_OUTPUT
-from triton_python_model.presets.recognition import Reading, Settings, settings_from
+from triton_python_model.presets.kit import Reading, Settings, settings_from
 
 _IMAGE = TensorSpec("image", "TYPE_STRING", (1,))
 _GEOMETRY = TensorSpec(GEOMETRY, "TYPE_FP32", (8,))
@@ -25,11 +25,10 @@ _ON_CPU = "instance_group { kind: KIND_CPU }"  # Otherwise Triton starts a proce
 def network_config(signature: Signature, reading: Reading, batching: Batching) -> str:
     """For an ONNX file. Triton batches only a free first axis; any other stays in the dims."""
     limit = max(batching.limit, batching.across_requests) if batching.is_free else 0
-    inputs = (signature.image, *signature.extra_inputs)
     return pbtxt.model_config(
         'platform: "onnxruntime_onnx"',
         limit,
-        [_as_configured(spec, limit) for spec in inputs],
+        [_as_configured(spec, limit) for spec in signature.inputs],
         [_as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
         _DYNAMIC_BATCHING if limit > 1 else "",
         pbtxt.parameters(reading.network_parameters),

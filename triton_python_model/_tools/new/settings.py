@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from triton_python_model._tensors import Size
 from triton_python_model._tools.new.source import Signature
 from triton_python_model.errors import ConfigError
-from triton_python_model.parameters import all_declarations
-from triton_python_model.presets.recognition import ASSUMED, Settings, settings_from
+from triton_python_model.parameters import declarations
+from triton_python_model.presets.kit import ASSUMED, Settings, preprocessing_from, settings_from
 
 CHOSEN = "--set"
 _VARYING_MODES = ("shortest_edge", "none")
@@ -16,7 +16,7 @@ _VARYING_MODES = ("shortest_edge", "none")
 
 def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Signature) -> Settings:
     """A preset's settings, less what the network's input rules out, then the user's over them."""
-    settings = dict(proposed)
+    settings = dict(proposed) if "resize" in proposed else preprocessing_from(ASSUMED) | proposed
     unusable = set()
     if -1 not in signature.sides:
         unusable |= {"size", "max_size"}
@@ -57,7 +57,7 @@ def parse_size(text: str | None) -> Size | None:
 def split_by_class(settings: Settings, *classes: type) -> list[Settings]:
     """For each class, the settings that it declares."""
     values = {name: choice.value for name, choice in settings.items()}
-    declared = [all_declarations(owner, values) for owner in classes]
+    declared = [declarations(owner, values) for owner in classes]
     known = {name for names in declared for name in names}
     if unknown := [name for name in settings if name not in known]:
         listed = ", ".join(sorted(known))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +15,8 @@ from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
-from triton_python_model.presets.recognition import Network, Reading
-from triton_python_model.presets.sources import SIDE_FILES
+from triton_python_model.presets._sources import SIDE_FILES
+from triton_python_model.presets.kit import Network, Reading, Tensor
 
 # In the metadata and the config of a network that --uint8 has edited: what its graph now does.
 IN_GRAPH = "preprocessing_in_graph"
@@ -73,6 +73,10 @@ class Signature:
         return cls(images[0], extras, {spec.name: spec for spec in outputs})
 
     @property
+    def inputs(self) -> list[TensorSpec]:
+        return [self.image, *self.extra_inputs]
+
+    @property
     def batch(self) -> int:
         """The size of the image's batch axis: -1 if it is free, and 0 if there is none."""
         return self.image.dims[0] if len(self.image.dims) == 4 else 0
@@ -123,6 +127,10 @@ def static_batching(batch: int, outputs: Sequence[Shape]) -> Batching:
             "each. Export it with a batch of 1."
         )
     return Batching(batch, "the network's batch is fixed, so fewer are padded", fixed=batch)
+
+
+def as_tensors(specs: Iterable[TensorSpec]) -> dict[str, Tensor]:
+    return {spec.name: Tensor(spec.name, spec.data_type, spec.dims) for spec in specs}
 
 
 def side_files_in(folder: Path) -> dict[str, str]:

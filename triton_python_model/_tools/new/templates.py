@@ -2,16 +2,73 @@
 
 from __future__ import annotations
 
+import json
 import re
+import sys
+from collections.abc import Sequence
+
+from triton_python_model.backend.config import TensorSpec
+from triton_python_model.formats import Objects, Result
+from triton_python_model.formats.fields import Box, Label, Points
+from triton_python_model.task.base import PostModel
 
 PYTEST_FILE = "pytest.ini"
+UNFILLED = "NotImplementedError"
+# For a kind of field, the value that gives an empty answer and shows what belongs there.
+_EMPTY: dict[type, str] = {
+    Box: "context.geometry.boxes_to_image([]),  # (n, 4), from input pixels",
+    Points: "context.geometry.points_to_image([]),  # (n, K, 3), from input pixels",
+    Label: "[],  # (n,) class indices or names",
+}
 
 
 def subclass(base: type) -> str:
     """A `model.py` that changes nothing."""
-    module = ".".join(base.__module__.split(".")[:2])  # The subpackage exports it.
-    name = base.__name__
-    return f"from {module} import {name}\n\n\nclass TritonPythonModel({name}):\n    pass\n"
+    return f"{_imports(base)}\n\nclass TritonPythonModel({base.__name__}):\n    pass\n"
+
+
+def model_with_hook(
+    task: type[PostModel], result: type[Result], tensors: Sequence[TensorSpec]
+) -> str:
+    """A `model.py` with a hook to fill in."""
+    # JSON's string syntax is also Python's, and keeps a name on its own line.
+    body = [
+        f"# inputs[{json.dumps(spec.name, ensure_ascii=False)}] is "
+        f"{spec.data_type.removeprefix('TYPE_')} {list(spec.dims)}"
+        for spec in tensors
+    ]
+    if stub := task._triton_stub or _empty_objects(result):
+        body += ["# TODO: turn those into the values below.", f"return {stub[0]}("]
+        body += [*(f"    {argument}" for argument in stub[1:]), ")"]
+    else:
+        body.append(f'raise {UNFILLED}("turn those into {result.__name__}(...)")')
+    base = f"PostModel, result={result.__name__}" if task is PostModel else task.__name__
+    return (
+        f"{_imports(result, task)}\n\nclass TritonPythonModel({base}):\n"
+        "    def post_process_per_image(self, inputs, context):\n"
+    ) + "".join(f"        {line}\n" for line in body)
+
+
+def _empty_objects(result: type[Result]) -> list[str]:
+    if not issubclass(result, Objects):
+        return []
+    values = {field.name: _EMPTY.get(type(field), "[],  # (n,)") for field in result._fields}
+    given = [name for name, array in vars(result.empty()).items() if hasattr(array, "shape")]
+    return [result.__name__, *(f"{name}={values[name]}" for name in values if name in given)]
+
+
+def _imports(*classes: type) -> str:
+    """Each from the outermost package that has it."""
+    by_module: dict[str, list[str]] = {}
+    for item in classes:
+        parts = item.__module__.split(".")
+        parents = (".".join(parts[:depth]) for depth in range(1, len(parts)))
+        having = (m for m in parents if getattr(sys.modules[m], item.__name__, None) is item)
+        module = next(having, item.__module__)
+        by_module.setdefault(module, []).append(item.__name__)
+    return "".join(
+        f"from {m} import {', '.join(sorted(names))}\n" for m, names in sorted(by_module.items())
+    )
 
 
 def tests(model: str, task: str | None = None) -> dict[str, str]:

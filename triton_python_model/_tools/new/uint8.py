@@ -15,7 +15,7 @@ from triton_python_model._tools.new.source import IN_GRAPH
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
 from triton_python_model.preprocess import PreImageModel
-from triton_python_model.presets.recognition import settings_from
+from triton_python_model.presets.kit import settings_from
 
 FLAG = "--uint8"
 _MOVED = ("channel_order", "divide_by", "mean", "std")

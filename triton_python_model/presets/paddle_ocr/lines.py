@@ -7,19 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Size
-from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError
 from triton_python_model.pipeline import View
+from triton_python_model.presets.kit import Array, Size
 from triton_python_model.presets.paddle_ocr.regions import as_planes, opencv
 
 DIRECTION_SIZE = (48, 192)
 _NARROWEST, _WIDEST = 320, 8000  # Of the recogniser's input. It was trained on the first.
 _MOST_PADDING = 1.15  # A batch's widest line against its narrowest.
-
-
-def read_alphabet(path: str, name: str) -> list[str]:
-    return split_alphabet(read_text(path, name))
 
 
 def split_alphabet(text: str) -> list[str]:

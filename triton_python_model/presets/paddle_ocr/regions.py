@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Size
-from triton_python_model.errors import needs_extra
+from triton_python_model.errors import MissingExtraError
 from triton_python_model.geometry import Geometry
-from triton_python_model.ops.oriented import oriented_corners
-from triton_python_model.ops.pixels import normalize
-from triton_python_model.ops.quads import upright_hulls
+from triton_python_model.ops.quads import oriented_corners, upright_hulls
+from triton_python_model.presets.kit import Array, Size
 
 _STRIDE = 32
 _LONGEST_PROPORTION = 8  # A thinner image is padded, or raising its shorter side would blow it up.
@@ -20,14 +18,20 @@ _TALL_PROPORTION = 1.5  # From here on, a region is a line that runs downwards.
 
 
 def opencv() -> Any:
-    with needs_extra("ocr"):
+    try:
         import cv2
+    except ImportError as error:
+        remedy = 'In a checkout of triton-python-model, run: pip install ".[ocr]"'
+        raise MissingExtraError(f"{error}. {remedy}") from error
     return cv2
 
 
 def as_planes(rgb: Array) -> Array:
     """What all three networks take: BGR planes from -1 to 1."""
-    return normalize(rgb.transpose(2, 0, 1)[::-1], 127.5, (1,), (1,))
+    planes = rgb.transpose(2, 0, 1)[::-1].astype(np.float32, order="C")
+    planes /= 127.5
+    planes -= 1
+    return planes
 
 
 def detector_input(rgb: Array, min_side: int, max_side: int) -> tuple[Array, Geometry]:

@@ -1,3 +1,99 @@
 """Running a detector or segmenter on tiles of a large image."""
 
-from triton_python_model.presets.tiled.model import Tiled as Tiled
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from triton_python_model.backend import Context
+from triton_python_model.errors import ConfigError
+from triton_python_model.formats import Objects, result_classes
+from triton_python_model.formats.fields import Box, Points, Score, Text
+from triton_python_model.ops.quads import upright_hulls
+from triton_python_model.parameters import Setting
+from triton_python_model.pipeline import Pipeline, View
+from triton_python_model.presets import kit
+from triton_python_model.presets.tiled.joining import joined
+from triton_python_model.presets.tiled.matching import Sightings
+
+_NOT_JOINED = (Points, Text)  # Those of an object's pieces do not add up to its own.
+
+
+class Tiled(Pipeline):
+    """The objects that `model` finds in each tile, with those on a seam made one.
+
+    `whole_image` adds a pass over the whole image, for objects larger than a tile.
+    """
+
+    model = Setting(str, "", required=True)
+    tile_size = Setting(tuple[int, ...], (640,), minimum=1)
+    overlap = Setting(float, 0.2, minimum=0, maximum=0.9)
+    whole_image = Setting(bool, False)
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        if len(self.tile_size) not in (1, 2):
+            raise ConfigError("tile_size is one number, or height,width")
+
+    def process_image(self, image: View, context: Context) -> Objects:
+        views = image.tiles((self.tile_size[0], self.tile_size[-1]), self.overlap)
+        sent = self.request_parameters
+        results = self.call(self.model, views, sent)
+        first = results[0]
+        if not isinstance(first, Objects) or not _can_be_joined(first):
+            raise ConfigError(f"model {self.model!r} gives {first.task}, which cannot be tiled")
+        if len(views) == 1:
+            return first
+        if self.whole_image:  # By itself, since its proportions may not share the tiles' batch.
+            views.append(image)
+            results.append(self.call(self.model, image, sent))
+        tiles = upright_hulls(np.array([view.corners for view in views]))
+        return joined(Sightings(results, tiles, image.size))
+
+    def callees(self) -> Mapping[str, Collection[str]]:
+        others = {result for kind in _NOT_JOINED for result in result_classes(kind)}
+        return {self.model: [r.task for r in result_classes(Box, Score) if r not in others]}
+
+    def task_and_labels(self, of: Callable[[str], Any]) -> Any:
+        return of(self.model)
+
+
+def _can_be_joined(found: Objects) -> bool:
+    is_ranked = found.values_of(Box) is not None and found.values_of(Score) is not None
+    return is_ranked and all(found.values_of(kind) is None for kind in _NOT_JOINED)
+
+
+def _assemble(parts: kit.Parts) -> kit.Assembly | None:
+    model = parts.chosen.get("model")
+    if parts.networks or parts.labels or not model:
+        return None
+    settings = _tile_size(dict(parts.models), model)
+    return kit.Assembly("tiled", f"runs {model} on tiles of each image.", settings)
+
+
+def _tile_size(unseen: dict[str, Any], model: str) -> kit.Settings:
+    """The size of the network's input, at which a tile needs no resizing."""
+    while config := unseen.pop(model, None):
+        for step in config.get("ensemble_scheduling", {}).get("step", ()):
+            pre = unseen.get(step["model_name"]) if "image" in step["input_map"] else None
+            if size := pre and _input_size(pre):
+                return kit.settings_from(f"the input of {model}", tile_size=size)
+        # A cascade hands the image to its `first`, and a tiled model to its `model`.
+        model = _parameter(config, "first") or _parameter(config, "model")
+    return kit.settings_from(kit.ASSUMED, tile_size=640)
+
+
+def _input_size(pre: Mapping[str, Any]) -> list[int] | str:
+    dims = {output["name"]: output["dims"] for output in pre["output"]}.get("pixels", [])
+    sides = [int(side) for side in dims[-3:] if int(side) > 3]
+    return sides if len(sides) == 2 else _parameter(pre, "size")
+
+
+def _parameter(config: Mapping[str, Any], name: str) -> str:
+    return str(config["parameters"].get(name, {}).get("string_value", ""))
+
+
+_EXPECTS = "a model of the repository, as --tiled MODEL, and no file"
+PRESET = kit.Preset("a tiled model", Tiled, _EXPECTS, assemble=_assemble)

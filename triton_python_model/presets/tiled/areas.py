@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triton_python_model._tensors import Array
-from triton_python_model.formats import Detections, Instances
+from triton_python_model.formats import Objects
+from triton_python_model.formats.fields import Box, Corners, Mask
 from triton_python_model.ops import quads, rle
+from triton_python_model.presets.kit import Array
 
 
 class Areas(NamedTuple):
@@ -19,13 +20,14 @@ class Areas(NamedTuple):
     shared: Array
 
 
-def areas_within(region: Array, found: Detections | Instances, ones: Array, others: Array) -> Areas:
+def areas_within(region: Array, found: Objects, ones: Array, others: Array) -> Areas:
     """By the truest shapes that the objects have. `ones` and `others` are rows of `found`."""
-    if isinstance(found, Instances):
-        return _of_masks(region, found, ones, others)
-    if found.corners is not None:
-        return _of_corners(region, found.corners[ones], found.corners[others])
-    return of_boxes(region, found.xyxy[ones], found.xyxy[others])
+    xyxy, corners, rles = map(found.values_of, (Box, Corners, Mask))
+    if rles is not None:
+        return _of_masks(region, rles, xyxy, ones, others)
+    if corners is not None:
+        return _of_corners(region, corners[ones], corners[others])
+    return of_boxes(region, xyxy[ones], xyxy[others])
 
 
 def of_boxes(region: Array, ones: Array, others: Array, axes: tuple[int, ...] = (0, 1)) -> Areas:
@@ -48,15 +50,13 @@ def _of_corners(region: Array, ones: Array, others: Array) -> Areas:
     return Areas(one, other, np.minimum(quads.shared_areas(ones, others), np.minimum(one, other)))
 
 
-def _of_masks(region: Array, found: Instances, ones: Array, others: Array) -> Areas:
+def _of_masks(region: Array, rles: Array, xyxy: Array, ones: Array, others: Array) -> Areas:
     def seen_through(window: Array, row: int) -> str:
-        return rle.reframe(found.rles[row], found.xyxy[row], window)
+        return rle.reframe(rles[row], xyxy[row], window)
 
     counts = np.zeros((3, len(ones)))
     for pair, rows in enumerate(zip(ones, others, strict=True)):
-        left, top, right, bottom = common = intersections(
-            region, intersections(*found.xyxy[[*rows]])
-        )
+        left, top, right, bottom = common = intersections(region, intersections(*xyxy[[*rows]]))
         if left < right and top < bottom:
             size = (int(bottom - top), int(right - left))
             one, other = (rle.decode(seen_through(common, row), size) for row in rows)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array
-from triton_python_model.formats import Detections, Instances
+from triton_python_model.formats import Objects
+from triton_python_model.formats.fields import Box, Corners, Mask, Score
 from triton_python_model.ops import rle
+from triton_python_model.presets.kit import Array
 from triton_python_model.presets.tiled.matching import Sightings
 
 
-def joined(sightings: Sightings) -> Detections | Instances:
+def joined(sightings: Sightings) -> Objects:
     """Best first. An object that some tile shows whole is that tile's; any other is its pieces."""
     found, groups = sightings.found, sightings.groups()
     wholes = [sightings.whole_among(group) for group in groups]
@@ -21,28 +21,27 @@ def joined(sightings: Sightings) -> Detections | Instances:
         group[0] if whole is None else whole for group, whole in zip(groups, wholes, strict=True)
     ]
     # Indexing copies, so these arrays may be written to. They are checked again below.
-    objects: Any = found[np.array(best, np.intp)]
+    objects = found[np.array(best, np.intp)]
+    xyxy, corners, rles = map(found.values_of, (Box, Corners, Mask))
     for row, (group, whole) in enumerate(zip(groups, wholes, strict=True)):
         if whole is not None or len(group) == 1:
             continue
-        boxes = found.xyxy[group]
-        objects.xyxy[row] = box = np.concatenate(
-            [boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)]
-        )
-        if isinstance(found, Instances):
-            objects.rles[row] = _united_mask(found, group, box)
-        elif found.corners is not None:
-            objects.corners[row] = _enclosing_rectangle(found.corners[group])
-    checked: Detections | Instances = replace(objects, boxes_are_clipped=False)
-    return checked[np.argsort(-checked.scores, kind="stable")]
+        objects.values_of(Box)[row] = box = sightings.extent(group)
+        if rles is not None:
+            objects.values_of(Mask)[row] = _united_mask(rles[group], xyxy[group], box)
+        elif corners is not None:
+            objects.values_of(Corners)[row] = _enclosing_rectangle(corners[group])
+    checked = replace(objects, boxes_are_clipped=False)
+    return checked[np.argsort(-checked.values_of(Score), kind="stable")]
 
 
-def _united_mask(found: Instances, group: list[int], box: Array) -> str:
+def _united_mask(rles: Array, xyxy: Array, box: Array) -> str:
     left, top, right, bottom = box.tolist()
     united = np.zeros((bottom - top, right - left), bool)
-    for row in group:
-        x1, y1, x2, y2 = found.xyxy[row] - [left, top, left, top]
-        united[y1:y2, x1:x2] |= found.mask(row)
+    for counts, (x1, y1, x2, y2) in zip(
+        rles, (xyxy - [left, top, left, top]).tolist(), strict=True
+    ):
+        united[y1:y2, x1:x2] |= rle.decode(counts, (y2 - y1, x2 - x1))
     return rle.encode(united)
 
 

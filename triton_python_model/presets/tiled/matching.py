@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Size, object_array
-from triton_python_model.formats import Detections, Instances
-from triton_python_model.ops.nms import class_codes
+from triton_python_model.formats import Objects
+from triton_python_model.formats.fields import Box, ClassId, Label, Score
+from triton_python_model.presets.kit import Array, Size
 from triton_python_model.presets.tiled.areas import areas_within, intersections, of_boxes
 
 # The IoU, within the shared region, from which two sightings are one.
@@ -26,22 +26,22 @@ _NEAR_EDGE = 0.01
 class Sightings:
     """The objects of all tiles as one result, `found`, and for each its tile."""
 
-    def __init__(
-        self, results: Sequence[Detections | Instances], tiles: Array, image_size: Size
-    ) -> None:
-        self.found = type(results[0]).concatenate(results)  # type: ignore[arg-type]
+    def __init__(self, results: Sequence[Objects], tiles: Array, image_size: Size) -> None:
+        self.found = type(results[0]).concatenate(results)
+        self._boxes, self._scores = self.found.values_of(Box), self.found.values_of(Score)
         self._tiles = tiles
         counts = [len(result) for result in results]
         self._first_rows = np.cumsum([0, *counts])
         self._tile_of = np.repeat(np.arange(len(tiles)), counts)
         self._slack = max(2.0, _NEAR_EDGE * (tiles[0, 2:] - tiles[0, :2]).max())
-        ids = self.found.class_ids
-        self._classes = class_codes(object_array(list(self.found.labels if ids is None else ids)))
+        known = [self.found.values_of(ClassId), self.found.values_of(Label), np.zeros(sum(counts))]
+        classes = next(values for values in known if values is not None)
+        self._classes = np.unique(classes.astype(str), return_inverse=True)[1]
 
         # For each side of each box: whether it lies at an edge of its tile within the image.
         own_tiles = tiles[self._tile_of]
         is_seam = own_tiles != [0, 0, image_size[1], image_size[0]]
-        self._at_seam = is_seam & (_margins(self.found.xyxy, own_tiles) <= self._slack)
+        self._at_seam = is_seam & (_margins(self._boxes, own_tiles) <= self._slack)
 
     def groups(self) -> list[list[int]]:
         """The rows of each object, best first. No group has two from one tile."""
@@ -52,12 +52,16 @@ class Sightings:
                 one.extend(other)
                 group_of.update(dict.fromkeys(other, one))
         groups = [group for row, group in group_of.items() if row == group[0]]
-        return [sorted(group, key=lambda row: -self.found.scores[row]) for group in groups]
+        return [sorted(group, key=lambda row: -self._scores[row]) for group in groups]
+
+    def extent(self, group: list[int]) -> Array:
+        """The box round all of a group's boxes."""
+        boxes = self._boxes[group]
+        return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
     def whole_among(self, group: list[int]) -> int | None:
         """The group's best sighting that no seam cuts, if it has one."""
-        boxes = self.found.xyxy[group]
-        extent = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+        extent = self.extent(group)
         for row in group:
             # A network may end a cut object short of the edge. Another tile then shows more.
             beyond = _margins(self._tiles[self._tile_of[row]], extent)
@@ -80,7 +84,7 @@ class Sightings:
 
     def _rows_in(self, tile: int, region: Array) -> Array:
         rows = np.arange(self._first_rows[tile], self._first_rows[tile + 1])
-        inside = intersections(region, self.found.xyxy[rows])
+        inside = intersections(region, self._boxes[rows])
         near: Array = rows[(inside[:, 2:] - inside[:, :2] >= -self._slack).all(axis=1)]
         return near
 
@@ -93,7 +97,7 @@ class Sightings:
         if len(broad_axes) == 2:
             one, other, shared = areas_within(region, self.found, ones, others)
         else:  # Tiles that do not overlap share only a line. Pieces are compared along it.
-            boxes = self.found.xyxy
+            boxes = self._boxes
             one, other, shared = of_boxes(region, boxes[ones], boxes[others], broad_axes)
         iou = shared / np.maximum(one + other - shared, 1e-9)
 

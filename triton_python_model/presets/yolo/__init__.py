@@ -1,7 +1,173 @@
 """The YOLO family: ultralytics' networks, YOLOv5, and heads of the same layouts."""
 
-from triton_python_model.presets.yolo.models import YoloDetection as YoloDetection
-from triton_python_model.presets.yolo.models import YoloOrientedDetection as YoloOrientedDetection
-from triton_python_model.presets.yolo.models import YoloPose as YoloPose
-from triton_python_model.presets.yolo.models import YoloSegmentation as YoloSegmentation
-from triton_python_model.presets.yolo.recognition import PRESETS as PRESETS
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from triton_python_model.backend import Context, Inputs
+from triton_python_model.errors import ConfigError
+from triton_python_model.geometry import Geometry
+from triton_python_model.ops.boxes import whole_pixel_boxes
+from triton_python_model.ops.masks import prototype_rles
+from triton_python_model.ops.quads import oriented_corners
+from triton_python_model.ops.scores import probabilities
+from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.presets import kit
+from triton_python_model.presets.kit import Array, Shape
+from triton_python_model.presets.yolo.decoder import Found, decode
+from triton_python_model.presets.yolo.head import AXIS_ORDERS, HEADS, Hints, find_layout, layouts
+from triton_python_model.task.detection import Detections, PostDetectionModel
+from triton_python_model.task.instance_segmentation import Instances, PostInstanceSegmentationModel
+from triton_python_model.task.keypoint import Keypoints, PostKeypointDetectionModel
+
+DETECTION = kit.Expected(
+    1, "one head, in either axis order: [4 + classes, n], [n, 5 + classes] or [n, 6]"
+)
+ORIENTED = kit.Expected(1, "one head that ends in an angle: [4 + classes + 1, n] or [n, 7]")
+SEGMENTATION = kit.Expected(
+    2, "a head such as [4 + classes + k, n], and prototypes [k, h, w] or [h, w, k]"
+)
+POSE = kit.Expected(
+    1, "one head such as [4 + classes + 3 * keypoints, n], and labels if it has several classes"
+)
+
+
+class YoloSettings(kit.NmsSettings):
+    head = Setting(str, choices=HEADS)
+    axis_order = Setting(str, choices=AXIS_ORDERS)
+    coordinates = Setting(str, choices=("pixels", "normalized"))
+
+    confidence = Parameter(float, 0.25, minimum=0, maximum=1)
+    iou = Parameter(float, 0.7, minimum=0, maximum=1)
+
+
+class YoloDetection(YoloSettings, PostDetectionModel):
+    """A head with no extra columns."""
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        DETECTION.check(self, lambda head: _head_fits(self, head))
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
+        (head,) = kit.tensors_of(self, inputs)
+        found = _find(self, DETECTION, head, context)
+        picked = found.picked
+        return Detections(xyxy=_boxes(found, context), scores=picked.scores, labels=picked.classes)
+
+
+class YoloOrientedDetection(YoloSettings, PostDetectionModel):
+    """A head that ends in an angle, in radians. Each object has `corners`."""
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        ORIENTED.check(self, lambda head: _head_fits(self, head, extras=1))
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
+        (head,) = kit.tensors_of(self, inputs)
+        found = _find(self, ORIENTED, head, context, extras=1)
+        corners = _corners(found, kit.geometry_of(context))
+        return Detections(corners=corners, scores=found.picked.scores, labels=found.picked.classes)
+
+
+class YoloSegmentation(YoloSettings, PostInstanceSegmentationModel):
+    """A head that ends in mask coefficients, and the prototypes that they weigh."""
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        SEGMENTATION.check(self, lambda *shapes: _segmentation_fits(self, *sorted(shapes, key=len)))
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Instances:
+        geometry = kit.geometry_of(context)
+        head, prototypes = sorted(kit.tensors_of(self, inputs), key=np.ndim)
+        prototypes = SEGMENTATION.one_image(prototypes, rank=3)
+        try:
+            prototypes = kit.channels_first(prototypes, geometry.input_size, None)
+        except ConfigError:  # `axis_order` is the head's; it only settles a tie here.
+            prototypes = kit.channels_first(prototypes, geometry.input_size, self.axis_order)
+        found = _find(self, SEGMENTATION, head, context, extras=len(prototypes))
+        boxes = whole_pixel_boxes(_boxes(found, context), geometry.image_size)
+        rles = np.array(prototype_rles(found.extras, prototypes, boxes, geometry), object)
+        picked = found.picked
+        return Instances(rles=rles, xyxy=boxes, scores=picked.scores, labels=picked.classes)
+
+
+class YoloPose(YoloSettings, PostKeypointDetectionModel):
+    """A head that ends in any number of keypoints. With no label file it has one class.
+
+    Set `keypoint_size` to 2 for keypoints without a confidence; `v` is then 1.
+    """
+
+    keypoint_size = Setting(int, 3, choices=(2, 3))
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        POSE.check(self, lambda head: _head_fits(self, head, keypoint_size=self.keypoint_size))
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Keypoints:
+        (head,), size = kit.tensors_of(self, inputs), self.keypoint_size
+        found = _find(self, POSE, head, context, keypoint_size=size)
+        count, columns = found.extras.shape
+        points = np.ones((count, columns // size, 3))
+        points[:, :, :size] = found.extras.reshape(count, columns // size, size)
+        probabilities(points[:, :, 2], "the keypoints' confidences")
+        points = kit.geometry_of(context).points_to_image(points, normalized=found.is_normalized)
+        return Keypoints(keypoints=points, xyxy=_boxes(found, context), scores=found.picked.scores)
+
+
+def _hints(model: Any, **columns: int) -> Hints:
+    return Hints(model.head, model.axis_order, len(kit.labels_of(model)), **columns)
+
+
+def _find(
+    model: Any, expected: kit.Expected, head: Array, context: Context, **columns: int
+) -> Found:
+    """`columns` say what the head's extras are, as in `Hints`."""
+    head = expected.one_image(head, rank=2)
+    layout = find_layout(head.shape, kit.geometry_of(context).input_size, _hints(model, **columns))
+    if layout is None:
+        raise expected.misfit(head.shape)
+    return decode(model, context, layout.table(head), layout, oriented=expected is ORIENTED)
+
+
+def _boxes(found: Found, context: Context) -> Array:
+    return kit.geometry_of(context).boxes_to_image(
+        found.picked.xyxy, normalized=found.is_normalized
+    )
+
+
+def _corners(found: Found, geometry: Geometry) -> Array:
+    def turned(xyxy: Array) -> Array:
+        centres, sizes = (xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]
+        return oriented_corners(np.column_stack([centres, sizes, found.extras]))
+
+    xyxy = found.picked.xyxy * (np.tile(geometry.input_size[::-1], 2) if found.is_normalized else 1)
+    scale_x, scale_y = geometry.scale
+    if abs(scale_x / scale_y - 1) > 0.05:  # A stretched image: the object is no rectangle in it.
+        return geometry.points_to_image(turned(xyxy), clip=False)
+    # A letterbox's two scales differ only by rounding. Turning last keeps the box a rectangle.
+    return turned(geometry.boxes_to_image(xyxy, clip=False))
+
+
+def _head_fits(model: Any, shape: Shape, **columns: int) -> bool:
+    sizes = kit.per_image(shape, rank=2)
+    if sizes is None or -1 in sizes:
+        return sizes is not None
+    labels = kit.labels_of(model)
+    found = layouts(sizes, _hints(model, **columns))
+    if found and not any(layout.agrees_with(len(labels)) for layout in found):
+        likeliest = max(found, key=lambda layout: layout.candidates)
+        labels.expect(likeliest.class_count)
+    return bool(found)
+
+
+def _segmentation_fits(model: Any, head: Shape, prototypes: Shape) -> bool:
+    sizes = kit.per_image(prototypes, rank=3)
+    if sizes is None or len(head) == len(prototypes):
+        return False
+    # Only square prototypes show here which axis has the channels: the one that is not a side.
+    if -1 in sizes or sizes[1] not in (sizes[0], sizes[2]):
+        return True
+    return _head_fits(model, head, extras=sizes[2] if sizes[0] == sizes[1] else sizes[0])

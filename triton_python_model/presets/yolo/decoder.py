@@ -2,49 +2,34 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
 from triton_python_model.errors import ConfigError
-from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
-from triton_python_model.ops.oriented import gaussian_nms
 from triton_python_model.ops.scores import finite, probabilities
-from triton_python_model.presets.selection import (
-    Picked,
-    Suppress,
-    by_overlap,
-    pick_dense,
-    pick_finished,
-)
+from triton_python_model.presets import kit
+from triton_python_model.presets.kit import Array
 from triton_python_model.presets.yolo.head import Layout
+from triton_python_model.presets.yolo.prob_iou import gaussian_nms
 
 FRACTIONS_UP_TO = 2  # A head with no coordinate above this is not in pixels.
 
 
 class Found(NamedTuple):
-    picked: Picked  # Its boxes are in the head's own units.
+    picked: kit.Picked  # Its boxes are in the head's own units.
     extras: Array
     is_normalized: bool  # Whether those units are fractions of the input, and not its pixels.
 
 
-def decode(
-    table: Array,
-    layout: Layout,
-    coordinates: str | None,
-    context: Context,
-    labels: Labels,
-    *,
-    oriented: bool = False,
-) -> Found:
+def decode(model: Any, context: Context, table: Array, layout: Layout, *, oriented: bool) -> Found:
     """`table` has a row for each candidate. An `oriented` box is given as if it were not turned."""
     # With each coordinate's values side by side, NumPy's inner loops are long.
     boxes = finite(np.asfortranarray(table[:, :4]), "the boxes")
-    if layout.head == "rt_detr":
-        coordinates = "normalized"
+    coordinates = "normalized" if layout.head == "rt_detr" else model.coordinates
     if coordinates is None and 0 < boxes.max(initial=0) <= FRACTIONS_UP_TO:
         raise ConfigError(
             f"no coordinate is above {FRACTIONS_UP_TO}, so they may be fractions of the input. "
@@ -52,29 +37,23 @@ def decode(
         )
     extras_start = table.shape[1] - layout.extras
     extras = table[:, extras_start:]
-    suppress = _by_prob_iou(boxes, finite(extras), context) if oriented else by_overlap(context)
+    suppress: Any = _by_prob_iou(boxes, finite(extras), context) if oriented else True
 
     if layout.is_dense:
         class_scores = table[:, extras_start - layout.class_count : extras_start]
         objectness = table[:, 4] if layout.head == "v5" else None
-        picked = pick_dense(
-            lambda rows: cxcywh_to_xyxy(boxes.T.take(rows, axis=1).T),
-            class_scores,
-            objectness,
-            context,
-            labels,
-            suppress,
+
+        def boxes_at(rows: Array) -> Array:
+            return cxcywh_to_xyxy(boxes.T.take(rows, axis=1).T)
+
+        picked = kit.pick_dense(
+            model, context, boxes_at, class_scores, objectness, suppress=suppress
         )
     else:
-        is_centred = oriented or layout.head == "rt_detr"
-        picked = pick_finished(
-            cxcywh_to_xyxy(boxes) if is_centred else boxes,
-            probabilities(table[:, 4], "the scores"),
-            _class_column(table),
-            context,
-            labels,
-            suppress if layout.head == "before_nms" else None,
-        )
+        xyxy = cxcywh_to_xyxy(boxes) if oriented or layout.head == "rt_detr" else boxes
+        scores, classes = probabilities(table[:, 4], "the scores"), _class_column(table)
+        suppress = layout.head == "before_nms" and suppress
+        picked = kit.pick_finished(model, context, xyxy, scores, classes, suppress=suppress)
     return Found(picked, finite(extras[picked.rows]), coordinates == "normalized")
 
 
@@ -88,8 +67,8 @@ def _class_column(table: Array) -> Array:
     return classes.astype(np.int64)
 
 
-def _by_prob_iou(boxes: Array, angles: Array, context: Context) -> Suppress:
-    def suppress(found: Picked, rivals: Array | None, limit: int) -> Array:
+def _by_prob_iou(boxes: Array, angles: Array, context: Context) -> Callable[..., Array]:
+    def suppress(found: kit.Picked, rivals: Array | None, limit: int) -> Array:
         turned = np.column_stack([boxes[found.rows], angles[found.rows]])
         return gaussian_nms(turned, found.scores, context.parameters["iou"], rivals, limit)
 

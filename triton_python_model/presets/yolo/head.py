@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import ConfigError
-from triton_python_model.presets.inputs import AXIS_ORDERS
+from triton_python_model.presets.kit import Array, Shape, Size
 
+AXIS_ORDERS = ("channels_first", "channels_last")
 HEADS = ("v8", "v5", "end_to_end", "before_nms", "rt_detr")
 _TOLD_BY_SHAPE = HEADS[:3]  # The others have end_to_end's shape, so they must be set.
 _DENSE_COLUMNS = {"v8": 4, "v5": 5}  # Before the class scores: the box, and for v5 objectness.
@@ -106,7 +106,7 @@ def settle(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | 
     elif hints.label_count:
         best = [layout for layout in found if layout.agrees_with(hints.label_count)]
     else:
-        # Reading a head as end-to-end is safe to try: its class column must then be whole.
+        # kit.Reading a head as end-to-end is safe to try: its class column must then be whole.
         best = [f for f in found if (f.head, f.axis_order) == ("end_to_end", "channels_last")]
     return best[0] if len(best) == 1 and len(on_grid) < 2 else None
 

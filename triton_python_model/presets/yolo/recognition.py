@@ -3,27 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape
-from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import are_probabilities
-from triton_python_model.presets import sources
-from triton_python_model.presets.inputs import spans_input
-from triton_python_model.presets.recognition import (
-    TRIAL,
-    Network,
-    Output,
-    Preset,
-    Reading,
-    Settings,
-    settings_from,
-)
-from triton_python_model.presets.sources import ultralytics
-from triton_python_model.presets.yolo import models
+from triton_python_model.presets import YoloPreprocess, kit, yolo
+from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.presets.yolo.decoder import FRACTIONS_UP_TO
 from triton_python_model.presets.yolo.head import (
     HEADS,
@@ -36,21 +24,23 @@ from triton_python_model.presets.yolo.head import (
 )
 
 
-def _read(task: str, network: Network) -> Reading | None:
+def _read(task: str, network: kit.Network) -> kit.Reading | None:
     """`task` is one of ultralytics' names for them."""
-    stated_task = ultralytics.task(network)
+    stated_task = network.task
     outputs = _head_and_prototypes(task, network)
     if stated_task not in (None, task) or not outputs:
         return None
-    classes = sources.class_names(network, from_side_files=False)
+    classes = kit.class_names(network, from_side_files=False)
     hints = _hints(task, network, outputs, len(classes.names))
-    settings = ultralytics.preprocessing(network)
+    settings = _preprocessing(network)
     evidence = f"its metadata has the task {task}" if stated_task else None
 
     shape = outputs[0].dims(rank=2) or ()
     if -1 in shape or hints.extras == -1:  # Untried, so the preset must settle it on the server.
         if stated_head := _stated_head(network):
-            settings |= settings_from("the metadata", head=stated_head, axis_order="channels_last")
+            settings |= kit.settings_from(
+                "the metadata", head=stated_head, axis_order="channels_last"
+            )
     else:
         head = None if outputs[0].values is None else outputs[0].values.reshape(shape)
         layout = _layout(task, network, shape, head, hints)
@@ -60,17 +50,15 @@ def _read(task: str, network: Network) -> Reading | None:
         settings |= _layout_settings(network, layout, table)
         evidence = evidence or _evidence(task, network, layout, table)
         if evidence and layout.is_dense:
-            Labels(tuple(classes.names), classes.source).expect(layout.class_count)
+            classes.expect(layout.class_count)
     if hints.keypoint_size:
-        source = "the metadata" if ultralytics.value(network, "kpt_shape") else "the head's shape"
-        settings |= settings_from(source, keypoint_size=hints.keypoint_size)
-    for_client = ultralytics.client_parameters(network, task, classes.names)
-    return Reading(
-        evidence, outputs, settings, classes, for_client, ultralytics.largest_batch(network)
-    )
+        source = "the metadata" if network.stated("kpt_shape") else "the head's shape"
+        settings |= kit.settings_from(source, keypoint_size=hints.keypoint_size)
+    for_client = kit.client_parameters(network, task, classes.names)
+    return kit.Reading(evidence, outputs, settings, classes, for_client, _largest_batch(network))
 
 
-def _head_and_prototypes(task: str, network: Network) -> list[Output]:
+def _head_and_prototypes(task: str, network: kit.Network) -> list[kit.Tensor]:
     """The outputs that the task needs, or none. Some exports add each stride's raw map."""
     heads = [o for o in network.outputs if o.is_float and o.dims(rank=2) and not o.is_vector]
     maps = [o for o in network.outputs if o.dims(rank=3) and not o.dims(rank=2)]
@@ -80,13 +68,41 @@ def _head_and_prototypes(task: str, network: Network) -> list[Output]:
     return needed if is_all and (len(heads), len(maps)) == (1, task == "segment") else []
 
 
-def _stated_head(network: Network) -> str | None:
-    if ultralytics.is_rt_detr(network):  # Its older exports have a score for each class.
-        return "rt_detr" if ultralytics.value(network, "head") else "v8"
-    return "end_to_end" if ultralytics.is_end_to_end(network) else None
+def _preprocessing(network: kit.Network) -> kit.Settings:
+    """YOLOv5's files, and older ones, state no task. Any side files are another network's."""
+    if network.task and (stated := kit.stated_preprocessing(network)):
+        return stated
+    source = "ultralytics" if network.stated("stride") else kit.ASSUMED
+    settings = kit.preprocessing_from(source, YoloPreprocess)
+    if network.stated("imgsz") == list(network.input_size):
+        return settings | kit.settings_from("the metadata", size=network.input_size)
+    return settings | kit.settings_from(kit.ASSUMED, size=640)
 
 
-def _hints(task: str, network: Network, outputs: list[Output], label_count: int) -> Hints:
+def _is_rt_detr(network: kit.Network) -> bool:
+    # Without `head`, only the description, which has the name of the model's file, tells.
+    name = network.stated("head") or network.stated("description")
+    return bool(re.search("(?i)rt-?detr", str(name)))
+
+
+def _has_own_nms(network: kit.Network) -> bool:
+    options = network.stated("args")
+    return isinstance(options, dict) and options.get("nms") is True
+
+
+def _largest_batch(network: kit.Network) -> int | None:
+    """Its own NMS runs for only as many images as it was exported with, even on a free axis."""
+    batch = network.stated("batch")
+    return (batch if isinstance(batch, int) else 1) if _has_own_nms(network) else None
+
+
+def _stated_head(network: kit.Network) -> str | None:
+    if _is_rt_detr(network):  # Its older exports have a score for each class.
+        return "rt_detr" if network.stated("head") else "v8"
+    return "end_to_end" if network.stated("end2end") is True or _has_own_nms(network) else None
+
+
+def _hints(task: str, network: kit.Network, outputs: list[kit.Tensor], label_count: int) -> Hints:
     chosen = network.chosen.get("head")
     head = chosen if chosen in HEADS else _stated_head(network)
     hints = Hints(head, network.chosen.get("axis_order"), label_count)
@@ -94,11 +110,11 @@ def _hints(task: str, network: Network, outputs: list[Output], label_count: int)
         return replace(hints, extras=1)
     if task == "segment":
         sizes = outputs[1].dims(rank=3) or ()
-        is_last = spans_input(sizes[:2], network.input_size) and -1 not in sizes
-        is_first = spans_input(sizes[1:], network.input_size)
+        is_last = kit.spans_input(sizes[:2], network.input_size) and -1 not in sizes
+        is_first = kit.spans_input(sizes[1:], network.input_size)
         return replace(hints, extras=sizes[2] if is_last and not is_first else sizes[0])
     if task == "pose":
-        stated = ultralytics.value(network, "kpt_shape")
+        stated = network.stated("kpt_shape")
         is_xy = isinstance(stated, list | tuple) and stated[-1] == 2
         chosen = network.chosen.get("keypoint_size", "2" if is_xy else "3")
         return replace(hints, keypoint_size=2 if chosen == "2" else 3)
@@ -106,7 +122,7 @@ def _hints(task: str, network: Network, outputs: list[Output], label_count: int)
 
 
 def _layout(
-    task: str, network: Network, shape: Shape, head: Array | None, hints: Hints
+    task: str, network: kit.Network, shape: Shape, head: Array | None, hints: Hints
 ) -> Layout | None:
     found = layouts(shape, hints)
     if head is not None:
@@ -143,7 +159,7 @@ def _values_fit(task: str, layout: Layout, table: Array, hints: Hints) -> bool:
     return are_probabilities(scores)
 
 
-def _kind_of_rows(task: str, network: Network, layout: Layout, table: Array) -> Layout:
+def _kind_of_rows(task: str, network: kit.Network, layout: Layout, table: Array) -> Layout:
     """Which of the heads of box, score and class this is."""
     is_sorted = bool((np.diff(table[:, 4]) <= 0).all())
     cells = cell_counts(network.input_size)
@@ -159,24 +175,26 @@ def _are_fractions(table: Array) -> bool:
     return bool(0 < table[:, :4].max(initial=0) <= FRACTIONS_UP_TO)
 
 
-def _layout_settings(network: Network, layout: Layout, table: Array | None) -> Settings:
-    source = "the head's shape" if table is None else TRIAL
+def _layout_settings(network: kit.Network, layout: Layout, table: Array | None) -> kit.Settings:
+    source = "the head's shape" if table is None else kit.TRIAL
     if _stated_head(network):
         source = "the metadata"
-    settings = settings_from(source, head=layout.head, axis_order=layout.axis_order)
-    is_rt_detr = layout.head == "rt_detr" or ultralytics.is_rt_detr(network)
+    settings = kit.settings_from(source, head=layout.head, axis_order=layout.axis_order)
+    is_rt_detr = layout.head == "rt_detr" or _is_rt_detr(network)
     if is_rt_detr:
-        settings |= settings_from("ultralytics' RT-DETR", resize="stretch")
+        settings |= kit.settings_from("ultralytics' RT-DETR", resize="stretch")
         if layout.is_dense:
-            settings |= settings_from("RT-DETR has no NMS", coordinates="normalized", iou=1)
+            settings |= kit.settings_from("RT-DETR has no NMS", coordinates="normalized", iou=1)
     elif table is not None and _are_fractions(table):
-        settings |= settings_from(TRIAL, coordinates="normalized")
+        settings |= kit.settings_from(kit.TRIAL, coordinates="normalized")
     if layout.head in ("v5", "before_nms"):
-        settings |= settings_from("YOLOv5" if layout.head == "v5" else "DeepStream-Yolo", iou=0.45)
+        settings |= kit.settings_from(
+            "YOLOv5" if layout.head == "v5" else "DeepStream-Yolo", iou=0.45
+        )
     return settings
 
 
-def _evidence(task: str, network: Network, layout: Layout, table: Array | None) -> str | None:
+def _evidence(task: str, network: kit.Network, layout: Layout, table: Array | None) -> str | None:
     """Why a head whose metadata names no task is of this one."""
     if table is None or not table.any():
         return None
@@ -196,33 +214,16 @@ def _evidence(task: str, network: Network, layout: Layout, table: Array | None) 
     return "each row has a box, a score and a whole class" if is_rows and len(table) > 1 else None
 
 
-PRESETS = (
-    Preset(
-        "yolo-detection",
-        "a YOLO detector",
-        models.YoloDetection,
-        models.DETECTION.text,
-        partial(_read, "detect"),
-    ),
-    Preset(
-        "yolo-obb",
-        "a YOLO for oriented boxes",
-        models.YoloOrientedDetection,
-        models.ORIENTED.text,
-        partial(_read, "obb"),
-    ),
-    Preset(
-        "yolo-segmentation",
-        "a YOLO segmenter",
-        models.YoloSegmentation,
-        models.SEGMENTATION.text,
-        partial(_read, "segment"),
-    ),
-    Preset(
-        "yolo-pose",
-        "a YOLO for keypoints",
-        models.YoloPose,
-        models.POSE.text,
-        partial(_read, "pose"),
-    ),
+DETECTION = kit.Preset(
+    "a YOLO detector", yolo.YoloDetection, yolo.DETECTION.text, partial(_read, "detect")
 )
+ORIENTED = kit.Preset(
+    "a YOLO for oriented boxes",
+    yolo.YoloOrientedDetection,
+    yolo.ORIENTED.text,
+    partial(_read, "obb"),
+)
+SEGMENTATION = kit.Preset(
+    "a YOLO segmenter", yolo.YoloSegmentation, yolo.SEGMENTATION.text, partial(_read, "segment")
+)
+POSE = kit.Preset("a YOLO for keypoints", yolo.YoloPose, yolo.POSE.text, partial(_read, "pose"))

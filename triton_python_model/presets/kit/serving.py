@@ -1,31 +1,36 @@
-"""A preset's inputs: the network's tensors in the config's order, and `geometry` by name."""
+"""What a preset's model uses while it is served: its tensors, its settings, its callees."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry
-from triton_python_model.labels import Labels
-from triton_python_model.task.base import PostModel
 
-AXIS_ORDERS = ("channels_first", "channels_last")
+if TYPE_CHECKING:
+    from triton_python_model.backend.model import Model
+    from triton_python_model.pipeline import Pipeline
+    from triton_python_model.task.base import PostModel
 
 
 @dataclass(frozen=True)
 class Expected:
-    """The tensors that a preset takes."""
+    """The tensors that a preset takes: how many, and a `text` that describes them in a refusal."""
 
     count: int
     text: str
     needs_geometry: bool = True
 
     def check(self, model: PostModel, fits: Callable[..., bool]) -> None:
-        """At load, refuse a config whose shapes, where -1 is any size, cannot be the network's."""
+        """In `initialize`, refuse a config whose tensors cannot be the network's.
+
+        `fits` gets each one's shape, where -1 is any size.
+        """
         inputs = model._triton_driver.config.inputs
         if self.needs_geometry and GEOMETRY not in inputs:
             raise ConfigError(
@@ -43,30 +48,44 @@ class Expected:
         return array.reshape(shape)
 
     def misfit(self, *shapes: Shape) -> ConfigError:
+        """The error to raise for tensors of these shapes."""
         found = " and ".join(str(list(shape)) for shape in shapes) or "nothing"
         return ConfigError(f"this preset expects {self.text}; got {found}")
 
 
 def tensor_names(model: PostModel) -> list[str]:
+    """The names of the network's tensors, in the config's order: all inputs but `geometry`."""
     return [name for name in model.input_names if name != GEOMETRY]
 
 
 def tensors_of(model: PostModel, inputs: Inputs) -> list[Array]:
-    return [inputs[name] for name in tensor_names(model)]
+    """One image's arrays of those names."""
+    return [inputs[name] for name in model.input_names if name != GEOMETRY]
 
 
-def labels_of(model: PostModel) -> Labels:
-    return model._triton_driver.labels
+def settings_of(model: Model) -> Mapping[str, Any]:
+    """A loaded model's settings, with those that are no attributes, for the current request."""
+    return model._triton_driver.settings
+
+
+def batch_size_of(pipeline: Pipeline, name: str) -> int:
+    """The most images that the model of this name takes in one call."""
+    return pipeline._triton_driver.callee(name).max_batch_size or 1
 
 
 def geometry_of(context: Context) -> Geometry:
+    """`context.geometry`, or an error for a request that has none."""
     if context.geometry is None:
         raise InvalidInputError("the request has no geometry")
     return context.geometry
 
 
 def channels_first(maps: Array, input_size: Size, order: str | None, channels: int = 0) -> Array:
-    """(channels, h, w) from either axis order: the one set, or the only one that fits."""
+    """(channels, h, w) from maps in either axis order.
+
+    `order` is "channels_first" or "channels_last". With None, it is the only one that has this
+    number of `channels`, or whose maps span the input.
+    """
     first, last = maps, maps.transpose(2, 0, 1)
     if order:
         return first if order == "channels_first" else last
@@ -76,7 +95,7 @@ def channels_first(maps: Array, input_size: Size, order: str | None, channels: i
     if len(fitting) != 1:
         raise ConfigError(
             f"cannot tell which axis of {list(maps.shape)} has the channels. "
-            f"Set the parameter 'axis_order' to {' or '.join(AXIS_ORDERS)}."
+            "Set the parameter 'axis_order' to channels_first or channels_last."
         )
     return fitting[0]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from triton_python_model._tools.label_files.documents import class_names_in
 from triton_python_model.errors import ConfigError
-from triton_python_model.presets.recognition import Network, Settings, preprocessing_from
+from triton_python_model.presets._sources.names import class_names_in
+from triton_python_model.presets.kit.preset import Network, Settings, preprocessing_from
 
 FILE = "config.json"
 _CROP_MODES = {"center": "center_crop", "squash": "stretch_crop"}
@@ -38,11 +38,6 @@ def class_count(network: Network) -> int | None:
     """0 for a model that was saved without its classifier."""
     keys = network.side_file(FILE)
     return keys.get("num_classes") if "pretrained_cfg" in keys else None
-
-
-def feature_count(network: Network) -> int | None:
-    keys = network.side_file(FILE)
-    return keys.get("num_features") if "pretrained_cfg" in keys else None
 
 
 def class_names(network: Network) -> list[str]:

@@ -9,15 +9,15 @@ from dataclasses import replace
 from triton_python_model._tensors import Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
-from triton_python_model.presets.recognition import ClassNames, Network, Settings
-from triton_python_model.presets.sources import timm, transformers, ultralytics
+from triton_python_model.presets._sources import timm, transformers, ultralytics
+from triton_python_model.presets.kit.preset import Network, Settings
 
 SIDE_FILES = (transformers.MODEL_FILE, *transformers.PROCESSOR_FILES)
 
 
 def stated_preprocessing(network: Network) -> Settings | None:
     """The pre-processing that the file's own library states for it, if one does."""
-    if ultralytics.task(network):  # Any side files are then another network's.
+    if network.task:  # Any side files are then another network's.
         return ultralytics.preprocessing(network)
     return timm.preprocessing(network) or transformers.preprocessing(network)
 
@@ -38,7 +38,7 @@ def without_foreign_side_files(
     """A folder may hold several networks. Drop its side files if they describe another kind of
     `head`, such as "ForImageClassification", or a number of classes that is not one of these.
     """
-    architecture, count = transformers.architecture(network), timm.class_count(network)
+    architecture, count = network.architecture, timm.class_count(network)
     is_foreign = False
     if "For" in architecture:  # Without that, it is a backbone, which any head may follow.
         is_foreign, count = head not in architecture, len(transformers.class_names(network))
@@ -47,16 +47,16 @@ def without_foreign_side_files(
     return network
 
 
-def class_names(network: Network, *, from_side_files: bool = True) -> ClassNames:
-    """The user's, else the file's own, else those beside it."""
+def class_names(network: Network, *, from_side_files: bool = True) -> Labels:
+    """Those of `--labels`, else those in the file's metadata, else those beside it, else none."""
     if network.labels:
-        own_count = ultralytics.class_count(network)
-        if own_count:  # Where each row names its class, nothing else would notice.
-            Labels(tuple(network.labels), "--labels").expect(own_count)
-        return ClassNames(network.labels, "--labels")
+        labels = Labels(tuple(network.labels), "--labels")
+        if own_count := ultralytics.class_count(network):
+            labels.expect(own_count)  # Where each row names its class, nothing else would notice.
+        return labels
     if own := ultralytics.class_names(network):
-        return ClassNames(own, "the metadata")
+        return Labels(tuple(own), "the metadata")
     if from_side_files:
         beside = transformers.class_names(network) or timm.class_names(network)
-        return ClassNames(beside, transformers.MODEL_FILE)
-    return ClassNames()
+        return Labels(tuple(beside), transformers.MODEL_FILE)
+    return Labels()

@@ -1,24 +1,13 @@
-"""Oriented boxes, (n, 5): centre x, centre y, width, height, and the angle in radians."""
+"""NMS for oriented boxes, (n, 5): centre x, centre y, width, height, and the angle in radians."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from triton_python_model._tensors import Array
+from triton_python_model.presets.kit import Array
 
 _BLOCK = 128  # Candidates judged at once, which bounds the memory.
 _EPSILON = 1e-7
-
-
-def oriented_corners(boxes: Array) -> Array:
-    """(n, 4, 2) corners, clockwise on screen from the one that is top left at angle 0."""
-    centres, (width, height, angle) = boxes[:, :2], boxes[:, 2:].T
-    cos, sin = np.cos(angle), np.sin(angle)
-    right = np.column_stack([cos, sin]) * width[:, None] / 2
-    down = np.column_stack([-sin, cos]) * height[:, None] / 2
-    offsets = np.stack([-right - down, right - down, right + down, down - right], axis=1)
-    corners: Array = centres[:, None] + offsets
-    return corners
 
 
 def gaussian_nms(

@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from triton_python_model._tools.label_files.documents import class_names_in
 from triton_python_model.errors import ConfigError
+from triton_python_model.presets._sources.names import class_names_in
+from triton_python_model.presets.kit.preset import ASSUMED, Network, Settings, preprocessing_from
 from triton_python_model.presets.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from triton_python_model.presets.recognition import ASSUMED, Network, Settings, preprocessing_from
 
 MODEL_FILE = "config.json"
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -48,18 +48,10 @@ _PROCESSORS: dict[str, Mapping[str, Any]] = {
 _PROCESSOR_OF_TYPE = {"resnet": "ConvNext", "swin": "ViT", "dinov2": "Bit", "rt_detr": "RTDetr"}
 
 
-def architecture(network: Network) -> str:
-    """Such as "ViTForImageClassification", or "" if no file says."""
-    listed = network.side_file(MODEL_FILE).get("architectures")
-    return str(listed[0]) if listed and isinstance(listed, list) else ""
-
-
-def model_key(network: Network, key: str) -> Any:
-    return network.side_file(MODEL_FILE).get(key)
-
-
 def class_names(network: Network) -> list[str]:
-    return class_names_in(model_key(network, "id2label") or None, f"{MODEL_FILE}, `id2label`")
+    return class_names_in(
+        network.side_file(MODEL_FILE).get("id2label") or None, f"{MODEL_FILE}, `id2label`"
+    )
 
 
 def preprocessing(network: Network) -> Settings | None:
@@ -68,7 +60,7 @@ def preprocessing(network: Network) -> Settings | None:
     if not stated:
         source, stated = nested, network.side_file(nested).get("image_processor") or {}
     if not stated:
-        if architecture(network) and not network.chosen.keys() & {"resize", "size", "mean", "std"}:
+        if network.architecture and not network.chosen.keys() & {"resize", "size", "mean", "std"}:
             raise ConfigError(
                 f"{MODEL_FILE} is a transformers model's, but its {PROCESSOR_FILES[0]} is missing. "
                 "Put that beside it, or pass --set for resize, size, mean and std."
@@ -99,7 +91,7 @@ def preprocessing(network: Network) -> Settings | None:
 def _processor_name(network: Network, keys: Mapping[str, Any]) -> str:
     if named := keys.get("image_processor_type") or keys.get("feature_extractor_type"):
         return re.sub("(ImageProcessor|FeatureExtractor).*", "", str(named))
-    model_type = str(model_key(network, "model_type"))
+    model_type = str(network.side_file(MODEL_FILE).get("model_type"))
     alike = [name for name in _PROCESSORS if name.lower() == model_type.replace("_", "")]
     return alike[0] if alike else _PROCESSOR_OF_TYPE.get(model_type, model_type)
 

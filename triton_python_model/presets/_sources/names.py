@@ -1,9 +1,12 @@
-"""Putting class names at their indices, whatever kind of file they came from."""
+"""Putting class names at their indices, whether they came from a file or from metadata."""
 
 from __future__ import annotations
 
+import ast
+import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from triton_python_model.errors import ConfigError, describe
 
@@ -35,3 +38,43 @@ def in_order(entries: Iterable[tuple[str, object, object]], source: str) -> list
     if not "".join(names.values()).strip():
         raise ConfigError(f"{source} has no class names. {AS_LIST}")
     return [names.get(index, "").strip() for index in range(max(names) + 1)]
+
+
+def class_names_in(value: object, source: str) -> list[str]:
+    """The names in a list or an index-to-name map, or in the text of one. None has no names."""
+    if isinstance(value, str):
+        value = parse_literal(value, source) if value.strip() else None
+    if value is None:
+        return []
+    if not isinstance(value, dict | list | tuple):
+        raise ConfigError(f"{source}: {describe(value)} is no list or map of names. {AS_LIST}")
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    return in_order(((source, index, name) for index, name in pairs), source)
+
+
+def unique_keys(pairs: Iterable[tuple[Any, Any]], source: str) -> dict[Any, Any]:
+    """Left alone, every parser keeps the last of two equal keys in silence."""
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise ConfigError(f"{source}: the key {describe(key)} is there twice. Keep one.")
+        found[key] = value
+    return found
+
+
+def parse_literal(text: str, source: str) -> object:
+    try:
+        return json.loads(text, parse_float=str, object_pairs_hook=lambda p: unique_keys(p, source))
+    except ConfigError:
+        raise
+    except (ValueError, RecursionError) as error:
+        problem = error
+    try:
+        tree = ast.parse(text.strip(), mode="eval")
+        value = ast.literal_eval(tree)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise ConfigError(f"{source} is not valid JSON: {problem}. {AS_LIST}") from problem
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            unique_keys(((ast.literal_eval(key), None) for key in node.keys if key), source)
+    return value

@@ -1,0 +1,30 @@
+"""Names that load when they are first used, while editors and mypy see them all.
+
+A package lists them as imports in its `__init__.pyi`, which is the one list.
+"""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+
+def exports(package: str) -> tuple[list[str], Callable[[str], object], Callable[[], list[str]]]:
+    """The package's `__all__`, `__getattr__` and `__dir__`."""
+    own = vars(sys.modules[package])
+    stub = ast.parse(Path(own["__file__"]).with_suffix(".pyi").read_bytes())
+    imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
+    homes = {
+        alias.name: "." * node.level + str(node.module) for node in imports for alias in node.names
+    }
+
+    def load(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        own[name] = getattr(importlib.import_module(homes[name], package), name)
+        return own[name]
+
+    return sorted(homes), load, lambda: sorted({*own, *homes})

@@ -1,0 +1,70 @@
+"""The presets and tasks that installed packages offer, this package among them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from triton_python_model.errors import ConfigError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+T = TypeVar("T")
+
+
+class PluginError(ConfigError):
+    """A plug-in's own code is at fault."""
+
+
+class Plugins(Generic[T]):
+    """One group of entry points. `accept` takes an entry's name and object, and may raise."""
+
+    def __init__(self, kind: str, accept: Callable[[str, object], T]) -> None:
+        self.kind, self._accept = kind, accept
+
+    def entries(self) -> list[EntryPoint]:
+        """None is loaded. Ours come first, so that no other can take their names."""
+        from importlib.metadata import entry_points  # Slow, and a served model seldom needs it.
+
+        found = entry_points(group=f"{__package__}.{self.kind}s")
+        return sorted(found, key=lambda entry: (not is_built_in(entry), entry.name))
+
+    def load(self, entry: EntryPoint) -> T:
+        with self.blaming(entry):
+            return self._accept(entry.name, entry.load())
+
+    def load_all(self) -> dict[EntryPoint, T]:
+        """A broken one is named on standard error, and passed over."""
+        found: dict[EntryPoint, T] = {}
+        for entry in self.entries():
+            with passing_over():
+                if taken := [other.value for other in found if other.name == entry.name]:
+                    raise PluginError(f"{self._named(entry)} has the name of {taken[0]}")
+                found[entry] = self.load(entry)
+        return found
+
+    @contextmanager
+    def blaming(self, entry: EntryPoint) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise PluginError(f"{self._named(entry)} is broken: {cause}") from error
+
+    def _named(self, entry: EntryPoint) -> str:
+        return f"the {self.kind} {entry.name!r}" + (f" ({entry.value})" if entry.dist else "")
+
+
+def is_built_in(entry: EntryPoint) -> bool:
+    return entry.value.startswith(f"{__package__}.")
+
+
+@contextmanager
+def passing_over() -> Iterator[None]:
+    try:
+        yield
+    except PluginError as error:
+        print(f"warning: {error}. It is passed over.", file=sys.stderr)

@@ -1,0 +1,8 @@
+"""What a family of networks is written with. The built-in presets use nothing else that is special.
+
+Write `kit.NAME` where it is used, and a served model will not load what only `new` needs.
+"""
+
+from triton_python_model import _lazy
+
+__all__, __getattr__, __dir__ = _lazy.exports(__name__)

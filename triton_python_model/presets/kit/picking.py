@@ -1,0 +1,108 @@
+"""Picking the objects that a request wants from a network's candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from triton_python_model._tensors import Array
+from triton_python_model.backend import Context
+from triton_python_model.labels import Labels
+from triton_python_model.ops.boxes import has_inverted, sound_rows
+from triton_python_model.ops.nms import nms
+from triton_python_model.ops.scores import above, best_classes
+from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.task.base import PostModel
+from triton_python_model.task.labels import labels_of
+
+
+class ObjectSettings:
+    """A mixin with the settings of a preset that finds objects. `pick_*` obey them."""
+
+    max_detections_limit = Setting(int, 10_000, minimum=1)
+    confidence = Parameter(float, 0.5, minimum=0, maximum=1)
+    max_detections = Parameter(int, 300, minimum=1, maximum=max_detections_limit)
+    classes = Parameter(tuple[str, ...], ())
+
+
+class NmsSettings(ObjectSettings):
+    """The same, for a network whose candidates overlap."""
+
+    iou = Parameter(float, 0.45, minimum=0, maximum=1)
+    agnostic = Parameter(bool, False)
+
+
+class Picked(NamedTuple):
+    """Objects, best first. `rows` says where each is among the candidates."""
+
+    rows: Array
+    xyxy: Array
+    scores: Array
+    classes: Array
+
+
+# From candidates, the classes that compete (None: all do) and a limit, the positions that stay.
+Suppress = Callable[[Picked, "Array | None", int], Array]
+
+
+def pick_finished(
+    model: PostModel,
+    context: Context,
+    xyxy: Array,
+    scores: Array,
+    classes: Array,
+    *,
+    suppress: bool | Suppress = False,
+) -> Picked:
+    """The objects that a request wants, from candidates that each have one score and one class.
+
+    With `suppress` true, NMS runs, and the model needs `NmsSettings`. For another rule, give a
+    function: from the candidates, their competing classes and a limit, the positions to keep.
+    """
+    rows = above(scores, context.parameters["confidence"])
+    found = Picked(rows, xyxy[rows], scores[rows], classes[rows])
+    return _wanted(found, labels_of(model), context.parameters, suppress)
+
+
+def pick_dense(
+    model: PostModel,
+    context: Context,
+    boxes_at: Callable[[Array], Array],
+    class_scores: Array,
+    objectness: Array | None = None,
+    *,
+    suppress: bool | Suppress = True,
+) -> Picked:
+    """The same, from (n, classes) scores from 0 to 1, which any (n,) `objectness` multiplies.
+
+    `boxes_at` gives the xyxy boxes of some rows, so that only the confident ones are decoded.
+    """
+    labels = labels_of(model)
+    labels.expect(class_scores.shape[1])
+    rows, scores, classes = best_classes(class_scores, context.parameters["confidence"], objectness)
+    return _wanted(
+        Picked(rows, boxes_at(rows), scores, classes), labels, context.parameters, suppress
+    )
+
+
+def _wanted(
+    found: Picked, labels: Labels, parameters: Mapping[str, Any], suppress: bool | Suppress
+) -> Picked:
+    if has_inverted(found.xyxy):
+        found = _only(found, sound_rows(found.xyxy))
+    if classes := parameters["classes"]:
+        found = _only(found, np.flatnonzero(np.isin(found.classes, labels.indices(classes))))
+    limit = parameters["max_detections"]
+    if not suppress:
+        return _only(found, np.argsort(-found.scores, kind="stable")[:limit])
+    rivals = None if parameters["agnostic"] else found.classes
+    if callable(suppress):
+        return _only(found, suppress(found, rivals, limit))
+    iou = parameters["iou"]
+    return _only(found, nms(found.xyxy, found.scores, iou, classes=rivals, max_detections=limit))
+
+
+def _only(found: Picked, positions: Array) -> Picked:
+    return Picked(*[array[positions] for array in found])

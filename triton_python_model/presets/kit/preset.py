@@ -1,0 +1,267 @@
+"""How `triton-model new` asks a preset about a network, and what the preset answers."""
+
+from __future__ import annotations
+
+import ast
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from triton_python_model._tensors import Array, Shape, Size, per_image
+from triton_python_model.backend.model import Model
+from triton_python_model.errors import ConfigError
+from triton_python_model.labels import Labels
+from triton_python_model.parameters import declarations
+from triton_python_model.preprocess import PreImageModel
+
+ASSUMED = "assumed"
+"""The source of a setting that is a guess."""
+TRIAL = "the trial run"
+"""The source of a setting that the outputs' values showed."""
+ALL_METADATA = "metadata"  # The parameter in which a Triton config keeps all of ultralytics' keys.
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A network's input or output. `data_type` is Triton's name, such as "TYPE_FP32".
+
+    An output's `values` are those of a trial run on one photo. Without that run, sizes may be -1.
+    """
+
+    name: str
+    data_type: str
+    shape: Shape
+    values: Array | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.name!r}, {self.data_type.removeprefix('TYPE_')} {list(self.shape)}"
+        if self.values is None or not self.values.size or self.values.dtype.kind not in "iuf":
+            return text
+        return f"{text}, from {self.values.min():.3g} to {self.values.max():.3g}"
+
+    @property
+    def is_float(self) -> bool:
+        """Whether its type is a floating-point one."""
+        return "FP" in self.data_type
+
+    def dims(self, rank: int) -> Shape | None:
+        """Its shape without a batch axis, if that has `rank` axes."""
+        return per_image(self.shape, rank)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether it has one axis, besides any batch axis."""
+        return len(self.shape) <= 2 and self.length is not None
+
+    @property
+    def length(self) -> int | None:
+        """The number of its values, if it is a vector. Axes of 1 do not count."""
+        sizes = [size for size in self.shape if size != 1] or [1]
+        return sizes[0] if len(sizes) == 1 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """All that `new` knows of a network, in plain values.
+
+    Attributes:
+        inputs: By name, with their shapes as the file states them.
+        outputs: In the file's order, for one image.
+        input_size: The height and width that gave those outputs.
+        metadata: The ONNX file's metadata, or the parameters of its config.
+        side_files: The text of each JSON file beside it that a training library wrote.
+        labels: The class names from `--labels`.
+        chosen: The settings from `--set`, as text.
+    """
+
+    inputs: Mapping[str, Tensor] = field(default_factory=dict)
+    outputs: Sequence[Tensor] = ()
+    input_size: Size = (0, 0)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    side_files: Mapping[str, str] = field(default_factory=dict)
+    labels: Sequence[str] = ()
+    chosen: Mapping[str, str] = field(default_factory=dict)
+
+    def output(self, *names: str) -> Tensor | None:
+        """The output with the first of these names that there is."""
+        by_name = {output.name: output for output in self.outputs}
+        return next((by_name[name] for name in names if name in by_name), None)
+
+    def stated(self, key: str) -> Any:
+        """A value in the metadata, read as a Python literal if it is one, or None."""
+        gathered = _literal(self.metadata.get(ALL_METADATA))
+        return _literal((gathered if isinstance(gathered, dict) else self.metadata).get(key))
+
+    @property
+    def task(self) -> str | None:
+        """The task that ultralytics wrote in the metadata, such as "detect" or "pose"."""
+        tasks = ("detect", "segment", "pose", "obb", "classify", "semantic")
+        return str(self.stated("task")) if self.stated("task") in tasks else None
+
+    @property
+    def architecture(self) -> str:
+        """What transformers' `config.json` calls it, such as "ViTForImageClassification", or ""."""
+        listed = self.side_file("config.json").get("architectures")
+        return str(listed[0]) if listed and isinstance(listed, list) else ""
+
+    def side_file(self, name: str) -> Mapping[str, Any]:
+        """The keys of a JSON file beside the network. A file that is not there has none."""
+        try:
+            keys = json.loads(self.side_files.get(name, "{}"))
+        except ValueError as error:
+            raise ConfigError(
+                f"{name}, beside the network, is not JSON: {error}. Mend it, or move it away."
+            ) from error
+        return keys if isinstance(keys, dict) else {}
+
+
+class Choice(NamedTuple):
+    """A config parameter's text, and where it came from."""
+
+    value: str
+    source: str
+
+
+Settings = dict[str, Choice]
+"""Config parameters by name, each with its `value` as text and its `source`."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a preset would serve a network.
+
+    Attributes:
+        evidence: Why the network is of this family. With None, only its shapes fit, and the user
+            must name the preset.
+        outputs: Those that the model needs, in the order in which it takes them.
+        settings: For pre-processing and for the model, each with its source.
+        classes: The class names, as `class_names` finds them.
+        network_parameters: Parameters for the network's own config.
+        largest_batch: Set if the network is known to go wrong beyond some size.
+    """
+
+    evidence: str | None
+    outputs: Sequence[Tensor]
+    settings: Settings = field(default_factory=dict)
+    classes: Labels = field(default_factory=Labels)
+    network_parameters: Mapping[str, str] = field(default_factory=dict)
+    largest_batch: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """What `new` has to make a pipeline of.
+
+    Attributes:
+        networks: Each `--onnx` file, by its path. None has been run.
+        models: The config of each model that the repository has already, in Triton's JSON form.
+        chosen: The settings from `--set`, as text.
+        labels: The text of the `--labels` file.
+    """
+
+    networks: Mapping[str, Network] = field(default_factory=dict)
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    labels: str | None = None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """How a preset would make a pipeline of some parts.
+
+    Attributes:
+        name: The pipeline's, unless `--name` gives another.
+        summary: What `new` prints after that name.
+        settings: For the pipeline, each with its source.
+        networks: For each setting that names a network's model, the file to make that model of.
+        files: The text of further files for the pipeline's folder, by their names.
+        extra: An extra of this library that the pipeline needs on the server.
+    """
+
+    name: str
+    summary: str
+    settings: Settings = field(default_factory=dict)
+    networks: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    extra: str = ""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A family of networks, or a kind of pipeline. Its name is that of its entry point.
+
+    Attributes:
+        what: Completes "It is ...", as "a YOLO detector" does.
+        model: The class that `model.py` will subclass.
+        expects: Completes "It expects ...", for a refusal.
+        read: For a task's class. It gives None for a network that cannot be of the family. For one
+            that may be, but needs a flag, it raises a `ConfigError` that names the flag.
+        assemble: For a `Pipeline`, in place of `read`, and by the same rules.
+
+    Example:
+        >>> from triton_python_model.presets import ImageEmbedding
+        >>> def read(network):
+        ...     vector = network.output("fingerprint")
+        ...     return vector and Reading("it has the output 'fingerprint'", [vector])
+        >>> PRESET = Preset("a fingerprinter", ImageEmbedding, "one vector", read)
+        >>> PRESET.read(Network(outputs=[Tensor("fingerprint", "TYPE_FP32", (1, 128))])).evidence
+        "it has the output 'fingerprint'"
+    """
+
+    what: str
+    model: type[Model]
+    expects: str
+    read: Callable[[Network], Reading | None] | None = None
+    assemble: Callable[[Parts], Assembly | None] | None = None
+
+
+def settings_from(source: str, **values: object) -> Settings:
+    """Settings, with where they came from. Join several with `|`; the later wins.
+
+    `new` prints the source, and tells the user to check those from `ASSUMED`.
+
+    Example:
+        >>> settings_from("the metadata", size=(480, 640))
+        {'size': Choice(value='480,640', source='the metadata')}
+    """
+    return {name: Choice(_as_text(value), source) for name, value in values.items()}
+
+
+def preprocessing_from(
+    source: str, base: type[PreImageModel] = PreImageModel, **changes: object
+) -> Settings:
+    """Every setting that decides a network's pixels: those of `base`, with some changes.
+
+    Example:
+        >>> preprocessing_from("its makers' code", resize="letterbox")["pad_value"].value
+        '114'
+    """
+    values = {name: s._default for name, s in declarations(base).items()} | changes
+    by_mode = {
+        "letterbox": ["pad_value", "pad_position"],
+        "center_crop": ["crop_fraction"],
+        "stretch_crop": ["crop_fraction"],
+    }
+    names = ["resize", "size", "max_size", *by_mode.get(str(values["resize"]), [])]
+    if values["resize"] != "none":
+        names += ["interpolation", "antialias"]
+    if values["round_down"]:
+        names.append("round_down")
+    names += ["channel_order", "divide_by", "mean", "std"]
+    return settings_from(source, **{n: values[n] for n in names if values[n] is not None})
+
+
+def _literal(text: Any) -> Any:
+    try:
+        return ast.literal_eval(text.strip()) if isinstance(text, str) else text
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(_as_text(item) for item in value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
