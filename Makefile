@@ -12,11 +12,13 @@ PYTEST := -m pytest --numprocesses $(WORKERS) --dist worksteal
 DETR := example_models/detection/infer/1/model.onnx
 RESNET := example_models/classification/infer/1/model.onnx
 
+LINKED = $(shell grep -oh 'triton_python_model/[a-z_/]*\.py' docs/*.md | sort -u)
+
 SANITIZED := build/sanitized
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -g -fno-wrapv -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: demo demo-picture weights lint bench zoo load-test clean
+.PHONY: demo demo-picture docs weights lint bench zoo load-test clean
 .PHONY: test test-quick test-core test-numpy2 test-install
 
 demo: $(VENV)-demo/.done $(DETR)
@@ -59,6 +61,13 @@ lint: $(VENV)-dev/.done
 	$(VENV)-dev/bin/mypy
 	$(VENV)-dev/bin/lint-imports
 
+# The pages link to the README and to source files, so the site is built from a copy with those.
+docs: $(VENV)-docs/.done
+	rm -rf build/manual && mkdir -p build/manual
+	tar cf - README.md docs example_models/README.md $(LINKED) | tar xf - -C build/manual
+	PATH="$(CURDIR)/$(VENV)-docs/bin:$$PATH" mkdocs build --strict
+	@echo "The site is build/site/index.html" >&2
+
 # Without the two MALLOC settings, page faults make the torch peers look several times slower.
 bench: $(VENV)-peers/.done $(VENV)-dev/.done weights
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.served
@@ -87,6 +96,7 @@ PACKAGES_demo := -e ".[onnx]" -r example_models/export/requirements.txt
 PACKAGES_dev := -e ".[$(if $(NO_SERVER),$(WITHOUT_SERVER),all)]" -r requirements-dev.txt
 PACKAGES_numpy2 := -e ".[$(WITHOUT_SERVER)]" -r requirements-dev.txt "numpy>=2"
 PACKAGES_peers := -e ".[onnx]" -r benchmarks/requirements.txt
+PACKAGES_docs := "mkdocs>=1.6,<2" "mkdocstrings-python>=1.16" pygments ruff
 PACKAGES_zoo := -e ".[onnx]" -r zoo/requirements.txt
 # It holds the OCR networks that the tests use. Its own OpenCV would clash with the headless one,
 # and it claims not to run on Python 3.13.

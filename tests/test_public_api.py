@@ -39,7 +39,11 @@ def signature(function):
     """Without annotations, which print differently from one Python to the next."""
     found = inspect.signature(function)
     parameters = [p.replace(annotation=p.empty) for p in found.parameters.values()]
-    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+    return re.sub(
+        r"<(class '.*\.)?(\w+)'?>",  # A default that is a class, or a dataclass's <factory>.
+        r"\2",
+        str(found.replace(parameters=parameters, return_annotation=found.empty)),
+    )
 
 
 def members(name, item):
@@ -122,6 +126,19 @@ def test_every_exported_name_setting_and_flag_is_listed():
     unlisted = set(listing()) - set(promised())
     assert [line for line in unlisted if line.partition("(")[0] in names] == []
     assert [line for line in unlisted if " " in line.partition("(")[0]] == []
+
+
+def test_the_reference_has_every_exported_name():
+    shown = re.findall(
+        r"^::: triton_python_model(\S+)", (ROOT / "docs/reference.md").read_text(), re.M
+    )
+    names = dict(public_names())
+    items = [
+        item
+        for path, item in names.items()
+        if any(f".{path.lstrip('.')}.".startswith(f"{s}.") for s in shown)
+    ]
+    assert [path for path, item in names.items() if item not in items] == [".__version__"]
 
 
 def built_in_families():

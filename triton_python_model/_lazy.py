@@ -3,8 +3,6 @@
 A package lists them as imports in its `__init__.pyi`, which is the one list.
 """
 
-from __future__ import annotations
-
 import ast
 import importlib
 import sys

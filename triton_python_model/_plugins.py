@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from triton_python_model.errors import ConfigError
@@ -67,4 +68,9 @@ def passing_over() -> Iterator[None]:
     try:
         yield
     except PluginError as error:
-        print(f"warning: {error}. It is passed over.", file=sys.stderr)
+        _warn_once(f"warning: {error}. It is passed over.")
+
+
+@cache
+def _warn_once(text: str) -> None:
+    print(text, file=sys.stderr)

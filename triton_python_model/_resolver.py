@@ -1,7 +1,5 @@
 """The values of a model's settings and parameters: the class's, the config's, a request's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

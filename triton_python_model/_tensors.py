@@ -1,7 +1,5 @@
 """Triton's tensors as NumPy's: their types, their shapes, and casts that keep a value's meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +9,10 @@ from numpy.typing import NDArray
 from triton_python_model.errors import describe
 
 Array = NDArray[Any]
-Size = tuple[int, int]  # height, width
-Shape = tuple[int, ...]  # In a config, -1 is any size.
+Size = tuple[int, int]
+"""Height and width."""
+Shape = tuple[int, ...]
+"""In a config, -1 is any size."""
 
 # In the order of Triton's DataType enum, which starts at 1.
 NUMPY_TYPES: dict[str, type] = {

@@ -1,7 +1,5 @@
 """Reading text files as people save them."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

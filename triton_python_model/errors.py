@@ -1,7 +1,5 @@
 """What can go wrong, sorted by whose fault it is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

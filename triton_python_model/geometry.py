@@ -34,6 +34,11 @@ class Geometry:
     """`input_xy = image_xy * scale + offset`, for the upright image.
 
     Sizes are (height, width), as in NumPy; `scale` and `offset` are (x, y), as points are.
+
+    Examples:
+        >>> geometry = Geometry.stretch(image_size=(1280, 1280), input_size=(640, 640))
+        >>> geometry.boxes_to_image([[10, 20, 30, 700]]).tolist()
+        [[20.0, 40.0, 60.0, 1280.0]]
     """
 
     image_size: Size

@@ -45,7 +45,7 @@ class Setting(Generic[T]):
             of the same name. Read it from `context.parameters`, or with `kit.settings_of`.
         only_with: It exists only while the config sets the setting of this name to true.
 
-    Example:
+    Examples:
         >>> from triton_python_model import PostDetectionModel
         >>> class Dents(PostDetectionModel):
         ...     stride = Setting(int, 32, choices=(16, 32))
@@ -129,7 +129,7 @@ class Setting(Generic[T]):
 class Parameter(Setting[T]):
     """Short for `Setting(..., per_request=True)`. In a hook, `self.name` is that request's value.
 
-    Example:
+    Examples:
         >>> from triton_python_model import PostDetectionModel
         >>> class Dents(PostDetectionModel):
         ...     confidence = Parameter(float, 0.5, minimum=0, maximum=1)

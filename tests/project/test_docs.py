@@ -1,5 +1,8 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
+import importlib
+import inspect
 import json
 import re
 import subprocess
@@ -9,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
+import triton_python_model
 from tests.support.clips import make_clip, numbered
-from tests.support.data import EXAMPLES, ROOT
+from tests.support.data import EXAMPLES, ROOT, blocks
 from tests.support.models import GEOMETRY, config
 from triton_python_model._local.server.process import Server
 from triton_python_model.geometry import Geometry
@@ -21,13 +25,9 @@ WITH_A_SERVER = ("client.md", "pictures.md")
 WITH_PYTHON = [
     p
     for p in PAGES
-    if p.name
-    not in ("README.md", "deployment.md", "performance.md", "architecture.md", *WITH_A_SERVER)
+    if p.name not in ("README.md", "adding-a-family.md", *WITH_A_SERVER)
+    and "```python" in p.read_text("utf-8")
 ]
-
-
-def blocks(text):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
 
 
 def run_page(page, text, monkeypatch):
@@ -73,6 +73,48 @@ def test_examples_that_call_a_server(name, detection_server, monkeypatch):
     for port, protocol in ((8000, "http"), (8001, "grpc")):
         text = text.replace(f"127.0.0.1:{port}", detection_server.address(protocol))
     run_page(page, text, monkeypatch)
+
+
+def run_examples(item, replace=("", "")):
+    names = dict(vars(sys.modules[item.__module__]))
+    text = inspect.getdoc(item).replace(*replace)
+    test = doctest.DocTestParser().get_doctest(text, names, item.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test, clear_globs=False)
+    assert attempted and not failed
+    return test.globs
+
+
+def with_examples():
+    """All that the root exports, and whatever else has an example."""
+    found = {getattr(triton_python_model, n) for n in triton_python_model.__all__ if n[0] != "_"}
+    for file in (ROOT / "triton_python_model").rglob("*.py"):
+        if ">>> " in file.read_text(encoding="utf-8"):
+            path = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+            items = filter(callable, vars(importlib.import_module(path)).values())
+            found |= {
+                i
+                for i in items
+                if getattr(i, "__module__", "") == path and ">>> " in (i.__doc__ or "")
+            }
+    return sorted(found - {triton_python_model.TritonRemoteModel}, key=lambda item: item.__name__)
+
+
+@pytest.mark.parametrize("item", with_examples(), ids=lambda item: item.__name__)
+def test_docstring_examples(item):
+    Path("example_models").symlink_to(EXAMPLES)
+    model_class = run_examples(item).get("TritonPythonModel")
+    if model_class and issubclass(model_class, triton_python_model.PostModel):
+        geometry = Geometry.stretch((12, 12), (6, 6)).to_array()
+        with load_model(model_class, config({"x": ("FP32", [6, 6])} | GEOMETRY)) as model:
+            document = model.predict({"x": [[[0, 0, 2, 2, 1, 0]] * 6], "geometry": [geometry]})
+        assert document["task"] == model_class._result_type.task
+
+
+@pytest.mark.server
+def test_the_clients_docstring_example(detection_server):
+    Path("example_models").symlink_to(EXAMPLES)
+    address = ("127.0.0.1:8000", detection_server.address("http"))
+    run_examples(triton_python_model.TritonRemoteModel, address)
 
 
 @pytest.mark.server

@@ -60,7 +60,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_is_typed_and_shadows_nothing(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    assert "triton_python_model/py.typed" in names
+    assert {"triton_python_model/py.typed", "triton_python_model/__init__.pyi"} <= set(names)
     assert {name.split("/")[0].split("-")[0] for name in names} == {"triton_python_model"}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -30,3 +31,8 @@ def clipped(points, size):
 
 def mask_iou(first, second):
     return (first & second).sum() / max(1, (first | second).sum())
+
+
+def blocks(text):
+    """The language and the text of each block of code on a page of the manual."""
+    return re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)

@@ -10,7 +10,13 @@ from triton_python_model.geometry import Geometry
 
 
 class Inputs(tuple[Any, ...]):
-    """One image's arrays, by position or by name. An optional input that was left out is None."""
+    """One image's arrays, by position or by name. An optional input that was left out is None.
+
+    Examples:
+        >>> inputs = Inputs([[0.9], [7]], names=["scores", "classes"])
+        >>> inputs["classes"] is inputs[1]
+        True
+    """
 
     names: Sequence[str]
 
@@ -29,9 +35,15 @@ class Inputs(tuple[Any, ...]):
 
 @dataclass(frozen=True)
 class Context:
-    """What a hook may want to know besides its arrays."""
+    """What a hook may want to know besides its arrays: the request's parameters and its id, the
+    image's place in the request, and its `Geometry` if the model has that input.
+
+    Examples:
+        >>> Context({"confidence": 0.5}, request_id="", index=0).parameters["confidence"]
+        0.5
+    """
 
     parameters: Mapping[str, Any]
     request_id: str
-    index: int  # of the image in its request
+    index: int
     geometry: Geometry | None = None

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array
 from triton_python_model.backend import triton
-from triton_python_model.backend.allocator import keep_freed_memory
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook, for_each_image
-from triton_python_model.backend.load_checks import check_tensors, parameter_warnings
+from triton_python_model.backend.loading import check_tensors, keep_freed_memory, parameter_warnings
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import Geometry, check_image_size
 

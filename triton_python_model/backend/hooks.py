@@ -1,7 +1,5 @@
 """Calling a user's code, and saying where it failed."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor

@@ -1,7 +1,5 @@
 """The base of every class that users subclass: what Triton calls, and what a subclass may set."""
 
-from __future__ import annotations
-
 from abc import ABC
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar

@@ -4,8 +4,6 @@ Triton attaches that module's classes only after `model.py` is imported, and tes
 module, so nothing is looked up before it is used.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import traceback

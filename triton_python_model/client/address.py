@@ -1,7 +1,5 @@
 """Reading a model's URL."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote

@@ -1,7 +1,5 @@
 """What a `Connection` needs of a protocol, and the pool in which its threads share channels."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """A transport to a server, over HTTP or gRPC, that threads and processes can share."""
 
-from __future__ import annotations
-
 import importlib
 import ssl
 import time

@@ -1,7 +1,5 @@
 """Triton's gRPC protocol."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -4,8 +4,6 @@ gRPC prepares itself for a fork only if no thread is inside it. Otherwise the ch
 hang on its first call. So a fork waits for the calls in flight, and new calls wait for the fork.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator

@@ -4,8 +4,6 @@
 in each thread that uses it, and that loop's files stay open after the thread has ended.
 """
 
-from __future__ import annotations
-
 import http.client
 import json
 import re

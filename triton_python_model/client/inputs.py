@@ -1,7 +1,5 @@
 """From what a caller has (files, images, arrays) to a model's input tensors."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """`infer` and `predict`, over any transport."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

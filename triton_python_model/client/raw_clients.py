@@ -1,7 +1,5 @@
 """`tritonclient`'s own clients, for callers who ask for `triton_client`."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import ssl

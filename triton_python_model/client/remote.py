@@ -27,6 +27,11 @@ class TritonRemoteModel(Predictor):
     The scheme is http, https, grpc or grpcs, and grpc if none is given. `timeout` is in seconds,
     for each try; `retries` counts further tries while the server is unavailable. Threads and
     forked processes may share one object, and it can be pickled.
+
+    Examples:
+        >>> with TritonRemoteModel("http://127.0.0.1:8000/ensemble") as model:
+        ...     model.predict("example_models/photos/coffee.jpg")["task"]
+        'TASK_DETECTION'
     """
 
     def __init__(

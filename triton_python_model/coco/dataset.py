@@ -1,7 +1,5 @@
 """A COCO annotations file, and what would make a figure from it wrong."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

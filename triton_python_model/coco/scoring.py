@@ -1,7 +1,5 @@
 """Results as COCO's rows, and their mAP."""
 
-from __future__ import annotations
-
 import copy
 import io
 import warnings

@@ -1,7 +1,5 @@
 """The core in C: the functions of `plain`, as calls that give each kernel room for its result."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triton_python_model._tensors import Array, Size

@@ -1,7 +1,5 @@
 """The core in NumPy. These functions define what the compiled ones give."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triton_python_model._tensors import Array, Size

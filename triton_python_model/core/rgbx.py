@@ -3,8 +3,6 @@
 `np.asarray(image)` repacks every pixel and copies it twice, which takes longer than resizing.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from PIL import Image
 

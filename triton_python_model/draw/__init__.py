@@ -1,7 +1,5 @@
 """Pictures of results."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

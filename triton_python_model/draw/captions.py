@@ -1,7 +1,5 @@
 """What a label says."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from triton_python_model.formats import (

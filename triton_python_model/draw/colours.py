@@ -1,7 +1,5 @@
 """Colours. A class has the same one in every picture."""
 
-from __future__ import annotations
-
 import colorsys
 import zlib
 

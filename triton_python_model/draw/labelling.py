@@ -1,17 +1,14 @@
 """Finding each label a place that hides no text, small object, keypoint or other label."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import Canvas
+from triton_python_model.draw.canvas import Canvas, Rectangle
 from triton_python_model.draw.captions import Caption
 from triton_python_model.draw.colours import WHITE, Colour
-from triton_python_model.draw.room import Rectangle
 from triton_python_model.draw.shapes import stroke_width
 from triton_python_model.draw.tags import Tag
 

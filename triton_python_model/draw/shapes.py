@@ -1,7 +1,5 @@
 """Masks, outlines and poses. Those that a label must not cover take their room."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,16 +1,13 @@
 """Text on a coloured ground: its font, its size, and painting it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 from PIL import ImageFont
 
-from triton_python_model.draw.canvas import Canvas
+from triton_python_model.draw.canvas import Canvas, Rectangle
 from triton_python_model.draw.colours import BLACK, Colour
-from triton_python_model.draw.room import Rectangle
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 

@@ -4,8 +4,6 @@ A subclass may already use one of these names for something else. It then keeps 
 and goes without the library's.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from typing import Any

@@ -1,7 +1,5 @@
 """From whatever a hook gave to checked arrays. Each error names the array and says what it got."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 

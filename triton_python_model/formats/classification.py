@@ -23,6 +23,10 @@ class Classification(Result):
 
     The JSON names the best. With `top_k` above 1 it lists that many too. With a `match_count`,
     it lists that many of the best as `matches`: the classes that a multi-label network found.
+
+    Examples:
+        >>> Classification(scores=[0.25, 0.75], labels=["cat", "dog"]).to_json()
+        {'classification': {'category': 'dog', 'score': 0.75}}
     """
 
     task = "TASK_CLASSIFICATION"

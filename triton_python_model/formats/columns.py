@@ -4,8 +4,6 @@ A column is one of those arrays, with a row for each object. In the tensor form,
 the images of a request equally long.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """TASK_DETECTION."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +26,13 @@ class _ScoredBoxColumn(Column):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Detections(Objects):
-    """Boxes (n, 4) or corners (n, 4, 2), scores (n,), and labels (n,) as text or class indices."""
+    """Boxes (n, 4) or corners (n, 4, 2), scores (n,), and labels (n,) as text or class indices.
+
+    Examples:
+        >>> found = Detections(xyxy=[[0, 0, 9, 9], [0, 0, 9, 8]], scores=[0.6, 0.9], labels=[0, 0])
+        >>> found.nms(iou=0.5).xyxy.tolist()
+        [[0.0, 0.0, 9.0, 8.0]]
+    """
 
     task = "TASK_DETECTION"
 

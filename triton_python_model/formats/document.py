@@ -1,7 +1,5 @@
 """Whole TASK_* documents: {"task": ..., "task_outputs": [an entry for each image]}."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,7 +23,13 @@ def write_document(labels: Labels, with_class_ids: bool, result: Result) -> byte
 
 
 def parse_document(document: Mapping[str, Any] | str | bytes) -> list[Any]:
-    """A result of the task's class for each image of a document, or of its JSON text."""
+    """A result of the task's class for each image of a document, or of its JSON text.
+
+    Examples:
+        >>> text = '{"task": "TASK_EMBEDDING", "task_outputs": [{"embedding": {"vector": [1]}}]}'
+        >>> parse_document(text)[0].vector.tolist()
+        [1.0]
+    """
     try:
         parsed = orjson.loads(document) if isinstance(document, str | bytes) else document
         task, entries = parsed["task"], parsed["task_outputs"]

@@ -17,7 +17,12 @@ from triton_python_model.labels import Labels
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Embedding(Result):
-    """One vector (n,) for the whole image."""
+    """One vector (n,) for the whole image.
+
+    Examples:
+        >>> Embedding(vector=[0.6, 0.8]).to_json()
+        {'embedding': {'vector': [0.6, 0.8]}}
+    """
 
     task = "TASK_EMBEDDING"
     tensor_form = (TensorForm("vector", "TYPE_FP32", (-1,)),)

@@ -37,6 +37,10 @@ class Instances(Objects):
 
     `rles` takes RLE strings or box-sized masks. The `from_*` methods take other kinds of mask,
     one at a time; where their `xyxy` is left out, each box is the smallest round its mask.
+
+    Examples:
+        >>> Instances.from_image_masks([[[0, 1, 1]]], scores=[0.9], labels=["cat"]).xyxy.tolist()
+        [[1, 0, 3, 1]]
     """
 
     task = "TASK_INSTANCE_SEGMENTATION"

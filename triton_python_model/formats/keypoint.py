@@ -1,7 +1,5 @@
 """TASK_KEYPOINT."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from triton_python_model._tensors import Array
@@ -11,7 +9,13 @@ from triton_python_model.formats.objects import Objects
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Keypoints(Objects):
-    """Keypoints (n, K, 3) as x, y and confidence, with a box (n, 4) and a score (n,) for each."""
+    """Keypoints (n, K, 3) as x, y and confidence, with a box (n, 4) and a score (n,) for each.
+
+    Examples:
+        >>> pose = Keypoints(keypoints=[[[2, 3, 1]]], xyxy=[[0, 0, 9, 9]], scores=[0.9])
+        >>> pose.moved(10, 0).keypoints.tolist()
+        [[[12.0, 3.0, 1.0]]]
+    """
 
     task = "TASK_KEYPOINT"
     tuple_order = ("keypoints", "xyxy", "scores")

@@ -260,7 +260,7 @@ def result_classes(*kinds: type[Field]) -> list[type[Result]]:
 
     With `kinds`, only those whose objects have a field of each.
 
-    Example:
+    Examples:
         >>> from triton_python_model.formats.fields import Points
         >>> [result.task for result in result_classes(Points)]
         ['TASK_KEYPOINT']

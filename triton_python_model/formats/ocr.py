@@ -1,7 +1,5 @@
 """TASK_OCR."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from triton_python_model._tensors import Array
@@ -13,7 +11,12 @@ NO_SCORE = -1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Texts(Objects):
-    """Boxes (n, 4) or corners (n, 4, 2), the text in each, and scores, which are -1 if left out."""
+    """Boxes (n, 4) or corners (n, 4, 2), the text in each, and scores, which are -1 if left out.
+
+    Examples:
+        >>> Texts(xyxy=[[0, 0, 40, 10]], texts=["EXIT"]).scores.tolist()
+        [-1.0]
+    """
 
     task = "TASK_OCR"
     tuple_order = ("xyxy", "texts", "scores")

@@ -32,6 +32,10 @@ class Stuffs(Objects):
 
     `rles` takes RLE strings or masks. `image_size` is known only if it is given or masks show it:
     neither the JSON nor the tensors carry it.
+
+    Examples:
+        >>> Stuffs.from_class_map([[0, 2, 2]]).mask(1).tolist()
+        [[False, True, True]]
     """
 
     task = "TASK_SEMANTIC_SEGMENTATION"

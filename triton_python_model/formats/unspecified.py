@@ -19,7 +19,12 @@ from triton_python_model.labels import Labels
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RawOutputs(Result):
-    """Named arrays of any Triton type and rank. Text is held as `bytes`."""
+    """Named arrays of any Triton type and rank. Text is held as `bytes`.
+
+    Examples:
+        >>> RawOutputs(arrays={"count": [3]})["count"].tolist()
+        [3]
+    """
 
     task = "TASK_UNSPECIFIED"
     _takes_any_outputs = True

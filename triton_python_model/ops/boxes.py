@@ -1,7 +1,5 @@
 """Box forms. Boxes are (..., 4) arrays."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

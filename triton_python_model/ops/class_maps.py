@@ -1,7 +1,5 @@
 """From low-resolution class logits to a full-size class map."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From more than 8 bits a pixel to 8. Pillow's own conversion would saturate at 255."""
 
-from __future__ import annotations
-
 import numpy as np
 from PIL import Image
 

@@ -1,7 +1,5 @@
 """What kind of file a caller sent, going by its first bytes."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import re

@@ -1,7 +1,5 @@
 """Decoding image files to what a person sees: upright, 8-bit RGB."""
 
-from __future__ import annotations
-
 import importlib
 import io
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 It gives Pillow's pixels, but straight into an array. Whatever it declines is left to Pillow.
 """
 
-from __future__ import annotations
-
 import simplejpeg
 
 from triton_python_model._tensors import Array, Size

@@ -4,8 +4,6 @@ Each function gives what bilinear upsampling and a threshold would, as RLE that 
 `boxes` are whole image pixels, xyxy, as `whole_pixel_boxes` gives them.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

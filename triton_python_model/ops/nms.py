@@ -1,7 +1,5 @@
 """Non-maximum suppression."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """Pixel arrays: their layout, and their normalisation."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 import numpy as np

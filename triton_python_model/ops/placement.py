@@ -3,8 +3,6 @@
 Each rounds as the pipeline that it is named for does: one pixel's shift changes a network's scores.
 """
 
-from __future__ import annotations
-
 import math
 
 from triton_python_model._tensors import Size

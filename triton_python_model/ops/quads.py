@@ -1,7 +1,5 @@
 """Quadrilaterals, such as oriented boxes and lines of text: (n, 4, 2) corners as x, y."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """Resizing with the same pixels as the pipelines that networks were trained with."""
 
-from __future__ import annotations
-
 import numpy as np
 from PIL import Image
 

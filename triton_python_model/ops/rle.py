@@ -4,8 +4,6 @@ Counts are column-major, start with background, and sum to height x width. Sizes
 width) and boxes are whole-pixel xyxy. Bad counts raise ValueError before a mask is allocated.
 """
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any

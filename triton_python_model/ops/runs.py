@@ -1,7 +1,5 @@
 """Masks as runs: arrays of `starts` and `ends` (exclusive) in column-major pixel order."""
 
-from __future__ import annotations
-
 import numpy as np
 import orjson
 

@@ -1,7 +1,5 @@
 """From a network's numbers to scores, and from scores to candidates."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -86,6 +84,7 @@ def best_classes(
 
 
 def are_probabilities(values: ArrayLike) -> bool:
+    """Whether all are from 0 to 1, give or take rounding."""
     array = np.asarray(values)
     return not array.size or bool(-_ROUNDING <= array.min() <= array.max() <= 1 + _ROUNDING)
 

@@ -1,7 +1,5 @@
 """Putting a background behind an image that has transparent pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Another model of the repository, called through Triton's business logic scripting (BLS)."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -1,7 +1,5 @@
 """The class to subclass for a pipeline."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, overload
@@ -23,7 +21,14 @@ TaskAndLabels = tuple[str | None, Labels]
 
 
 class Pipeline(Model):
-    """Takes `image` and gives `task_output`, as an ensemble does."""
+    """Takes `image` and gives `task_output`, as an ensemble does.
+
+    Examples:
+        >>> class TritonPythonModel(Pipeline):
+        ...     def process_image(self, image):
+        ...         found = self.call("detect", image)
+        ...         return found.with_attributes(kind=self.call("classify", image.crops(found)))
+    """
 
     background = Setting(tuple[str, ...])
     bit_depth = Setting(int, minimum=8, maximum=16)

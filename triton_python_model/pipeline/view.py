@@ -34,7 +34,12 @@ class Original:
 
 
 class View:
-    """`View(image)`, from a PIL image or an RGB array, is all of it."""
+    """`View(image)`, from a PIL image or an RGB array, is all of it.
+
+    Examples:
+        >>> [tile.size for tile in View(Image.new("RGB", (100, 60))).tiles(60)]
+        [(60, 60), (60, 60)]
+    """
 
     def __init__(self, image: Image.Image | Array | Original, frame: Frame | None = None) -> None:
         if isinstance(image, np.ndarray):

@@ -1,7 +1,5 @@
 """Further inputs that some networks take, and that follow from the image. Each goes by its name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The input `image`: an encoded file, or an array of pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

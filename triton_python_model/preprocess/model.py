@@ -1,7 +1,5 @@
 """The class to subclass: its settings, and the three methods that may be overridden."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from PIL import Image
@@ -20,7 +18,12 @@ _RESIZE_MODES = ("stretch", "letterbox", "center_crop", "stretch_crop", "shortes
 
 
 class PreImageModel(Model):
-    """Takes `image`; gives `pixels` and `geometry`. Size, layout and type come from `pixels`."""
+    """Takes `image`; gives `pixels` and `geometry`. Size, layout and type come from `pixels`.
+
+    Examples:
+        >>> class TritonPythonModel(PreImageModel):
+        ...     resize = "letterbox"
+    """
 
     resize = Setting(str, "stretch", choices=_RESIZE_MODES)
     interpolation = Setting(str, "bilinear", choices=INTERPOLATIONS)

@@ -1,7 +1,5 @@
 """The presets that are installed."""
 
-from __future__ import annotations
-
 from triton_python_model._plugins import Plugins
 from triton_python_model.pipeline import Pipeline
 from triton_python_model.presets.kit import Preset

@@ -1,7 +1,5 @@
 """Find objects with one model, and ask another about each."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any

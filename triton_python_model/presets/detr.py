@@ -1,7 +1,5 @@
 """DETR and its relatives that give logits and boxes for a fixed number of queries."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import partial

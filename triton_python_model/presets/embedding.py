@@ -1,7 +1,5 @@
 """Networks that give one vector for an image, such as DINOv2 and CLIP's vision tower."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -2,8 +2,6 @@
 and RT-DETR and D-FINE with their makers' post-processor.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Semantic segmentation networks, such as DeepLab and SegFormer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any

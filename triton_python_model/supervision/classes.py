@@ -1,7 +1,5 @@
 """A number for each class, which does not depend on what else is in the frame."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from collections.abc import Mapping, Sequence

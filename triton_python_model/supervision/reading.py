@@ -1,7 +1,5 @@
 """From `sv.Detections` to a result."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From a result to `sv.Detections`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

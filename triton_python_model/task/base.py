@@ -1,7 +1,5 @@
 """The base of every post-processing class, the library's and yours."""
 
-from __future__ import annotations
-
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -18,7 +16,14 @@ __all__ = ["PostModel"]
 
 
 class PostModel(Model):
-    """A task's class names its result class: `class PostMine(PostModel, result=Mine)`."""
+    """The base of every task's class. For a task of your own, name its result class.
+
+    Examples:
+        >>> from triton_python_model import Embedding
+        >>> class TritonPythonModel(PostModel, result=Embedding):
+        ...     def post_process_per_image(self, inputs):
+        ...         return Embedding(vector=inputs[0].ravel())
+    """
 
     labels: Labels  # Left unset, it is the label file, once the model is loaded.
     include_class_id = Parameter(bool, False, attribute=False)

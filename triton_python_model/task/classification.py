@@ -1,7 +1,5 @@
 """Post-processing for TASK_CLASSIFICATION."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,7 +33,13 @@ class _ClassificationDriver(PostDriver):
 
 
 class PostClassificationModel(PostModel, result=Classification):
-    """The hook returns `Classification`, or a score for each class. No softmax is applied."""
+    """The hook returns `Classification`, or a score for each class. No softmax is applied.
+
+    Examples:
+        >>> class TritonPythonModel(PostClassificationModel):
+        ...     def post_process_per_image(self, inputs):
+        ...         return Classification(scores=inputs[0].ravel())
+    """
 
     top_k = Parameter(int, 1, minimum=1)
     multi_label = Setting(bool, False, attribute=False)

@@ -7,6 +7,12 @@ __all__ = ["Embedding", "PostEmbeddingModel"]
 
 
 class PostEmbeddingModel(PostModel, result=Embedding):
-    """The hook returns `Embedding`, or its vector."""
+    """The hook returns `Embedding`, or its vector.
+
+    Examples:
+        >>> class TritonPythonModel(PostEmbeddingModel):
+        ...     def post_process_per_image(self, inputs):
+        ...         return Embedding(vector=inputs[0].mean(axis=0))
+    """
 
     _triton_stub = ("Embedding", "vector=inputs[0].ravel(),")

@@ -21,6 +21,14 @@ class _KeypointDriver(PostDriver):
 
 
 class PostKeypointDetectionModel(PostModel, result=Keypoints):
-    """The hook returns `Keypoints`, or keypoints (n, K, 3), ltwh boxes (n, 4) and scores (n,)."""
+    """The hook returns `Keypoints`, or keypoints (n, K, 3), ltwh boxes (n, 4) and scores (n,).
+
+    Examples:
+        >>> class TritonPythonModel(PostKeypointDetectionModel):
+        ...     def post_process_per_image(self, inputs, context):
+        ...         points = context.geometry.points_to_image(inputs[0].reshape(1, -1, 3))
+        ...         whole = context.geometry.visible_box
+        ...         return Keypoints(keypoints=points, xyxy=[whole], scores=[1])
+    """
 
     _driver_type = _KeypointDriver

@@ -1,7 +1,5 @@
 """A post-processing model's outputs: checked against its task at load, then filled."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

@@ -7,7 +7,13 @@ __all__ = ["PostSemanticSegmentationModel", "Stuffs"]
 
 
 class PostSemanticSegmentationModel(PostModel, result=Stuffs):
-    """The hook returns `Stuffs`, or image-sized masks and their labels."""
+    """The hook returns `Stuffs`, or image-sized masks and their labels.
+
+    Examples:
+        >>> class TritonPythonModel(PostSemanticSegmentationModel):
+        ...     def post_process_per_image(self, inputs, context):
+        ...         return Stuffs.from_class_map(context.geometry.mask_to_image(inputs[0] > 0))
+    """
 
     _triton_stub = (
         "Stuffs.from_class_map",

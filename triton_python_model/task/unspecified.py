@@ -1,7 +1,5 @@
 """Post-processing for TASK_UNSPECIFIED."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,7 +53,13 @@ class _UnspecifiedDriver(PostDriver):
 
 
 class PostUnspecifiedModel(PostModel, result=RawOutputs):
-    """The hook returns `RawOutputs`, a dict, or an array for each output. It may be left out."""
+    """The hook returns `RawOutputs`, a dict, or an array for each output. It may be left out.
+
+    Examples:
+        >>> class TritonPythonModel(PostUnspecifiedModel):
+        ...     def post_process_per_image(self, inputs):
+        ...         return {"total": inputs[0].sum()}
+    """
 
     _triton_stub = ("RawOutputs", 'arrays={"output": inputs[0]},')
     _driver_type = _UnspecifiedDriver

@@ -84,6 +84,11 @@ def load_model(
     `config` is pbtxt text, a dict or a file's path; it replaces a folder's own. With
     `raise_errors`, an exception in the model's code reaches the caller as itself. Without, it
     becomes the error response that Triton would send.
+
+    Examples:
+        >>> with load_model("example_models/unspecified/post") as model:
+        ...     model.predict({"embedding": [[3, 4]]})["task"]
+        'TASK_UNSPECIFIED'
     """
     file = _config_file(config)
     parsed = None

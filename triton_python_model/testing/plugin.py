@@ -1,7 +1,5 @@
 """The pytest fixtures `load_model` and `make_request`. Installing the package registers them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path

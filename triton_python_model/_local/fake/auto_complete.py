@@ -1,7 +1,5 @@
 """The object that a model's `auto_complete_config` gets."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

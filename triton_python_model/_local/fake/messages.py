@@ -1,7 +1,5 @@
 """`pb_utils` requests, responses and errors."""
 
-from __future__ import annotations
-
 import enum
 import json
 import sys

@@ -1,7 +1,5 @@
 """The fake `triton_python_backend_utils`, and its time in `sys.modules`."""
 
-from __future__ import annotations
-
 import struct
 import sys
 import threading

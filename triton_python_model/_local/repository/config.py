@@ -1,7 +1,5 @@
 """Reading `config.pbtxt` through Triton's own schema, into the JSON form that the server gives."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reading a repository's Dockerfile: which of its instructions make the server's image."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

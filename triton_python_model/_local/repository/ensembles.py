@@ -1,7 +1,5 @@
 """An ensemble's steps, and what Triton demands of their wiring."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 

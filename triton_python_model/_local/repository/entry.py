@@ -1,7 +1,5 @@
 """The model of a repository that callers most likely mean."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -62,10 +60,10 @@ def _pipelines_and_their_strings(folders: list[ModelFolder]) -> dict[str, set[st
 
 def _is_a_pipeline(code: str, folder: Path) -> bool:
     words = set(re.findall(r"\w+", code))
+    imported = [path for path in folder.iterdir() if path.stem in words]
     own = [
-        file
-        for file in folder.rglob("*.py")
-        if file.relative_to(folder).parts[0].removesuffix(".py") in words
+        *(p for p in imported if p.suffix == ".py"),
+        *(f for p in imported for f in p.rglob("*.py")),
     ]
     code += "".join(file.read_text(encoding="utf-8", errors="replace") for file in own)
     for entry in PRESETS.entries():

@@ -1,13 +1,11 @@
 """Opening an ONNX file, and describing it as a config would."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._local.repository.git_lfs import pointer_fault
+from triton_python_model._local.repository.folders import pointer_fault
 from triton_python_model._text import native_path
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, needs_extra

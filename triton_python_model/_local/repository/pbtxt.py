@@ -1,7 +1,5 @@
 """Writing configs that are short enough to read. Every name is quoted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from triton_python_model._local.repository.ensembles import Step

@@ -1,7 +1,5 @@
 """The releases of NVIDIA's container, and how new an ONNX file each can load."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import NamedTuple

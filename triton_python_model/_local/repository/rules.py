@@ -1,14 +1,17 @@
 """What Triton demands of one model before it loads it. Each rule yields faults with their mend."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator
 
 from triton_python_model._local.repository.config import Json
-from triton_python_model._local.repository.folders import ENSEMBLE, PYTHON, PYTORCH, ModelFolder
-from triton_python_model._local.repository.git_lfs import pointer_fault
+from triton_python_model._local.repository.folders import (
+    ENSEMBLE,
+    PYTHON,
+    PYTORCH,
+    ModelFolder,
+    pointer_fault,
+)
 from triton_python_model._tensors import shapes_agree
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 

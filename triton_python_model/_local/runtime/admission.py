@@ -1,7 +1,5 @@
 """What Triton does with requests before a model sees them: refuse some, and batch the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 

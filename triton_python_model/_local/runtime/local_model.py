@@ -1,7 +1,6 @@
 """A model in this process, behind the same checks as on a server."""
 
-from __future__ import annotations
-
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from triton_python_model._local.fake.messages import (
 from triton_python_model._local.runtime.admission import admit, batches, reshaped
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.errors import ConfigError, InferenceError
+from triton_python_model.errors import ConfigError, InferenceError, TritonModelError
 
 
 class LocalModel(ABC):
@@ -114,3 +113,21 @@ class LoadError(ConfigError):
     def __init__(self, model: str, faults: list[str]) -> None:
         super().__init__(f"model {model!r} failed to load: " + "\n".join(faults))
         self.model, self.faults = model, faults
+
+
+def explain(error: BaseException, repository: Path) -> str:
+    """An exception's place and message."""
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    kind = "" if isinstance(error, TritonModelError) else f"{type(error).__name__}: "
+    return f"{location(error, repository)}{kind}{message}"
+
+
+def location(error: BaseException, repository: Path) -> str:
+    """The last line of the repository's own code that an exception passed, as "file:line: "."""
+    frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append((error.filename, error.lineno))
+    for file, line in reversed(frames):
+        if Path(file).is_relative_to(repository):
+            return f"{Path(file).relative_to(repository)}:{line}: "
+    return ""

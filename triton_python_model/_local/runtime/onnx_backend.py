@@ -3,8 +3,6 @@
 It runs ONNX models in process, and on the server from NVIDIA's wheel, which has no native one.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path

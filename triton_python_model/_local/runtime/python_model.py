@@ -1,7 +1,5 @@
 """A Python model on the fake backend, loaded in Triton's order."""
 
-from __future__ import annotations
-
 import asyncio
 import builtins
 import importlib
@@ -23,8 +21,12 @@ from triton_python_model._local.fake.tensor import unsupported
 from triton_python_model._local.repository.config import Json, fill_in
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._local.repository.rules import config_faults
-from triton_python_model._local.runtime.explaining import explain
-from triton_python_model._local.runtime.local_model import LoadError, LocalModel, refuse_faults
+from triton_python_model._local.runtime.local_model import (
+    LoadError,
+    LocalModel,
+    explain,
+    refuse_faults,
+)
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, InferenceError, describe
 

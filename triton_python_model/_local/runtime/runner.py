@@ -1,7 +1,5 @@
 """A model repository in this process. Models load when they are first needed."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Showing Triton a repository in a form that it can read."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

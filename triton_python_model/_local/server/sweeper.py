@@ -3,8 +3,6 @@
 For that case this file also runs as a process of its own, so it uses the standard library alone.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

@@ -3,8 +3,6 @@
 The Makefile imports this before anything is installed, so it uses the standard library alone.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import platform

@@ -1,7 +1,5 @@
 """What a pipeline demands of the models that it calls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 

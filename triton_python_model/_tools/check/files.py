@@ -1,7 +1,5 @@
 """A finding, and the faults in a model's files that loading it in this process would not show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +9,9 @@ from triton_python_model._local.repository.folders import (
     PYTHON,
     ModelFolder,
     has_byte_order_mark,
+    pointer_fault,
 )
-from triton_python_model._local.repository.git_lfs import pointer_fault
-from triton_python_model._local.runtime.explaining import explain
+from triton_python_model._local.runtime.local_model import explain
 
 
 @dataclass(frozen=True)

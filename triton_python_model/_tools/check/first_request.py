@@ -1,7 +1,5 @@
 """A made-up first request, to find what fails only when a model runs."""
 
-from __future__ import annotations
-
 import io
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`triton-model check`: all that would fail at load or at the first request, without a server."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -14,8 +12,7 @@ from triton_python_model._local.repository.ensembles import ensemble_faults, ste
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
 from triton_python_model._local.repository.releases import RUNTIMES, release_remarks
 from triton_python_model._local.repository.rules import config_faults, folder_faults
-from triton_python_model._local.runtime.explaining import location
-from triton_python_model._local.runtime.local_model import LoadError, LocalModel
+from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
 from triton_python_model._resolver import MISSING_PARAMETER
@@ -25,7 +22,7 @@ from triton_python_model._tools.check.call_graph import CallGraph
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.check.first_request import leaves_nothing_to_guess, trial_inputs
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.load_checks import cache_warning
+from triton_python_model.backend.loading import cache_warning
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
 from triton_python_model.parameters import declarations
 from triton_python_model.pipeline import Pipeline

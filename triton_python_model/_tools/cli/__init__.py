@@ -1,7 +1,5 @@
 """The `triton-model` command."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

@@ -1,7 +1,5 @@
 """Find what would fail at load or at the first request, without a server."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path

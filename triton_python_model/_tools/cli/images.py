@@ -1,7 +1,5 @@
 """What `run` and `predict` share: images and clips in, a line for each image or frame out."""
 
-from __future__ import annotations
-
 import argparse
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from triton_python_model._tools.cli import options
+from triton_python_model._tools.images import is_clip
 from triton_python_model._tools.images.listing import describe_others, find_images
 from triton_python_model._tools.images.pictures import picture_paths
 from triton_python_model._tools.images.result_file import Done, open_results, write_line
@@ -20,7 +19,6 @@ from triton_python_model._tools.images.stills import (
     predict_files,
     until_the_model_fails,
 )
-from triton_python_model._tools.images.suffixes import is_clip
 from triton_python_model.errors import InferenceError, InvalidInputError
 
 

@@ -1,7 +1,5 @@
 """Write a whole repository round a network, or add to one."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 from triton_python_model._local.repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._plugins import Plugins
 from triton_python_model._tools.cli import options
-from triton_python_model._tools.label_files.files import read_class_names
+from triton_python_model._tools.label_files import read_class_names
 from triton_python_model._tools.new.configured_network import ConfiguredNetwork
 from triton_python_model._tools.new.create import add_network
 from triton_python_model._tools.new.draft import refuse_to_overwrite

@@ -1,7 +1,5 @@
 """Options that several commands have, and the models that they open."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

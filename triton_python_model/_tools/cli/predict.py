@@ -1,7 +1,5 @@
 """Send images or videos to a served model."""
 
-from __future__ import annotations
-
 import argparse
 
 from triton_python_model._tools.cli import images, options

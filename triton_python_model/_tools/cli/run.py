@@ -1,7 +1,5 @@
 """Run a repository on images or videos, in this process."""
 
-from __future__ import annotations
-
 import argparse
 
 from triton_python_model._tools.cli import images, options

@@ -1,7 +1,5 @@
 """Start a real tritonserver on a repository."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import signal

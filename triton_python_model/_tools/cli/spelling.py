@@ -4,8 +4,6 @@ A hook may read a parameter that nothing declares, and a server does not tell wh
 So these are warnings, and only for a name that resembles a known one.
 """
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any

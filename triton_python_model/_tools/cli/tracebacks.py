@@ -1,7 +1,5 @@
 """Showing a model's traceback once, however many images fail in that place."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator

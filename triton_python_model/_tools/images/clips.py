@@ -1,7 +1,5 @@
 """Predicting for the frames of a clip, with a few in flight. This needs the `video` extra."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace

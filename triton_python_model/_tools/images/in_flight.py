@@ -1,7 +1,5 @@
 """Working on several items at once, in their order."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable

@@ -1,14 +1,12 @@
 """Finding the images and clips among a command's paths."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from triton_python_model._tools.images import CLIPS, DECODED, IMAGES, is_clip, suffix_of
 from triton_python_model._tools.images.pictures import is_our_picture
-from triton_python_model._tools.images.suffixes import CLIPS, DECODED, IMAGES, is_clip, suffix_of
 from triton_python_model.errors import InvalidInputError
 
 

@@ -1,7 +1,5 @@
 """The pictures and videos that `--draw` saves. They are signed, to tell them from people's own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
-from triton_python_model._tools.images.suffixes import is_clip
+from triton_python_model._tools.images import is_clip
 from triton_python_model.errors import InvalidInputError
 
 SIGNATURE = "triton-model --draw"

@@ -1,7 +1,5 @@
 """Result files: a line of JSON for each image or frame, which an interruption cannot spoil."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import os
@@ -11,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from triton_python_model._tools.images.suffixes import is_clip
+from triton_python_model._tools.images import is_clip
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
 

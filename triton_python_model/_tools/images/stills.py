@@ -1,7 +1,5 @@
 """Predicting for many image files, with a few in flight."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass

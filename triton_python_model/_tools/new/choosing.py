@@ -1,7 +1,5 @@
 """Asking the presets which of them a network, or a pipeline's parts, are for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 

@@ -1,7 +1,5 @@
 """A network that already has a `config.pbtxt`, such as a TensorRT plan. It cannot be tried here."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Writing the four models that serve one network."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE

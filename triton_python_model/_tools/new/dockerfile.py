@@ -1,7 +1,5 @@
 """A repository's Dockerfile: writing it, and adding models to one that is there."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

@@ -1,7 +1,5 @@
 """New models are written as a draft, checked, and only then moved into the repository."""
 
-from __future__ import annotations
-
 import os
 import re
 import signal

@@ -13,13 +13,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from triton_python_model._local.repository.folders import CONFIG_FILE
-from triton_python_model._local.repository.onnx_file import (
-    describe_network,
-    open_session,
-)
+from triton_python_model._local.repository.onnx_file import describe_network, open_session
 from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
-from triton_python_model._tools.new.copying import copy_network
-from triton_python_model._tools.new.graph_edits import Edit, state_rank
+from triton_python_model._tools.new.onnx_copy import Edit, copy_network, state_rank
 from triton_python_model._tools.new.scaffold import network_config
 from triton_python_model._tools.new.settings import parse_size
 from triton_python_model._tools.new.source import (

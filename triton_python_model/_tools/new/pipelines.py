@@ -1,7 +1,5 @@
 """Adding a pipeline to a repository, with any networks that only it calls."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +9,8 @@ from triton_python_model._local.repository.onnx_file import describe_network, op
 from triton_python_model._text import read_text
 from triton_python_model._tools.new import scaffold, templates
 from triton_python_model._tools.new.choosing import choose_assembly
-from triton_python_model._tools.new.copying import copy_network
 from triton_python_model._tools.new.draft import drafting, refuse_to_overwrite
+from triton_python_model._tools.new.onnx_copy import copy_network
 from triton_python_model._tools.new.plugins import Plugin
 from triton_python_model._tools.new.report import settings_lines
 from triton_python_model._tools.new.settings import split_by_class

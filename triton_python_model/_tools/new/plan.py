@@ -1,7 +1,5 @@
 """Deciding how a network is served, before anything is written."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -71,6 +69,8 @@ def make_plan(
         plugin, reading, doubt = choose_reading(network, preset)
         post = plugin.offered.model
         result = post._result_type
+        if labels and not reading.classes:
+            reading = replace(reading, classes=sources.class_names(network))
     settings = final_settings(reading.settings, chosen, source.signature)
     size = input_size(settings, source.signature, network.input_size)
     batching = source.batching(reading, size)

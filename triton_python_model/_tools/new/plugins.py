@@ -1,7 +1,5 @@
 """Finding the preset or the task that the user named, installed or not."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

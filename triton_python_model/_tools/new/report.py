@@ -1,7 +1,5 @@
 """What `new` concluded, and why, in a few lines."""
 
-from __future__ import annotations
-
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model.formats import Result
 from triton_python_model.formats.fields import Label

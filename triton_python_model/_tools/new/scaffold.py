@@ -1,7 +1,5 @@
 """The configs of a new repository."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """From a preset's settings and the user's to those of the two Python models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from triton_python_model._tensors import Size

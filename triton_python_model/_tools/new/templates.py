@@ -1,7 +1,5 @@
 """The Python files of a new repository."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

@@ -1,7 +1,5 @@
 """Judging what a network gives for a real photo."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,14 +1,12 @@
 """`new --uint8`: moving the cast and the normalisation from `pre` into the network's graph."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from triton_python_model._local.repository.onnx_file import read_model
 from triton_python_model._resolver import ParameterResolver
-from triton_python_model._tools.new import graph_edits
+from triton_python_model._tools.new import onnx_copy
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model._tools.new.source import IN_GRAPH
@@ -28,7 +26,7 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
         return plan, f"The network takes UINT8 already, so {FLAG} changes nothing."
     texts = {name: choice.value for name, choice in plan.settings.items()}
     values: dict[str, Any] = ParameterResolver(PreImageModel(), texts).attributes
-    how = graph_edits.Normalisation(
+    how = onnx_copy.Normalisation(
         signature.is_channels_first,
         values["channel_order"] == "bgr" and signature.channels == 3,
         values["divide_by"],
@@ -45,11 +43,11 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
     # ultralytics' client would read the usual parameters, and then send floats.
     reading = replace(plan.reading, network_parameters={IN_GRAPH: moved})
 
-    name = graph_edits.unused_name(read_model(network.path), f"{image.name}_uint8")
+    name = onnx_copy.unused_name(read_model(network.path), f"{image.name}_uint8")
     edited = network.edited(
         TensorSpec(name, "TYPE_UINT8", (*image.dims[:-3], *signature.sides, signature.channels)),
-        partial(graph_edits.take_uint8, old_name=image.name, new_name=name, how=how),
-        partial(graph_edits.add_metadata, key=IN_GRAPH, value=moved),
+        partial(onnx_copy.take_uint8, old_name=image.name, new_name=name, how=how),
+        partial(onnx_copy.add_metadata, key=IN_GRAPH, value=moved),
     )
     line = (
         f"{plan.names.pre} sends UINT8. The graph in {plan.names.network} has {moved}; to change "
@@ -58,7 +56,7 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
     return replace(plan, source=edited, reading=reading, settings=settings), line
 
 
-def _require_usable(how: graph_edits.Normalisation, channels: int) -> None:
+def _require_usable(how: onnx_copy.Normalisation, channels: int) -> None:
     """`pre` would refuse these, but will not see them."""
     if {len(how.mean), len(how.std)} - {1, channels}:
         raise ConfigError(f"set mean and std to one value, or one for each of {channels} channels")

@@ -1,7 +1,5 @@
 """The field that every object has, for whatever else is known of it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

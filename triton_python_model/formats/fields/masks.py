@@ -1,7 +1,5 @@
 """Fields that hold masks. They take masks or RLE strings, and keep RLE strings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

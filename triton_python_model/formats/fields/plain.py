@@ -1,7 +1,5 @@
 """Fields that have no place in the image: numbers, text and classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

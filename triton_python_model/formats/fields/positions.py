@@ -1,7 +1,5 @@
 """Fields that say where an object is, in pixels of the image."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

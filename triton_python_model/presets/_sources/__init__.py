@@ -1,7 +1,5 @@
 """What training libraries write in, and beside, the files that they export."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace

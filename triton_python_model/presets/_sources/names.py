@@ -1,7 +1,5 @@
 """Putting class names at their indices, whether they came from a file or from metadata."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

@@ -1,7 +1,5 @@
 """timm's `config.json`."""
 
-from __future__ import annotations
-
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources.names import class_names_in
 from triton_python_model.presets.kit.preset import Network, Settings, preprocessing_from

@@ -1,7 +1,5 @@
 """The `config.json` and `preprocessor_config.json` of Hugging Face's transformers."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The metadata of an ultralytics export. Older files, and YOLOv5's, have only some of its keys."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

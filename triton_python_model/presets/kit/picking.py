@@ -1,7 +1,5 @@
 """Picking the objects that a request wants from a network's candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

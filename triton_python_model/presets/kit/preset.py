@@ -1,7 +1,5 @@
 """How `triton-model new` asks a preset about a network, and what the preset answers."""
 
-from __future__ import annotations
-
 import ast
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -199,7 +197,7 @@ class Preset:
             that may be, but needs a flag, it raises a `ConfigError` that names the flag.
         assemble: For a `Pipeline`, in place of `read`, and by the same rules.
 
-    Example:
+    Examples:
         >>> from triton_python_model.presets import ImageEmbedding
         >>> def read(network):
         ...     vector = network.output("fingerprint")
@@ -221,7 +219,7 @@ def settings_from(source: str, **values: object) -> Settings:
 
     `new` prints the source, and tells the user to check those from `ASSUMED`.
 
-    Example:
+    Examples:
         >>> settings_from("the metadata", size=(480, 640))
         {'size': Choice(value='480,640', source='the metadata')}
     """
@@ -233,7 +231,7 @@ def preprocessing_from(
 ) -> Settings:
     """Every setting that decides a network's pixels: those of `base`, with some changes.
 
-    Example:
+    Examples:
         >>> preprocessing_from("its makers' code", resize="letterbox")["pad_value"].value
         '114'
     """

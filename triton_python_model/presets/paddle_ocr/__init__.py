@@ -1,7 +1,5 @@
 """PaddlePaddle's PP-OCR: find lines of text, turn them upright, and read them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading lines of text: their batches, their characters, and their order."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Telling PP-OCR's three ONNX files apart, in whatever order they come."""
 
-from __future__ import annotations
-
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets import kit
 from triton_python_model.presets.paddle_ocr import ALPHABET_FILE, ROLES, PaddleOcr

@@ -1,7 +1,5 @@
 """Finding text: from an image to the detector's input, and from its map to rectangles."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

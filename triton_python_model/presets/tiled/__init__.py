@@ -1,7 +1,5 @@
 """Running a detector or segmenter on tiles of a large image."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 

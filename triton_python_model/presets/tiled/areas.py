@@ -1,7 +1,5 @@
 """How much of a region two objects each cover, and how much they cover together."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

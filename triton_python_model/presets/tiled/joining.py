@@ -1,7 +1,5 @@
 """Making one object of the sightings of it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ A tile that cuts an object sees only a piece, whose box overlaps the whole one's
 two sightings are compared only within the region that both of their tiles show.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

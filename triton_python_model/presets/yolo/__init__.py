@@ -1,7 +1,5 @@
 """The YOLO family: ultralytics' networks, YOLOv5, and heads of the same layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From a YOLO head to the objects that a request wants."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

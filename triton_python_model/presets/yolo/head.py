@@ -5,8 +5,6 @@ are mask coefficients, keypoints or an angle. A *dense* head has a score for eve
 other names one class in each row.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """NMS for oriented boxes, (n, 5): centre x, centre y, width, height, and the angle in radians."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triton_python_model.presets.kit import Array

@@ -1,7 +1,5 @@
 """Recognising a YOLO head: by its metadata, by its grids, and by its values."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import replace

@@ -1,8 +1,9 @@
-"""What any model checks in its config when it loads."""
+"""What any model does when it loads: it checks its config, and tunes the allocator."""
 
-from __future__ import annotations
-
+import ctypes
 import difflib
+import os
+import sys
 from collections.abc import Iterator, Sequence
 
 from triton_python_model._resolver import ParameterResolver
@@ -50,3 +51,21 @@ def cache_warning(model_name: str, tunable: Sequence[str]) -> str:
         f"so a request can get the answer for another's {', '.join(tunable)}. "
         "Remove response_cache if callers set them."
     )
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
+
+def keep_freed_memory() -> None:
+    """So that each request's large arrays need no page faults.
+
+    Only in a model's own process under Triton, and unless its owner has tuned glibc.
+    """
+    is_tritons_process = "c_python_backend_utils" in sys.builtin_module_names
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    chosen = {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys()
+    if not is_tritons_process or sys.platform != "linux" or chosen or "_threshold" in tunables:
+        return
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)

@@ -1,14 +1,19 @@
-"""Changes to the copy of an ONNX graph that `new` writes."""
+"""The copy of an ONNX network that `new` writes, and changes to its graph."""
 
-from __future__ import annotations
-
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from triton_python_model._local.repository.onnx_file import opset_of, parts
+from triton_python_model._local.repository.onnx_file import (
+    external_files,
+    opset_of,
+    parts,
+    read_model,
+)
 from triton_python_model._tensors import Array
 from triton_python_model.errors import ConfigError
 
@@ -101,3 +106,23 @@ def _steps(how: Normalisation, rank: int, float_type: int) -> list[tuple[str, An
     if float_type != TensorProto.FLOAT:
         steps.append(("Cast", None, {"to": float_type}))
     return steps
+
+
+_MODEL_FILE = "model.onnx"
+
+
+def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -> None:
+    """The graph, and any files that hold its weights."""
+    version_folder.mkdir(parents=True)
+    if edits:
+        model = read_model(file)
+        for edit in edits:
+            edit(model)
+        (version_folder / _MODEL_FILE).write_bytes(model.SerializeToString())
+    else:
+        shutil.copyfile(file, version_folder / _MODEL_FILE)
+    for name in external_files(file):
+        if name == _MODEL_FILE:
+            raise ConfigError(f"the weights are in {name}, which the graph must be called")
+        (version_folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file.parent / name, version_folder / name)

@@ -1,0 +1,191 @@
+"""Class names from the files that training tools write: lines, CSV, JSON and YAML."""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+from triton_python_model._text import read_text
+from triton_python_model.errors import ConfigError, describe, needs_extra
+from triton_python_model.labels import Labels
+from triton_python_model.presets._sources.names import (
+    AS_LIST,
+    INTEGER,
+    SYNSET,
+    class_names_in,
+    in_order,
+    parse_literal,
+    unique_keys,
+)
+
+_KEYS = ("names", "id2label", "categories", "class_names", "classes", "labels")
+# A bracket alone proves nothing: `[blank]` is a name.
+_LITERAL = re.compile(r"""[\[{](\s*["'{\[]|\s*[\]}]$|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:""")
+_YAML = re.compile(rf"""^({"|".join(_KEYS)}|nc|train) *:|^\d+: +["']|\A---\n|\A- .*\n- """, re.M)
+
+
+def read_class_names(path: Path) -> list[str]:
+    """The names in a label file of any known form, in index order, with "" for a gap."""
+    source, suffix = str(path), path.suffix.lower()
+    text, plain = read_text(path), list(Labels.read(path).names)
+    # An alphabet's brackets and quotes, one a line, are no syntax.
+    body = "\n".join(plain).strip() if max(map(len, plain)) > 1 else ""
+    if suffix in (".yaml", ".yml"):
+        return _from_document(_parse_yaml(text, source), source)
+    if suffix == ".json" or _LITERAL.match(body):
+        return _from_document(parse_literal(text, source), source)
+    if suffix in (".csv", ".tsv"):
+        if names := _from_table(text, source, declared=True):
+            return names
+        raise ConfigError(f"{source} has no header. Add `id,name`, or save plain names as .txt.")
+    if _YAML.search(body):
+        return _from_document(_parse_yaml(text, source), source)
+    return _from_table(text, source, declared=False) or _from_lines(plain, source)
+
+
+# A digit straight after the mark continues the number, as in `16:9` and `1,5 l`.
+_NUMBERED = re.compile(r"(-?[0-9]{1,18})(\s*[:=|](?!\d)|\s+-\s|[.)]?\s|$)\s*(.*)")
+# One line of XML, pbtxt, code or JSON gives a file away. Columns and settings must be most lines.
+_MARKUP = re.compile(
+    r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["'](,$|:)|^[\[{] *["'{].|^```\w"""
+)
+_FIELDS = re.compile(r"\t|^\d+[,;]\D|[,;] *\d+$|\w *= *\S")
+
+
+def _from_lines(plain: list[str], source: str) -> list[str]:
+    lines = {f"{source}, line {n}": line for n, line in enumerate(plain, 1) if line}
+    if all(map(SYNSET.fullmatch, lines.values())):
+        return [SYNSET.sub(r"\1", line) for line in plain]
+    # Comments, sections and a heading do not make the rest of a table plain.
+    heading = re.compile(r"# |//|\[.+\]$|(id|idx|index) +(name|label|class)$", re.I)
+    data = {place: line for place, line in lines.items() if not heading.match(line)}
+    found = {place: m for place, line in data.items() if (m := _NUMBERED.fullmatch(line))}
+    if len(found) == len(data) and any(m[3] for m in found.values()):
+        numbers = [int(m[1]) for m in found.values()]
+        words = {m[3].lower().removesuffix("s") for m in found.values()}
+        # With only a space, the number may belong to the name. Indices start at 0 and lie close,
+        # and their names differ, unlike `0 degrees`, `90 degrees`.
+        close = min(numbers) <= 0 and max(numbers) < 10 * len(numbers)
+        marked = all(m[2].strip(" .)") for m in found.values())
+        if marked or (close and len(words) > 0.75 * len(found)):
+            return in_order(((place, m[1], m[3]) for place, m in found.items()), source)
+        if len(words) == 1:
+            return plain
+        place, first = next(iter(found.items()))
+        raise ConfigError(
+            f"{place}: the number in {describe(first[0])} may be an index or part of the name. "
+            f"For indices, write `{first[1]}: {first[3]}` on each line. Otherwise: {AS_LIST}"
+        )
+    fields = [place for place, line in data.items() if _FIELDS.search(line)]
+    markup = [place for place, line in lines.items() if _MARKUP.search(line)]
+    if markup or len(fields) > len(data) / 2:
+        place = (markup or fields)[0]
+        raise ConfigError(f"{place}: {describe(lines[place])} is not a plain name. {AS_LIST}")
+    return plain
+
+
+def _parse_yaml(text: str, source: str) -> object:
+    with needs_extra("onnx"):
+        import yaml
+
+    class Loader(yaml.BaseLoader):  # It knows no types, so `no` and `007` stay as typed.
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            unique_keys(((str(key.value), None) for key, _ in node.value), source)
+            return super().construct_mapping(node, deep)
+
+    try:
+        return yaml.load(text, Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        problem = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise ConfigError(f"{source} is not valid YAML: {problem}. {AS_LIST}") from error
+
+
+def _from_document(document: Any, source: str) -> list[str]:
+    if not isinstance(document, dict):
+        return _from_collection(document if isinstance(document, list) else [], source)
+    for known in (_KEYS, ("label2id", "class_to_idx")):  # The reverse maps are often stale.
+        keys = [key for key in known if isinstance(document.get(key), dict | list)]
+        found = [_from_collection(document[key], f"{source}, `{key}`") for key in keys]
+        if any(names != found[0] for names in found):
+            raise ConfigError(f"{source}: {' and '.join(keys)} give different names. Keep one.")
+        if found and str(count := document.get("nc", len(found[0]))) != str(len(found[0])):
+            raise ConfigError(f"{source} has {len(found[0])} names, but nc is {count}. Mend one.")
+        if found:
+            return found[0]
+    # Settings such as {"width": 640, "height": 480} look like a name-to-index map with gaps.
+    values = {str(value) for value in document.values()}
+    counts_up = any(values == {str(i + n) for i in range(len(values))} for n in (0, 1))
+    if (counts_up and len(values) > 1) or any(INTEGER.fullmatch(str(key)) for key in document):
+        return _from_collection(document, source)
+    raise ConfigError(f"{source} has no class names under a key such as `names`. {AS_LIST}")
+
+
+def _from_collection(value: Any, source: str) -> list[str]:
+    if isinstance(value, list):
+        if not any(isinstance(item, dict) for item in value):
+            return class_names_in(value, source)
+        for number, item in enumerate(value, 1):
+            if not (isinstance(item, dict) and {"id", "name"} <= item.keys()):
+                raise ConfigError(f"{source}: entry {number} needs an `id` and a `name`.")
+        return in_order(((source, item["id"], item["name"]) for item in value), source)
+    keys_count = all(INTEGER.fullmatch(str(key)) for key in value)
+    if not keys_count and all(INTEGER.fullmatch(str(index)) for index in value.values()):
+        return in_order(((source, index, name) for name, index in value.items()), source)
+    for key, name in value.items():
+        if type(name) is int and isinstance(key, str) and key != str(name):
+            raise ConfigError(f'{source}: either side of "{key}": {name} may be a name. {AS_LIST}')
+        if isinstance(name, list) and len(name) == 2 and SYNSET.match(f"{name[0]} {name[1]}"):
+            value[key] = name[1]  # Keras gives ["n01440764", "tench"].
+    return class_names_in(value, source)
+
+
+_NAME_COLUMN = re.compile(r"(class|label|category|display)?names?|class(es)?|labels?|category")
+_INDEX_COLUMN = re.compile(r"(class|label|category)?(id|idx|index)")
+
+
+def _from_table(text: str, source: str, declared: bool) -> list[str]:
+    """A CSV's names, or [] if it is none. `declared` means that the extension says CSV."""
+    lines = text.rstrip().split("\n")
+    for start, line in enumerate(lines[:10]):  # A spreadsheet may have a title above its header.
+        delimiter = max(",;\t", key=line.count)
+        header = [re.sub(r"[\W_]", "", cell.lower()) for cell in line.split(delimiter)]
+        named = [i for i, cell in enumerate(header) if _NAME_COLUMN.fullmatch(cell)]
+        indexed = [i for i, cell in enumerate(header) if _INDEX_COLUMN.fullmatch(cell)]
+        is_first = not "".join(lines[:start]).strip()
+        # In a plain file, `name` and `label, tag` are names.
+        is_row = declared or re.search(r"[,;\t]\S", line)
+        if named and (indexed or (is_first and is_row)):
+            start += 1
+            break
+        if is_first and re.match(r'"?-?[0-9]+"? *([;\t]|,(?!\d))', line):
+            if not all(re.match(r'"?-?\d|\W*$', other) for other in lines):
+                return []
+            delimiter = re.findall("[,;\t]", line)[0]
+            header, indexed, named = ["id", "name"], [0], [1]
+            break
+    else:
+        return []
+    if len(named) > 1 or len(indexed) > 1:
+        raise ConfigError(f"{source}: {describe(line)} is ambiguous. Keep one `id` and one `name`.")
+    body = (f"{line}\n" for line in lines[start:])
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = [(f"{source}, line {start + reader.line_num}", row) for row in reader]
+    except csv.Error as error:
+        number = start + reader.line_num
+        raise ConfigError(f"{source}, line {number}: {error}. Check the quotes.") from error
+    entries: list[tuple[str, object, object]] = []
+    for position, (place, row) in enumerate(rows):
+        if indexed and not "".join(row).strip():
+            continue
+        if len(row) <= max(named + indexed) or any(row[len(header) :]):
+            raise ConfigError(
+                f"{place} has {len(row)} columns, not {len(header)}. "
+                f"Name every column in a header, and quote names that hold {delimiter!r}."
+            )
+        # A number under an unknown heading may be the index, in another order than the rows'.
+        for cell in () if indexed else row[: named[0]] + row[named[0] + 1 :]:
+            if INTEGER.fullmatch(cell.strip()) and int(cell) != position:
+                raise ConfigError(f"{place}: is {cell} an index? Call its column `id` or drop it.")
+        entries.append((place, row[indexed[0]] if indexed else position, row[named[0]]))
+    return in_order(entries, source)

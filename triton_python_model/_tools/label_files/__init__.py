@@ -1,1 +1,0 @@
-"""Class names from the files and metadata that training tools write."""
