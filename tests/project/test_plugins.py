@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
 
 import numpy as np
 import pytest
@@ -29,7 +31,12 @@ PHOTO = PHOTOS / "rocket.jpg"
 
 
 def install(folder, files):
-    """Gives the variables under which Python finds the package."""
+    """Into an environment that also has all of this one's. Gives the variables that find it."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    (site / "outer.pth").write_text(
+        f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
+    )
     (source := folder / "source").mkdir(parents=True)
     for name, text in files.items():
         (source / name).write_text(text, encoding="utf-8")
@@ -42,8 +49,8 @@ def install(folder, files):
         "--no-build-isolation",
         "--no-index",
     ]
-    subprocess.run([*pip, "--target", folder / "site", source], check=True, capture_output=True)
-    return os.environ | {"PYTHONPATH": str(folder / "site")}
+    subprocess.run([*pip, "--target", site, source], check=True, capture_output=True)
+    return os.environ | {"PYTHONPATH": str(site), "ITS_PYTHON": str(folder / "bin/python")}
 
 
 def succeeds(*arguments, **options):
@@ -83,7 +90,7 @@ def test_the_package_uses_only_public_names():
 
 def test_it_runs_alone_and_tiled(shop, acme):
     (dent,) = dents_in(succeeds("run", shop, PHOTO, "--model", "dents", env=acme))
-    box = {"top": pytest.approx(129.7, abs=0.5), "left": 80, "width": 80}
+    box = {"top": pytest.approx((24 - 10) * 427 / 43), "left": 80, "width": 80}
     assert dent["depth"] == 3.5
     assert {key: dent["bounding_box"][key] for key in box} == box
     assert len(dents_in(succeeds("run", shop, PHOTO, env=acme))) == 2
@@ -97,7 +104,7 @@ def test_the_real_server_serves_it_alone_and_tiled_and_a_client_reads_it(shop, a
         "(found,) = parse_document(TritonRemoteModel(sys.argv[1]).predict(sys.argv[2]))\n"
         "print(type(found).__name__, found.depths.tolist())"
     )
-    with Sides(shop) as sides:
+    with Sides(shop, python=acme["ITS_PYTHON"]) as sides:
         for model, read in (("dents", "Dents [3.5]\n"), ("tiled", "Dents [3.5, 3.5]\n")):
             url = sides.named("grpc").url(model)
             assert (
@@ -194,7 +201,7 @@ misnamed = "triton_python_model:Embedding"
 
 
 def test_a_broken_plugin_is_named_and_stops_no_other(tmp_path):
-    here = {"env": install(tmp_path, BROKEN), "cwd": tmp_path}
+    here = {"env": install(tmp_path / "env", BROKEN), "cwd": tmp_path}
     constant_network(tmp_path / "x.onnx", OUTPUTS["yolox-detection"])
     flags = ("--onnx", "x.onnx", "--name", "x", "--preset", "yolox-detection")
     made = succeeds("new", "m", *flags, **here)
