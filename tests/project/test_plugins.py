@@ -12,19 +12,20 @@ import venv
 import numpy as np
 import pytest
 
-from tests.support.data import PHOTOS, ROOT, blocks
+from tests.support.data import DATA, PHOTOS, ROOT, blocks
 from tests.support.models import command
 from tests.support.networks import OUTPUTS, constant_network
 from tests.support.pipelines import write_pipeline_model
 from tests.support.sides import Sides
 from tests.test_public_api import private_uses
 from triton_python_model.errors import InferenceError
+from triton_python_model.presets import kit
 
 pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs/adding-a-family.md").read_text(encoding="utf-8")
 FILES = dict(
-    re.match(r"# acme-dents/(\S+)\n(.*)", c, re.S).groups() for k, c in blocks(PAGE) if k != "text"
+    re.match(r"# acme/(\S+)\n(.*)", c, re.S).groups() for k, c in blocks(PAGE) if k != "text"
 )
 ROWS = np.float32([[[8, 24, 16, 32, 0.9, 3.5], [8, 24, 16, 33, 0.8, 4], [40, 30, 50, 40, 0.1, 5]]])
 PHOTO = PHOTOS / "rocket.jpg"
@@ -79,13 +80,41 @@ def shop(tmp_path_factory, acme, network):
     shop = tmp_path_factory.mktemp("plugins") / "shop"
     made = succeeds("new", shop, "--onnx", network, "--name", "dents", env=acme)
     assert "is a dent finder (acme-dents): it has the output 'dents'" in made.stdout
-    assert "dents_post needs the package acme-dents" in made.stdout
+    assert "dents_post needs the package acme." in made.stdout
     succeeds("new", shop, "--tiled", "dents", "--set", "tile_size=427", env=acme)
     return shop
 
 
-def test_the_package_uses_only_public_names():
-    assert list(private_uses(FILES["acme_dents.py"], "acme")) == []
+@pytest.mark.parametrize("file", ["acme_dents.py", "acme_faces.py"])
+def test_the_package_uses_only_public_names(file):
+    assert list(private_uses(FILES[file], "acme")) == []
+
+
+@pytest.mark.data
+def test_the_face_detector_finds_the_face_under_the_name_in_labels(tmp_path):
+    (tmp_path / "acme_faces.py").write_text(FILES["acme_faces.py"])
+    (tmp_path / "one.txt").write_text("visage")
+    (tmp_path / "two.txt").write_text("background\nface")
+    onnx = DATA / "models/ultraface_rfb_320.onnx"
+    line = ("new", "m", "--onnx", onnx, "--preset", "acme_faces:PRESET", "--labels")
+    assert "2 labels, but the network has 1" in command(*line, "two.txt", cwd=tmp_path).stderr
+    succeeds(*line, "one.txt", cwd=tmp_path)
+    answer = json.loads(succeeds("run", tmp_path / "m", DATA / "photos/astronaut.jpg").stdout)
+    (face,) = answer["task_outputs"][0]["detection"]["objects"]
+    assert face["category"] == "visage"
+    assert face["bounding_box"]["left"] == pytest.approx(180, abs=5)
+
+
+def test_a_misspelt_setting_is_passed_on_to_be_refused():
+    assert "antialiasing" in kit.preprocessing_from(kit.ASSUMED, antialiasing=False)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"classes": ["face"]}, {"outputs": ["boxes"]}, {"settings": {"size": 640}}]
+)
+def test_a_reading_refuses_plain_values(wrong):
+    with pytest.raises(TypeError, match="a Reading takes a"):
+        kit.Reading(**{"evidence": None, "outputs": [], **wrong})
 
 
 def test_it_runs_alone_and_tiled(shop, acme):

@@ -69,8 +69,9 @@ def make_plan(
         plugin, reading, doubt = choose_reading(network, preset)
         post = plugin.offered.model
         result = post._result_type
-        if labels and not reading.classes:
-            reading = replace(reading, classes=sources.class_names(network))
+        if labels and reading.classes.source != (typed := sources.class_names(network)).source:
+            typed.expect(len(reading.classes) or len(typed))
+            reading = replace(reading, classes=typed)
     settings = final_settings(reading.settings, chosen, source.signature)
     size = input_size(settings, source.signature, network.input_size)
     batching = source.batching(reading, size)

@@ -21,7 +21,11 @@ def settings_lines(settings: Settings, *more: str) -> list[str]:
 
 def conclusions(plan: Plan) -> list[str]:
     classes, limit = plan.reading.classes, plan.batching.limit
-    more = [f"{len(classes.names)} class names ({classes.source})"] if classes.names else []
+    more = (
+        [f"{len(classes)} class name{'s' * (len(classes) > 1)} ({classes.source})"]
+        if classes.names
+        else []
+    )
     if not classes.names and _has_classes(plan.result):
         more.append(f"no class names, so indices; list them in {plan.names.post}/labels.txt")
     images = f"up to {limit} images" if limit > 1 else "one image"

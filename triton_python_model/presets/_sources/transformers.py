@@ -82,7 +82,8 @@ def preprocessing(network: Network) -> Settings | None:
             f"{source} resizes with Pillow's filter {keys['resample']}, which no setting matches. "
             "Pass --set interpolation=bicubic to accept slightly different pixels."
         )
-    values["interpolation"] = interpolation
+    if values["resize"] != "none":
+        values["interpolation"] = interpolation
     return preprocessing_from(source if name in _PROCESSORS else ASSUMED, **values)
 
 

@@ -26,7 +26,7 @@ class ObjectSettings:
 
 
 class NmsSettings(ObjectSettings):
-    """The same, for a network whose candidates overlap."""
+    """`ObjectSettings`, and those of NMS, for a network whose candidates overlap."""
 
     iou = Parameter(float, 0.45, minimum=0, maximum=1)
     agnostic = Parameter(bool, False)
@@ -73,8 +73,9 @@ def pick_dense(
     *,
     suppress: bool | Suppress = True,
 ) -> Picked:
-    """The same, from (n, classes) scores from 0 to 1, which any (n,) `objectness` multiplies.
+    """The objects that a request wants, from (n, classes) scores from 0 to 1, after NMS.
 
+    Any (n,) `objectness` multiplies the scores. Slice off a column for the background first.
     `boxes_at` gives the xyxy boxes of some rows, so that only the confident ones are decoded.
     """
     labels = labels_of(model)

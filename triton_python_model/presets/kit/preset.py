@@ -134,7 +134,7 @@ class Reading:
             must name the preset.
         outputs: Those that the model needs, in the order in which it takes them.
         settings: For pre-processing and for the model, each with its source.
-        classes: The class names, as `class_names` finds them.
+        classes: The class names: the family's own, or what `class_names` finds. `--labels` wins.
         network_parameters: Parameters for the network's own config.
         largest_batch: Set if the network is known to go wrong beyond some size.
     """
@@ -145,6 +145,12 @@ class Reading:
     classes: Labels = field(default_factory=Labels)
     network_parameters: Mapping[str, str] = field(default_factory=dict)
     largest_batch: int | None = None
+
+    def __post_init__(self) -> None:
+        parts = [(self.classes, Labels), *((output, Tensor) for output in self.outputs)]
+        for part, kind in parts + [(choice, Choice) for choice in self.settings.values()]:
+            if not isinstance(part, kind):
+                raise TypeError(f"a Reading takes a {kind.__name__} in place of {part!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,7 +252,7 @@ def preprocessing_from(
         names += ["interpolation", "antialias"]
     if values["round_down"]:
         names.append("round_down")
-    names += ["channel_order", "divide_by", "mean", "std"]
+    names += ["channel_order", "divide_by", "mean", "std", *changes]
     return settings_from(source, **{n: values[n] for n in names if values[n] is not None})
 
 

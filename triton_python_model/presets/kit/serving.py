@@ -59,7 +59,7 @@ def tensor_names(model: PostModel) -> list[str]:
 
 
 def tensors_of(model: PostModel, inputs: Inputs) -> list[Array]:
-    """One image's arrays of those names."""
+    """One image's arrays from the network, in the config's order: all inputs but `geometry`."""
     return [inputs[name] for name in model.input_names if name != GEOMETRY]
 
 
