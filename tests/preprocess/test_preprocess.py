@@ -130,6 +130,52 @@ def test_area(old, new):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "flag", "levels"),
+    [
+        ("opencv_nearest", cv2.INTER_NEAREST, 0),
+        ("area", cv2.INTER_AREA, 1),
+        ("bicubic", cv2.INTER_CUBIC, 1),
+        ("lanczos", cv2.INTER_LANCZOS4, 1),
+    ],
+)
+@given(old=sizes, new=sizes)
+def test_opencvs_other_filters(name, flag, levels, old, new):
+    found = resize_image(Image.fromarray(noise(old)), new, name, antialias=False)
+    expected = cv2.resize(noise(old), new[::-1], interpolation=flag)
+    np.testing.assert_allclose(found, expected.astype(int), atol=levels)
+
+
+@pytest.mark.parametrize("name", ["nearest", "lanczos"])
+@pytest.mark.parametrize("new", [(20, 20), (50, 90)])
+def test_pillows_other_filters(name, new):
+    image = Image.fromarray(noise((31, 47)))
+    expected = image.resize(new[::-1], Image.Resampling[name.upper()])
+    np.testing.assert_array_equal(resize_image(image, new, name), expected)
+
+
+@pytest.mark.parametrize(("position", "top"), [("center", 106), ("top_left", 0)])
+def test_padding_to_a_square_comes_before_resizing(position, top):
+    settings = {"resize": "pad_square", "pad_position": position, "antialias": False}
+    settings |= {"channel_order": "bgr", "pad_value": "1,2,3"}
+    pixels, geometry = prepare([100, 200, 3], "UINT8", ROCKET, **settings)
+    photo = cv2.imdecode(np.frombuffer(ROCKET, np.uint8), cv2.IMREAD_COLOR)
+    square = cv2.copyMakeBorder(photo, top, 213 - top, 0, 0, cv2.BORDER_CONSTANT, value=(1, 2, 3))
+    np.testing.assert_array_equal(pixels, cv2.resize(square, (200, 100)))
+    in_input = np.array([64, top + 10, 320, top + 400]) * [200, 100, 200, 100] / 640
+    np.testing.assert_allclose(geometry.boxes_to_image(in_input), [64, 10, 320, 400], atol=1e-3)
+
+
+def test_a_thin_line_is_not_padded_to_a_huge_square():
+    with pytest.raises(InferenceError, match="padded to 9000 x 9000"):
+        prepare([3, 8, 8], data=encoded(noise((1, 9000))), resize="pad_square")
+
+
+def test_grey_on_three_channels():
+    grey = np.asarray(Image.fromarray(PIXELS).convert("L"))
+    np.testing.assert_array_equal(prepare([3, 6, 8], "UINT8", channel_order="grey")[0], [grey] * 3)
+
+
 def test_bicubic_without_antialiasing_gives_opencvs_values():
     line = Image.fromarray(np.uint8([[0, 100, 200, 50]]))
     assert resize_image(line, (1, 7), "bicubic", False).ravel().tolist() == OPENCV_CUBIC

@@ -31,6 +31,14 @@ def letterbox(
     return _padded(image_size, input_size, (height, width), centered)
 
 
+def pad_square(image_size: Size, input_size: Size, *, centered: bool = True) -> Geometry:
+    """Padded to a square and then stretched, so the image's edge may fall within a pixel."""
+    side = max(image_size)
+    top, left = ((side - length) // 2 * centered for length in image_size)
+    scale_y, scale_x = (length / side for length in input_size)
+    return Geometry(image_size, input_size, (scale_x, scale_y), (left * scale_x, top * scale_y))
+
+
 def padded_to_multiple(geometry: Geometry, multiple: int, *, centered: bool = True) -> Geometry:
     """The same resized image, in the smallest input whose sides are multiples."""
     height, width = (math.ceil(side / multiple) * multiple for side in geometry.resized_size)

@@ -1,5 +1,7 @@
 """Resizing with the same pixels as the pipelines that networks were trained with."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import Image
 
@@ -10,7 +12,10 @@ from triton_python_model.geometry import Geometry
 
 __all__ = ["fit_image", "resize_image"]
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "area", "exact_bilinear")
+INTERPOLATIONS = (
+    *("nearest", "bilinear", "bicubic", "area", "exact_bilinear"),
+    *("lanczos", "opencv_nearest"),
+)
 # By interpolation and antialiasing, the filters that the core has.
 _CORE_FILTERS = {
     ("bilinear", False): "opencv_bilinear",
@@ -24,8 +29,8 @@ def resize_image(
 ) -> Array:
     """An RGB or grey image as a (height, width, channels) uint8 array of the new size.
 
-    With `antialias`, bilinear and bicubic are Pillow's, as in torchvision, timm and transformers.
-    Without it they are OpenCV's. It makes no difference to the others. exact_bilinear is
+    With `antialias`, bilinear, bicubic and lanczos are Pillow's, as in torchvision, timm and
+    transformers. Without it they, and area, are OpenCV's. nearest is Pillow's. exact_bilinear is
     PyTorch's for floats, which OpenCV's whole-number arithmetic only comes near.
     """
     geometry = Geometry.stretch((image.height, image.width), size)
@@ -65,6 +70,17 @@ def pad(planes: Array, geometry: Geometry, values: Array) -> None:
         planes[:, rows, side] = row[:, :, side]
 
 
+def squared(pixels: Array, colour: Array, *, centered: bool) -> Array:
+    """RGBX pixels, padded to a square with a colour of one or three levels."""
+    height, width, _ = pixels.shape
+    side = max(height, width)
+    top, left = ((side - length) // 2 * centered for length in (height, width))
+    square = np.empty((side, side, 4), np.uint8)
+    square[:] = np.tile(np.resize(colour, 4), (side, 1))
+    square[top : top + height, left : left + width] = pixels
+    return square
+
+
 def resize_into(
     planes: Array,
     pixels: Array,
@@ -81,7 +97,7 @@ def resize_into(
         return
     core_filter = _CORE_FILTERS.get((interpolation, bool(antialias)))
     if core_filter is None and size != pixels.shape[:2]:
-        pixels = _resample(pixels, size, interpolation)
+        pixels = _resample(pixels, size, interpolation, antialias)
     corner = (rows.start - round(geometry.offset[1]), columns.start - round(geometry.offset[0]))
     out = planes[:, rows, columns]
     core.resize(pixels, core_filter or "opencv_bilinear", size, corner, levels, out)
@@ -98,10 +114,13 @@ def _place(geometry: Geometry) -> tuple[slice, slice]:
     return along(0), along(1)
 
 
-def _resample(pixels: Array, size: Size, interpolation: str) -> Array:
-    """The rarer filters: Pillow's nearest, OpenCV's bicubic and area, and exact_bilinear."""
-    if interpolation == "nearest":
+def _resample(pixels: Array, size: Size, interpolation: str, antialias: bool) -> Array:
+    """The rarer filters."""
+    if interpolation == "nearest" or (interpolation == "lanczos" and antialias):
         return rgbx.resized(pixels, size, interpolation)
+    grows = size[0] > pixels.shape[0] or size[1] > pixels.shape[1]
+    if interpolation == "area" and grows and not antialias:
+        interpolation = "opencv_growing_area"
     # The axis that shrinks more goes first, so that the array in between stays small.
     for axis in sorted((0, 1), key=lambda axis: size[axis] / pixels.shape[axis]):
         indices, weights = _taps(pixels.shape[axis], size[axis], interpolation)
@@ -117,16 +136,21 @@ def _resample(pixels: Array, size: Size, interpolation: str) -> Array:
 def _taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:
     """For one axis, the (taps, new) indices of old pixels and their weights."""
     step = old / new
-    if interpolation == "area":
-        starts = np.arange(new) * step
+    starts = np.arange(new) * (1 / (new / old))  # Rounded as in OpenCV, since `floor` shows it.
+    if interpolation == "opencv_nearest":
+        indices, weights = np.floor(starts)[None], np.ones((1, new))
+    elif interpolation == "opencv_growing_area":  # Two taps, even on an axis that shrinks.
+        indices = np.floor(starts) + np.arange(2)[:, None]
+        second = np.maximum(np.arange(new) + 1 - indices[1] / step, 0) % 1
+        weights = np.array([1 - second, second])
+    elif interpolation == "area":
         indices = np.floor(starts) + np.arange(np.ceil(step) + 1)[:, None]
         covered = np.minimum(indices + 1, starts + step) - np.maximum(indices, starts)
         weights = np.maximum(covered, 0) / step
     else:
         centres = ((2 * np.arange(new) + 1) * old - new) / (2 * new)
-        indices = np.floor(centres) + np.arange(-1, 3)[:, None]
-        distances = np.abs(indices - centres)
-        weights = _cubic(distances) if interpolation == "bicubic" else np.maximum(1 - distances, 0)
+        indices = np.floor(centres) + np.arange(-3, 5)[:, None]
+        weights = _KERNELS[interpolation](np.abs(indices - centres))
     used = weights.any(axis=1)
     return np.clip(indices[used], 0, old - 1).astype(np.intp), weights[used].astype(np.float32)
 
@@ -136,4 +160,18 @@ def _cubic(distance: Array) -> Array:
     a = -0.75
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, far)
+    return np.where(distance <= 1, near, far * (distance < 2))
+
+
+def _lanczos(distance: Array) -> Array:
+    """OpenCV's has four lobes, where Pillow's has three."""
+    weights: Array = np.sinc(distance) * np.sinc(distance / 4)
+    weights /= weights.sum(axis=0)
+    return weights
+
+
+_KERNELS: dict[str, Callable[[Array], Array]] = {
+    "bicubic": _cubic,
+    "lanczos": _lanczos,
+    "exact_bilinear": lambda distance: np.maximum(1 - distance, 0),
+}

@@ -36,7 +36,13 @@ class PreDriver(Driver["PreImageModel"]):
         model.output_names = list(self.config.outputs)
         methods = (self.hook_name, "decode", "prepare")
         self.overridden = {name for name in methods if overrides(model, name)}
-        self.pixels = PixelsOutput(self)
+        self.pixels = PixelsOutput(
+            model,
+            list(self.config.outputs.values()),
+            self.settings["pad_multiple"],
+            self.settings["round_down"],
+            keeps_precision=bool(self.overridden),  # An override may go on calculating with them.
+        )
         # The heavy work releases the GIL. A user's method may not expect threads, so it must ask.
         threads = model.threads or (1 if self.overridden else min(4, os.cpu_count() or 1))
         self.threads = ThreadPoolExecutor(threads) if threads > 1 else None

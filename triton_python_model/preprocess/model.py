@@ -13,8 +13,7 @@ from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.ops.resize import INTERPOLATIONS
 from triton_python_model.parameters import Setting
 from triton_python_model.preprocess.driver import PreDriver
-
-_RESIZE_MODES = ("stretch", "letterbox", "center_crop", "stretch_crop", "shortest_edge", "none")
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 
 
 class PreImageModel(Model):
@@ -25,7 +24,7 @@ class PreImageModel(Model):
         ...     resize = "letterbox"
     """
 
-    resize = Setting(str, "stretch", choices=_RESIZE_MODES)
+    resize = Setting(str, "stretch", choices=tuple(RESIZE_MODES))
     interpolation = Setting(str, "bilinear", choices=INTERPOLATIONS)
     antialias = Setting(bool, True)
     size = Setting(tuple[int, ...], minimum=1)
@@ -35,7 +34,7 @@ class PreImageModel(Model):
     pad_position = Setting(str, "center", choices=("center", "top_left"))
     upscale = Setting(bool, True)
 
-    channel_order = Setting(str, "rgb", choices=("rgb", "bgr"))
+    channel_order = Setting(str, "rgb", choices=("rgb", "bgr", "grey"))
     divide_by = Setting(float, 255.0)
     mean = Setting(tuple[float, ...], (0.0,))
     std = Setting(tuple[float, ...], (1.0,))

@@ -1,10 +1,8 @@
 """The output `pixels`: what the config says of it, and how an image becomes it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -17,31 +15,44 @@ from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.ops import placement
 from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
-from triton_python_model.ops.resize import pad, resize_into
+from triton_python_model.ops.resize import pad, resize_into, squared
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
 
-if TYPE_CHECKING:
-    from triton_python_model.preprocess.driver import PreDriver
-
+# Each way to resize, with the settings that do nothing in some other.
+RESIZE_MODES = {
+    "stretch": ("size",),
+    "letterbox": ("size", "pad_value", "pad_position", "upscale", "round_down"),
+    "center_crop": ("size", "crop_fraction", "round_down"),
+    "stretch_crop": ("size", "crop_fraction", "round_down"),
+    "shortest_edge": ("size", "max_size"),
+    "none": (),
+    "pad_square": ("size", "pad_value", "pad_position"),
+}
 _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the image, unstretched.
 
 
 class PixelsOutput:
-    def __init__(self, driver: PreDriver) -> None:
-        self._settings = settings = driver.model
-        self._pad_multiple = driver.settings["pad_multiple"]
-        self._round_down = driver.settings["round_down"]
-        self.spec = _find_pixels(list(driver.config.outputs.values()))
+    def __init__(
+        self,
+        settings: Any,
+        outputs: Sequence[TensorSpec],
+        pad_multiple: int | None,
+        round_down: bool,
+        *,
+        keeps_precision: bool = False,
+    ) -> None:
+        """`settings` is the model, or anything with its settings as attributes."""
+        self._settings, self._pad_multiple, self._round_down = settings, pad_multiple, round_down
+        self.spec = _find_pixels(outputs)
         self._layout = _layout(self.spec, settings.layout)
         if self._layout == "chw":
             channels, height, width = self.spec.shape[-3:]
         else:
             height, width, channels = self.spec.shape[-3:]
         self._channels = 3 if channels == -1 else channels
-        self._is_grey = channels == 1
-        # An override may go on calculating with the pixels, so they are halved only after it.
-        keeps_precision = driver.overridden and self.spec.data_type == "TYPE_FP16"
-        self._data_type = "TYPE_FP32" if keeps_precision else self.spec.data_type
+        self._is_grey = channels == 1 or settings.channel_order == "grey"
+        is_halved_later = keeps_precision and self.spec.data_type == "TYPE_FP16"
+        self._data_type = "TYPE_FP32" if is_halved_later else self.spec.data_type
         self._input_size = _input_size((height, width), settings.size, settings.resize)
         self._check_normalisation()
         if self._pad_multiple and (
@@ -60,10 +71,13 @@ class PixelsOutput:
         if self._pad_multiple:
             centered = settings.pad_position == "center"
             geometry = placement.padded_to_multiple(geometry, self._pad_multiple, centered=centered)
-        height, width = geometry.resized_size
-        if height * width > settings.max_resized_pixels:
+        (height, width), change, kept = geometry.resized_size, "resized", 0
+        if settings.resize == "pad_square":
+            height = width = max(image_size)
+            change, kept = "padded", image_size[0] * image_size[1]
+        if height * width - kept > settings.max_resized_pixels:
             raise InvalidInputError(
-                f"the image of {image_size[1]} x {image_size[0]} would be resized to {width} x "
+                f"the image of {image_size[1]} x {image_size[0]} would be {change} to {width} x "
                 f"{height}; the limit is {settings.max_resized_pixels:,} pixels "
                 "(max_resized_pixels)"
             )
@@ -96,7 +110,11 @@ class PixelsOutput:
         else:
             tensor = np.empty((*geometry.input_size, channels), levels.dtype)
             planes = tensor.transpose(2, 0, 1)
-        if geometry.resized_size != geometry.input_size or any(geometry.offset):
+        if settings.resize == "pad_square":
+            colour = np.array(settings.pad_value)[:: -1 if settings.channel_order == "bgr" else 1]
+            pixels = squared(pixels, colour, centered=settings.pad_position == "center")
+            geometry = Geometry.stretch((len(pixels), len(pixels)), geometry.input_size)
+        elif geometry.resized_size != geometry.input_size or any(geometry.offset):
             pad(planes, geometry, levels[range(channels), settings.pad_value])
         if settings.channel_order == "bgr":
             planes, levels = planes[::-1], levels[::-1]
@@ -113,6 +131,9 @@ class PixelsOutput:
                 upscale=settings.upscale,
                 round_down=self._round_down,
             )
+        if settings.resize == "pad_square":
+            centered = settings.pad_position == "center"
+            return placement.pad_square(image_size, size, centered=centered)
         if settings.resize in ("center_crop", "stretch_crop"):
             return placement.center_crop(
                 image_size,

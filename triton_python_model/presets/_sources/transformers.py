@@ -13,7 +13,7 @@ from triton_python_model.presets.preprocessing import IMAGENET_MEAN, IMAGENET_ST
 MODEL_FILE = "config.json"
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
-_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
+_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 _CONVNEXT_STRETCHES_FROM = 384
 
 # A processor's file lists only some of its keys. These are the defaults of the rest.

@@ -12,6 +12,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
 from triton_python_model.preprocess import PreImageModel
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 
 ASSUMED = "assumed"
 """The source of a setting that is a guess."""
@@ -242,12 +243,9 @@ def preprocessing_from(
         '114'
     """
     values = {name: s._default for name, s in declarations(base).items()} | changes
-    by_mode = {
-        "letterbox": ["pad_value", "pad_position"],
-        "center_crop": ["crop_fraction"],
-        "stretch_crop": ["crop_fraction"],
-    }
-    names = ["resize", "size", "max_size", *by_mode.get(str(values["resize"]), [])]
+    of_mode = RESIZE_MODES.get(str(values["resize"]), ())
+    names = ["resize", "size", "max_size"]
+    names += [name for name in ("pad_value", "pad_position", "crop_fraction") if name in of_mode]
     if values["resize"] != "none":
         names += ["interpolation", "antialias"]
     if values["round_down"]:
