@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import shutil
 import signal
 import struct
 import subprocess
@@ -129,7 +130,36 @@ def test_resume_says_what_it_skips_and_notices_another_task(tmp_path):
     output.write_text(json.dumps(line) + "\n")
     errors = command("run", models, images, "--output", output, "--resume").stderr
     assert "has 1 of the images, which are skipped" in errors
-    assert errors.count("warning: adding TASK_DETECTION to lines of TASK_OCR") == 1
+    assert "error: --output has lines of TASK_OCR, and this model gives TASK_DETECTION" in errors
+    assert output.read_text() == json.dumps(line) + "\n"
+
+
+def test_resume_refuses_another_model_or_other_parameters(tmp_path):
+    models, images = write_pipeline(tmp_path / "m"), write_images(tmp_path / "a", 3)
+    output = tmp_path / "results.jsonl"
+
+    def resume(repository, *flags):
+        return command("run", repository, images, "--output", output, "--resume", *flags)
+
+    assert (
+        command("run", models, images / "00000.png", "--output", output, "-psleep=0").returncode
+        == 0
+    )
+    before = output.read_bytes()
+    assert "another set of parameters: {'sleep': '0.0'}, not {}" in resume(models).stderr
+    other = shutil.copytree(models, tmp_path / "other")
+    (other / "post/labels.txt").write_text("cat\n")
+    refused = resume(other, "-psleep=0")
+    assert (refused.returncode, "another set of files" in refused.stderr) == (1, True)
+    assert output.read_bytes() == before
+
+    # Neither its place, nor a model beside it, nor a number's spelling makes it another model.
+    moved = models.rename(tmp_path / "moved")
+    shutil.copytree(moved / "post", moved / "unused")
+    assert resume(moved, "-pSleep=.00", "--model=ensemble").returncode == 0
+    assert len(sources_in(output)) == 3
+    output.unlink()
+    assert resume(other).returncode == 0
 
 
 def test_a_file_for_a_folder_or_the_reverse(tmp_path):
@@ -195,9 +225,8 @@ def test_a_file_name_that_is_not_utf8(repository, tmp_path):
 def test_an_interruption_keeps_its_lines(start, tmp_path):
     folder, output = write_images(tmp_path / "images", 100), tmp_path / "results.jsonl"
     arguments = [*map(str, start), str(folder), "--output", str(output), "--resume"]
-    process = subprocess.Popen(
-        [*COMMAND, *arguments, "-p", "sleep=0.05"], preexec_fn=in_the_foreground
-    )
+    arguments += ["-p", "sleep=0.03"]
+    process = subprocess.Popen([*COMMAND, *arguments], preexec_fn=in_the_foreground)
     wait_for_lines(output, 3)
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130

@@ -35,7 +35,7 @@ def test_the_video_keeps_times_and_colours_and_is_known_as_ours(tmp_path, suffix
     assert shown[0][1].shape == (242, 322, 3)
     assert np.abs(shown[0][1] - ORANGE[0, 0].astype(int)).max() <= 5
     assert picture_paths({str(clip): video.name}, video.parent) == {str(clip): str(video)}
-    assert list(find_images([str(tmp_path)], video.parent, videos=True)[0]) == [str(clip)]
+    assert list(find_images([str(tmp_path)], [video.parent], videos=True)[0]) == [str(clip)]
 
 
 def test_a_turned_clip_is_drawn_upright_and_keeps_its_proportions(tmp_path):
@@ -107,7 +107,7 @@ def test_earlier_frames_are_found_in_a_file_that_another_program_saved(tmp_path)
         '{"source": "a.jpg", "frame": "a column of my own"}',
     ]
     (tmp_path / "out").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-    file, done = open_results(tmp_path / "out", resume=True)
+    file, done = open_results(tmp_path / "out", dict, resume=True)
     file.close()
     assert {n: line["task"] for n, line in done.frames_of("a.mp4").items()} == {0: "é", 2: "b"}
     assert done.has_image("a.jpg")

@@ -4,6 +4,7 @@ from tests.support.networks import constant_network
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model._tools.cli import build_parser
+from triton_python_model._tools.stubs import UNFILLED
 
 
 def new(directory, *flags):
@@ -13,11 +14,16 @@ def new(directory, *flags):
     return directory
 
 
+def faults(repository):
+    """What `check` finds, bar a hook that is still to be filled in."""
+    return [found for found in check_repository(repository) if UNFILLED not in found.message]
+
+
 def create(tmp_path, outputs, *flags, **network):
     """A sound repository round a network that always gives `outputs`."""
     onnx = constant_network(tmp_path / "network.onnx", outputs, **network)
     made = new(tmp_path / "made", "--onnx", onnx, *flags)
-    assert check_repository(made) == []
+    assert faults(made) == []
     return made
 
 

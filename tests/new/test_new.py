@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.new.creating import create, new, parameters
+from tests.new.creating import create, faults, new, parameters
 from tests.support.data import DATA, EXAMPLES, PHOTOS
 from tests.support.models import command
 from tests.support.networks import MASK_RCNN, OUTPUTS, PLANES, constant_network, yolo_head
@@ -56,10 +56,7 @@ def test_new_check_run_and_its_own_tests_with_no_edit(tmp_path):
     onnx = constant_network(tmp_path / "my model.onnx", {"output0": yolo_head()}, metadata=NAMES)
     made = tmp_path / "dépôt 1"
     assert command("new", made, "--onnx", onnx, "--preset", "yolo-detection").returncode == 0
-    tests = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q"], cwd=made, capture_output=True, text=True
-    )
-    assert "2 passed" in tests.stdout
+    assert "3 passed" in its_own_tests(made)
     assert "errors: 0, warnings: 0" in command("check", made).stdout
     assert json.loads(command("run", made, PHOTO).stdout) == {"source": str(PHOTO), **EXPECTED}
     written = [
@@ -112,6 +109,23 @@ def test_a_hook_to_fill_in(tmp_path, task):
     )
     with load_model(made / "ensemble") as model:
         assert model.predict(PHOTO)["task"] == f"TASK_{task.upper()}"
+    (finding,) = check_repository(made)
+    assert str(finding).startswith("error: post: its hook is still as `new` wrote it")
+
+
+@pytest.mark.slow
+def test_the_generated_test_fails_until_the_hook_is_filled_in(tmp_path):
+    made = create(tmp_path, {"rows": np.float32([[[8, 8, 40, 40, 0.9, 1]]])}, "--task=detection")
+    assert "1 failed, 2 passed" in its_own_tests(made)
+    code = made / "post/1/model.py"
+    filled = code.read_text().replace("([])", "(inputs[0][:, :4])").replace("=[]", "=[1]")
+    code.write_text(filled)  # The TODO is left in, as people do.
+    assert "3 passed" in its_own_tests(made)
+
+
+def its_own_tests(made):
+    line = [sys.executable, "-m", "pytest", "-q"]
+    return subprocess.run(line, cwd=made, capture_output=True, text=True).stdout
 
 
 def test_a_label_file_and_settings_beat_the_defaults(tmp_path):
@@ -170,7 +184,7 @@ def test_real_files(tmp_path, name):
     with pytest.raises(ConfigError, match=r"(?s)known family.*output .*--task NAME"):
         new(tmp_path, "--onnx", DATA / "models" / name)
     new(tmp_path, "--onnx", DATA / "models" / name, "--task", "detection")
-    assert check_repository(tmp_path) == []
+    assert faults(tmp_path) == []
 
 
 @pytest.mark.data

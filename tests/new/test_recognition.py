@@ -59,13 +59,13 @@ def test_every_setting_names_its_source_and_the_assumed_ones_are_listed(tmp_path
     assert "is a classifier (softmax-classification): its output is" in printed[0]
     (assumed,) = (line for line in printed if line.startswith("Assumed"))
     assert set(re.findall(r"(\w+)=", assumed)) == {k for k, v in sources.items() if v == "assumed"}
-    assert len(printed) < 8
+    assert len(printed) < 8 + 3  # And how to save an example.
 
 
 def test_ultralytics_metadata_gives_the_names_and_reaches_its_client(tmp_path, capsys):
     beside(tmp_path, config="{ another network's")
     made = create(tmp_path, {"output0": yolo_head()}, metadata=ULTRALYTICS)
-    assert "Assumed" not in capsys.readouterr().out
+    assert re.search("^Assumed.*resize=letterbox", capsys.readouterr().out, re.MULTILINE)
     assert (made / "post/labels.txt").read_text(encoding="utf-8") == "🐶\nb'\n"
     for_client = ast.literal_eval(parameters(made / "infer")["metadata"])
     assert for_client == {"task": "detect", "stride": 32, "names": {0: "🐶", 1: "b'"}}
@@ -132,7 +132,7 @@ UNKNOWN_PROCESSOR = {"image_processor_type": "NovelImageProcessor"}
         ),
         (
             LOGITS,
-            {"config": VIT, "preprocessor_config": {"resample": 1}},
+            {"config": VIT, "preprocessor_config": {"resample": 4}},
             "--set interpolation=bicubic",
             ["--set", "interpolation=bicubic"],
         ),

@@ -5,13 +5,12 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.new.creating import new, parameters
+from tests.new.creating import faults, new, parameters
 from tests.support.data import DATA, EXAMPLES, PHOTOS
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
 from tests.zoo.stand_in import write_export
 from triton_python_model._local.repository.folders import ModelFolder
-from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.formats import parse_document
 from triton_python_model.testing import assert_documents_close, load_model
@@ -60,7 +59,7 @@ def both(tmp_path, file, *flags):
         new(tmp_path / name, "--onnx", file, *flags, *more)
         for name, more in (("floats", []), ("bytes", ["--uint8"]))
     ]
-    assert (check_repository(made[1]), file.read_bytes()) == ([], before)
+    assert (faults(made[1]), file.read_bytes()) == ([], before)
     assert ModelFolder.read(made[1] / "pre").config["output"][0]["data_type"] == "TYPE_UINT8"
     return made
 

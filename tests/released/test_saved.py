@@ -61,7 +61,11 @@ def saved(request, tmp_path, monkeypatch):
 
 
 def test_it_loads_and_writes_the_same_bytes(saved, tmp_path):
-    assert check_repository(saved) == []
+    is_unfilled = "TODO" in "".join(file.read_text() for file in saved.glob("post/1/model.py"))
+    findings = check_repository(saved)
+    assert ["hook is still as `new` wrote it" in f.message for f in findings] == [
+        True
+    ] * is_unfilled
     assert main(["run", str(saved), FIRST, "--output", str(tmp_path / "now.jsonl")]) == 0
     assert (tmp_path / "now.jsonl").read_bytes() == (saved / "results.jsonl").read_bytes()
 

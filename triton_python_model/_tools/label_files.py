@@ -1,7 +1,9 @@
 """Class names from the files that training tools write: lines, CSV, JSON and YAML."""
 
 import csv
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,13 @@ def read_class_names(path: Path) -> list[str]:
     if _YAML.search(body):
         return _from_document(_parse_yaml(text, source), source)
     return _from_table(text, source, declared=False) or _from_lines(plain, source)
+
+
+def first_class(path: Path, names: Sequence[str]) -> int:
+    """1 if the ids begin at 1, or if id 0 is the parent that Roboflow adds to a COCO file."""
+    parents = re.findall(r'"supercategory"\s*:\s*("(?:[^"\\]|\\.)*")', read_text(path))
+    is_parent = len(names) > 1 and list(map(json.loads, parents)).count(names[0]) >= len(names) - 1
+    return int(is_parent or not names[0])
 
 
 # A digit straight after the mark continues the number, as in `16:9` and `1,5 l`.

@@ -5,18 +5,20 @@ import math
 import os
 import unicodedata
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from triton_python_model._text import read_text
-from triton_python_model.errors import InvalidInputError
+from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.formats.base import Json
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
 
 _NUMERIC_KEYS = {"height", "width", "bbox", "area", "iscrowd"}
+_WHOLE_KEYS = {"height", "width", "id", "image_id", "category_id", "iscrowd"}
 
 
 def read_annotations(path: str | os.PathLike[str]) -> Json:
@@ -38,11 +40,13 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
             if missing := keys - set(item if isinstance(item, dict) else ()):
                 raise InvalidInputError(f"{path}: {section}[{index}] lacks {sorted(missing)}")
             for key in item.keys() & _NUMERIC_KEYS:
-                values = np.array(item[key], dtype=object).ravel()
-                if not all(isinstance(v, int | float) and math.isfinite(v) for v in values):
+                if not _are_numbers(np.array(item[key], dtype=object).ravel().tolist()):
                     raise InvalidInputError(
                         f"{path}: the {key} of {section}[{index}] is not numbers"
                     )
+            for key in item.keys() & _WHOLE_KEYS:
+                if isinstance(item[key], float) and item[key].is_integer():  # As pandas writes.
+                    item[key] = int(item[key])
     for section, key in (("images", "image_id"), ("categories", "category_id")):
         ids = {str(item["id"]): item["id"] for item in dataset[section]}
         for index, item in enumerate(dataset["annotations"]):
@@ -52,6 +56,7 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
             item[key] = ids[str(item[key])]
     try:
         check_images(dataset)
+        check_objects(dataset)
         ids_by_name(dataset)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from error
@@ -62,7 +67,7 @@ def image_files(annotations: Mapping[str, Any], folder: Path) -> list[str]:
     """The annotated images' paths. Each must exist, and have the size that it was annotated at."""
     files = []
     for image in annotations["images"]:
-        file = folder / _file_of(image)
+        file = folder / file_of(image)
         try:
             height, width = ImageFile(file.read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS).size
         except InvalidInputError as error:
@@ -83,12 +88,46 @@ def check_images(annotations: Mapping[str, Any]) -> None:
     for index, image in enumerate(annotations["images"]):
         marks = [f"the id {image['id']}"]
         if "file_name" in image:
-            marks.append(f"the file {_file_of(image)}")
+            marks.append(f"the file {file_of(image)}")
         for mark in marks:
             if (first := first_with.setdefault(mark, index)) != index:
                 raise InvalidInputError(
                     f"images[{first}] and images[{index}] both have {mark}. List each image once."
                 )
+
+
+def check_objects(annotations: Mapping[str, Any]) -> None:
+    """Refuse an annotation that cannot be right."""
+    items = annotations["annotations"]
+    for index, item in enumerate(items):
+        if fault := _fault_of(item):
+            raise InvalidInputError(f"annotations[{index}], with the id {item['id']}, has {fault}")
+    boxed = [index for index, item in enumerate(items) if item.get("bbox")]
+    values = [value for index in boxed for value in items[index]["bbox"]]
+    if values and max(values) <= 1 and any(value % 1 for value in values):
+        raise InvalidInputError(
+            f"annotations[{boxed[0]}] has the bbox {items[boxed[0]]['bbox']}, and no box is larger "
+            "than a pixel. They seem to be fractions of the image; COCO's are pixels."
+        )
+
+
+def _fault_of(item: Mapping[str, Any]) -> str | None:
+    box, outlines, attributes = item.get("bbox"), item.get("segmentation"), item.get("attributes")
+    if box not in (None, []) and not (_are_numbers(box) and len(box) == 4 and min(box[2:]) >= 0):
+        return f"the bbox {describe(box)}. Give left, top, and a width and height from 0."
+    for polygon in outlines if isinstance(outlines, list) else ():
+        if not (_are_numbers(polygon) and len(polygon) >= 6 and len(polygon) % 2 == 0):
+            return f"the polygon {describe(polygon)}. Give x, y, x, y for three points or more."
+    if (points := item.get("keypoints")) and not (_are_numbers(points) and len(points) % 3 == 0):
+        return "keypoints that are not x, y and v for each point"
+    if isinstance(attributes, dict) and not _are_numbers([attributes.get("rotation") or 0]):
+        return "a rotation that is no number of degrees"
+    return None
+
+
+def _are_numbers(values: Any) -> bool:
+    is_list = isinstance(values, list | tuple)
+    return is_list and all(isinstance(v, Real) and math.isfinite(v) for v in values)
 
 
 def ids_by_name(annotations: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,7 +160,7 @@ def plain_name(name: object) -> str:
     return unicodedata.normalize("NFKC", str(name)).strip().casefold().replace("_", " ")
 
 
-def _file_of(image: Mapping[str, Any]) -> PurePosixPath:
+def file_of(image: Mapping[str, Any]) -> PurePosixPath:
     return PurePosixPath(str(image["file_name"]).replace("\\", "/"))  # As Windows tools write it.
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,17 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from triton_python_model._tensors import Size
-from triton_python_model.coco.dataset import check_images, ids_by_name, plain_name
+from triton_python_model.coco.dataset import check_images, check_objects, ids_by_name, plain_name
+from triton_python_model.coco.outlines import OrientedEval, polygon_box, rotated_box
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.columns import label_names
+from triton_python_model.formats.fields import Corners
 from triton_python_model.labels import Labels
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import xyxy_to_ltwh
+from triton_python_model.ops.quads import upright_hulls
 
 _SIZES = ("small", "medium", "large")
 _BOX_METRICS = ("mAP", "AP50", "AP75", *(f"AP_{size}" for size in _SIZES), "AR1", "AR10", "AR100")
@@ -41,6 +44,8 @@ class Evaluation:
     metrics: Mapping[str, Mapping[str, float | None]]
     unmatched: Mapping[str, int]  # The model's categories that the annotations lack, with counts.
     never_predicted: Sequence[str]  # Annotated categories that the model never named.
+    # For each kind in `metrics`, the mAP of each category that has annotations.
+    per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 def to_coco(
@@ -93,6 +98,7 @@ def evaluate(
     gives a warning.
     """
     check_images(annotations)
+    check_objects(annotations)
     categories, ids = annotations["categories"], ids_by_name(annotations)
     posed = [category for category in categories if category.get("keypoints")] or categories
     rows: list[Json] = []
@@ -111,7 +117,10 @@ def evaluate(
             matched = {name: ids[plain_name(name)] for name in names if plain_name(name) in ids}
             unmatched.update(name for name in names if name not in matched)
             found = found[np.array([name in matched for name in names], bool)]
-        rows += to_coco(found, image["id"], matched, (image["height"], image["width"]))
+        own = to_coco(found, image["id"], matched, (image["height"], image["width"]))
+        if (corners := found.values_of(Corners)) is not None:
+            own = [row | {"corners": outline} for row, outline in zip(own, corners, strict=True)]
+        rows += own
     if unmatched and not rows:
         warnings.warn(
             "no predicted class is among the annotations' categories, so every figure is 0. "
@@ -120,10 +129,12 @@ def evaluate(
         )
     unseen = {item["category_id"] for item in annotations["annotations"]}
     unseen -= {row["category_id"] for row in rows}
+    scores = {kind: _score(annotations, rows, kind, sigmas) for kind in kinds}
     return Evaluation(
-        {kind: _score(annotations, rows, kind, sigmas) for kind in kinds},
+        {kind: figures for kind, (figures, _) in scores.items()},
         dict(unmatched),
         [category["name"] for category in categories if category["id"] in unseen],
+        {kind: by_class for kind, (_, by_class) in scores.items()},
     )
 
 
@@ -135,8 +146,10 @@ def _scorable(result: Result) -> Detections | Instances | Keypoints:
 
 def _score(
     annotations: Mapping[str, Any], rows: list[Json], kind: str, sigmas: Sequence[float] | None
-) -> dict[str, float | None]:
+) -> tuple[dict[str, float | None], dict[str, float]]:
+    """The figures, and the mAP of each category."""
     iou_type, key, names = _KINDS[kind]
+    is_oriented = kind == "boxes" and any("corners" in row for row in rows)
     truth = COCO()
     truth.dataset = {"info": {}, **copy.deepcopy(dict(annotations))}
     for number, item in enumerate(truth.dataset["annotations"], 1):
@@ -147,13 +160,19 @@ def _score(
         item["id"] = number  # pycocotools reads a match with the id 0 as no match.
         item.setdefault("iscrowd", 0)
         item.setdefault("area", item["bbox"][2] * item["bbox"][3])
+        if kind == "boxes" and (corners := rotated_box(item)) is not None:
+            item |= {"corners": corners, "bbox": xyxy_to_ltwh(upright_hulls(corners))[0].tolist()}
+        elif is_oriented:
+            item["corners"] = polygon_box(item)
         if kind == "keypoints":
             item.setdefault("num_keypoints", int(np.count_nonzero(item[key][2::3])))
     # pycocotools takes an object's area from its box if there is one, so each kind goes alone.
-    scored = [{k: row[k] for k in ("image_id", "category_id", "score", key)} for row in rows]
+    kept = ("image_id", "category_id", "score", "corners", key)
+    scored = [{k: row[k] for k in kept if k in row} for row in rows]
     with redirect_stdout(io.StringIO()):
         truth.createIndex()
-        run = COCOeval(truth, truth.loadRes(scored) if scored else COCO(), iou_type)
+        scorer = OrientedEval if is_oriented else COCOeval
+        run = scorer(truth, truth.loadRes(scored) if scored else COCO(), iou_type)
         if kind == "keypoints":
             run.params.kpt_oks_sigmas = np.array(sigmas or run.params.kpt_oks_sigmas)
             counts = {len(item[key]) // 3 for item in (*scored, *truth.dataset["annotations"])}
@@ -166,7 +185,10 @@ def _score(
         run.evaluate()
         run.accumulate()
         run.summarize()
-    return {name: None if v < 0 else float(v) for name, v in zip(names, run.stats, strict=False)}
+    figures = {name: None if v < 0 else float(v) for name, v in zip(names, run.stats, strict=False)}
+    precisions = run.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))  # At all sizes.
+    by_id = zip(run.params.catIds, precisions.tolist(), strict=True)
+    return figures, {str(truth.cats[i]["name"]): value for i, value in by_id if value >= 0}
 
 
 def _warn_of_crowding(dataset: Mapping[str, Any], kind: str, limit: int) -> None:

@@ -40,6 +40,15 @@ def xyxy_to_ltwh(boxes: ArrayLike) -> Array:
     return result
 
 
+def box_iou(box: Array, others: Array) -> Array:
+    """Of one xyxy box with each of (n, 4)."""
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    both = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1)
+    overlaps: Array = shared / np.maximum(both - shared, 1e-9)
+    return overlaps
+
+
 def has_inverted(xyxy: Array) -> bool:
     return bool(np.count_nonzero(xyxy[:, 2:] < xyxy[:, :2]))
 

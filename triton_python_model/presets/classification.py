@@ -114,6 +114,8 @@ def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
         if problem == "multi_label_classification" or (scores.length == 1 and not problem):
             stated = kit.settings_from("config.json", multi_label=True)
     # Whatever its output is called, someone may have put the activation in the graph.
+    if scores.operator == "Sigmoid":
+        return kit.settings_from("its graph ends in Sigmoid", softmax=False, multi_label=True)
     if scores.values is None:
         return stated | kit.settings_from(kit.ASSUMED, softmax=True)
     if _sums_to_one(scores) and not stated:

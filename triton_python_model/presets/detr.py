@@ -123,6 +123,7 @@ def _read(activation: str, network: kit.Network) -> kit.Reading | None:
     if shown and final == activation:
         evidence = f"it has queries of a box and logits, and {source}"
     if final == "softmax":
+        _refuse_ids_from_one(network, outputs[0])
         usual = kit.preprocessing_from(kit.ASSUMED, DetrPreprocess)
     else:
         usual = kit.preprocessing_from(kit.ASSUMED, size=640)
@@ -150,25 +151,33 @@ def _shown_activation(network: kit.Network, logits: kit.Tensor) -> tuple[str, st
     return None
 
 
+def _refuse_ids_from_one(network: kit.Network, logits: kit.Tensor) -> None:
+    """With one spare logit, the names fit whether the network counts from 0 or goes by the ids."""
+    names = network.labels[1:]
+    if network.first_label and len(network.labels) == logits.shape[-1] and all(names):
+        raise ConfigError(
+            f"the ids in --labels begin at 1, and {names[0]!r} may be the network's column 0 or 1: "
+            "training code differs in this, as do releases of RF-DETR. Give --labels a text file "
+            f"with a name on each line. For column 0, begin it with {names[0]!r}; for column 1, "
+            "put a line such as 'unused' first."
+        )
+
+
 def _last_class_is_everywhere(logits: kit.Tensor) -> bool:
     return logits.values is not None and bool(np.median(sigmoid(logits.values[..., -1])) > 0.9)
 
 
 def _read_rf_detr(activation: str, network: kit.Network, outputs: list[kit.Tensor]) -> kit.Reading:
+    _refuse_ids_from_one(network, outputs[0])
     classes = kit.class_names(network, from_side_files=False)
     if classes.names and len(classes.names) == outputs[0].shape[-1] - 1:
         # It has one logit more than it has classes, and gives that one this name.
         classes = Labels((*classes.names, "__background__"), classes.source)
-    settings: kit.Settings = (
-        kit.preprocessing_from(
-            "RF-DETR",
-            interpolation="exact_bilinear",
-            mean=TorchvisionPreprocess.mean,
-            std=TorchvisionPreprocess.std,
-        )
-        | kit.settings_from(kit.ASSUMED, size=560)
-        | kit.settings_from("RF-DETR", activation="sigmoid")
+    usual = TorchvisionPreprocess
+    settings = kit.preprocessing_from(
+        kit.ASSUMED, size=560, interpolation="exact_bilinear", mean=usual.mean, std=usual.std
     )
+    settings |= kit.settings_from("RF-DETR", activation="sigmoid")
     evidence = "it has RF-DETR's outputs, dets and labels" if activation == "sigmoid" else None
     return kit.Reading(evidence, outputs, settings, classes)
 

@@ -125,14 +125,10 @@ def _read(expected: kit.Expected, network: kit.Network) -> kit.Reading | None:
 
 def _preprocessing(network: kit.Network, *, is_torchvision: bool) -> kit.Settings:
     if _TARGET_SIZES in network.inputs:
-        return kit.preprocessing_from("RT-DETR and D-FINE") | kit.settings_from(
-            kit.ASSUMED, size=640
-        )
-    source = "torchvision's graph resizes and normalises" if is_torchvision else kit.ASSUMED
+        return kit.preprocessing_from(kit.ASSUMED, size=640)
     if is_torchvision and not network.chosen.keys() & {"size", "max_size", "resize"}:
-        return kit.preprocessing_from(source, resize="none")
-    by_edge = kit.settings_from(kit.ASSUMED, resize="shortest_edge", size=800, max_size=1333)
-    return kit.preprocessing_from(source) | by_edge
+        return kit.preprocessing_from(kit.ASSUMED, resize="none")  # Its graph resizes.
+    return kit.preprocessing_from(kit.ASSUMED, resize="shortest_edge", size=800, max_size=1333)
 
 
 BOXES = kit.Preset(

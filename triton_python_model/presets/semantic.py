@@ -24,7 +24,8 @@ _EXPECTED = kit.Expected(
 class SemanticSegmentation(PostSemanticSegmentationModel):
     """Logits are upsampled, then the best class taken. A class map is resized by nearest neighbour.
 
-    One channel of scores needs `threshold`: class 1 is above it, and class 0 the rest.
+    One channel of scores needs `threshold`: class 1 is above it, and class 0 the rest. With more
+    channels, a pixel whose best score is not above it has no class.
     """
 
     axis_order = Setting(str, choices=("channels_first", "channels_last"))
@@ -50,18 +51,20 @@ def _class_map(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -
     if len(maps) == 1 or maps.shape[2] == 1:
         order = "channels_first" if len(maps) == 1 else "channels_last"
     maps = kit.channels_first(maps, geometry.input_size, order, len(labels))
-    if len(maps) == 1:
-        if model.threshold is not None:
-            maps = np.concatenate([np.full(maps.shape, model.threshold, np.float32), maps])
-        elif maps.dtype.kind != "f":
-            return geometry.mask_to_image(maps[0], fill=-1)
-        else:
-            raise ConfigError(
-                "one channel of floats needs the parameter 'threshold': 0 for logits, 0.5 for "
-                "probabilities. A class map must have an integer type."
-            )
-    labels.expect(len(maps))
-    return logits_to_class_map(maps, geometry)
+    if model.threshold is not None:
+        labels.expect(max(2, len(maps)))
+        floor = np.full(maps[:1].shape, model.threshold, np.float32)
+        best = logits_to_class_map(np.concatenate([floor, maps]), geometry)
+        return best if len(maps) == 1 else np.maximum(best.astype(np.int32) - 1, -1)
+    if len(maps) > 1:
+        labels.expect(len(maps))
+        return logits_to_class_map(maps, geometry)
+    if maps.dtype.kind != "f":
+        return geometry.mask_to_image(maps[0], fill=-1)
+    raise ConfigError(
+        "one channel of floats needs the parameter 'threshold': 0 for logits, 0.5 for "
+        "probabilities. A class map must have an integer type."
+    )
 
 
 def _fits(model: SemanticSegmentation, dims: Shape) -> bool:
@@ -126,9 +129,7 @@ def _usual_preprocessing(network: kit.Network) -> kit.Settings:
         "std": TorchvisionPreprocess.std,
     }
     if _is_torchvisions(network) and not network.chosen.keys() & {"size", "resize"}:
-        return kit.preprocessing_from(
-            "torchvision", resize="shortest_edge", size=520, **normalising
-        )
+        return kit.preprocessing_from(kit.ASSUMED, resize="shortest_edge", size=520, **normalising)
     return kit.preprocessing_from(kit.ASSUMED, size=512, **normalising)
 
 

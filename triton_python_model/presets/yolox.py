@@ -123,8 +123,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
     if -1 not in shape and (shape[1] <= 5 or _cells(network.input_size, shape[0]) is None):
         return None
     classes = kit.class_names(network, from_side_files=False)
-    settings = kit.preprocessing_from("YOLOX", YoloxPreprocess)
-    settings |= kit.settings_from(kit.ASSUMED, size=640)
+    settings = kit.preprocessing_from(kit.ASSUMED, YoloxPreprocess, size=640)
     evidence = None
     if head.values is not None:
         table = head.values.reshape(shape)

@@ -63,7 +63,7 @@ class _Comparison:
                 yield f"{where}: {'missing' if key in expected else 'not expected'}"
             elif key != "rle":
                 yield from self.differences(actual[key], expected[key], where)
-            elif (overlap := _mask_iou(actual, expected)) < self.mask_iou:
+            elif (overlap := mask_iou(actual, expected)) < self.mask_iou:
                 yield f"{where}: the masks' IoU is {overlap:.4f}, expected at least {self.mask_iou}"
 
 
@@ -72,10 +72,10 @@ def _summary(items: list[Any]) -> str:
     return f"{len(items)} items" + (f" {names[:10]}" if names else "")
 
 
-def _mask_iou(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
+def mask_iou(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     masks = [first["rle"], second["rle"]]
     if "bounding_box" in first and "bounding_box" in second:  # Bring both into one box.
-        boxes = np.array([_xyxy(item["bounding_box"]) for item in (first, second)])
+        boxes = np.array([xyxy_of(item["bounding_box"]) for item in (first, second)])
         both = [*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)]
         masks = [rle.reframe(mask, box, both) for mask, box in zip(masks, boxes, strict=True)]
     one, other = (rle.decode(mask, (1, rle.total(mask))) for mask in masks)
@@ -85,5 +85,5 @@ def _mask_iou(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     return float(np.count_nonzero(one & other) / union) if union else 1.0
 
 
-def _xyxy(box: Mapping[str, float]) -> list[float]:
+def xyxy_of(box: Mapping[str, float]) -> list[float]:
     return [box["left"], box["top"], box["left"] + box["width"], box["top"] + box["height"]]

@@ -42,7 +42,7 @@ class LoadedModel(Predictor):
     @property
     def instance(self) -> Any:
         """The `TritonPythonModel` object. An ensemble has None."""
-        return getattr(self._model, "instance", None)
+        return self._model.instance
 
     def execute(self, requests: Sequence[InferenceRequest]) -> list[InferenceResponse]:
         """A response for each request, batched together wherever Triton could."""

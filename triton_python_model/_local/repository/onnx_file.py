@@ -68,6 +68,16 @@ def parts(message: Any, kind: str) -> Iterator[Any]:
                     yield from parts(part, kind)
 
 
+def last_operators(model: Any) -> dict[str, str]:
+    """For each tensor, the operator that last changed its values, and not only their shape."""
+    keeping = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Cast"}
+    found: dict[str, str] = {}
+    for node in model.graph.node:  # A node comes after those that feed it.
+        operator = found.get(node.input[0], "") if node.op_type in keeping else node.op_type
+        found |= dict.fromkeys(node.output, operator)
+    return found
+
+
 def opset_of(model: Any) -> int:
     """The version of the standard operators, or 0 if it uses none."""
     versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]

@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ from triton_python_model.errors import ConfigError, InferenceError, TritonModelE
 class LocalModel(ABC):
     config: ModelConfig
     folder: Path
+    instance: Any = None  # Its `TritonPythonModel` object. An ensemble has none.
+    on_answer: Callable[..., None] | None = None  # It gets the model, a request and its response.
 
     def execute(self, requests: Sequence[InferenceRequest]) -> list[InferenceResponse]:
         """A response for each request. Those that may share an `execute` do."""
@@ -39,6 +41,8 @@ class LocalModel(ABC):
             answers = self._run([admitted[index] for index in batch])
             for index, answer in zip(batch, answers, strict=True):
                 responses[index] = self._deliver(answer, admitted[index])
+                if self.on_answer:
+                    self.on_answer(self, admitted[index], responses[index])
         return [responses[index] for index in range(len(requests))]
 
     def infer(

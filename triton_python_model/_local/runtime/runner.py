@@ -1,11 +1,13 @@
 """A model repository in this process. Models load when they are first needed."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, failure
 from triton_python_model._local.repository.config import Json
+from triton_python_model._local.repository.ensembles import steps_of
 from triton_python_model._local.repository.folders import ENSEMBLE, ONNX, PYTHON, ModelFolder
 from triton_python_model._local.repository.rules import folder_faults
 from triton_python_model._local.runtime import onnx_backend
@@ -13,6 +15,7 @@ from triton_python_model._local.runtime.ensemble import Ensemble
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, refuse_faults
 from triton_python_model._local.runtime.python_model import PythonModel
 from triton_python_model.errors import ConfigError, InferenceError
+from triton_python_model.pipeline import Pipeline
 
 NOT_IN_PROCESS = "only Python, ONNX and ensemble models run in process"
 
@@ -20,8 +23,11 @@ NOT_IN_PROCESS = "only Python, ONNX and ensemble models run in process"
 class Runner(ExitStack):
     """Closing it unloads its models."""
 
-    def __init__(self, repository: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, repository: str | os.PathLike[str], on_answer: Callable[..., None] | None = None
+    ) -> None:
         super().__init__()
+        self._on_answer = on_answer
         self.path = Path(os.path.abspath(repository))
         self._models: dict[tuple[str, int], LocalModel] = {}
         self._latest: dict[str, int] = {}
@@ -46,8 +52,20 @@ class Runner(ExitStack):
             model = self._models[name, version] = self._load(folder, version)
         finally:
             self._loading.pop()
+        model.on_answer = self._on_answer
         self.callback(model.close)
         return model
+
+    def reached_from(self, model: LocalModel) -> list[LocalModel]:
+        """The model, its steps, any models that it is known to call, and so on."""
+        found = [model]
+        for caller in found:
+            inner = [self.model(step.model, step.version) for step in steps_of(caller.config)]
+            for name in caller.instance.callees() if isinstance(caller.instance, Pipeline) else ():
+                with suppress(ConfigError):  # A request would report it.
+                    inner.append(self.model(name))
+            found += [other for other in dict.fromkeys(inner) if other not in found]
+        return found
 
     def from_class(self, model_class: type, folder: ModelFolder) -> LocalModel:
         """A Python model that has no `model.py`."""

@@ -19,9 +19,14 @@ class Finding:
     model: str
     message: str
     is_warning: bool = False
+    is_note: bool = False  # It says what could not be judged, and is no fault.
+
+    @property
+    def level(self) -> str:
+        return "note" if self.is_note else "warning" if self.is_warning else "error"
 
     def __str__(self) -> str:
-        return f"{'warning' if self.is_warning else 'error'}: {self.model}: {self.message}"
+        return f"{self.level}: {self.model}: {self.message}"
 
 
 ENVIRONMENT = "EXECUTION_ENV_PATH"

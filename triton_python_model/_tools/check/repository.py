@@ -1,7 +1,7 @@
 """`triton-model check`: all that would fail at load or at the first request, without a server."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from triton_python_model._tools.check import files
 from triton_python_model._tools.check.call_graph import CallGraph
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.check.first_request import leaves_nothing_to_guess, trial_inputs
+from triton_python_model._tools.check.loaded import assumption_notes, loaded_faults
+from triton_python_model._tools.check.probes import probe
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.loading import cache_warning
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
@@ -30,21 +32,28 @@ from triton_python_model.preprocess import PreImageModel
 
 
 def check_repository(
-    repository: Path, *, release: str | None = None, only: Collection[str] | None = None
+    repository: Path,
+    *,
+    release: str | None = None,
+    only: Collection[str] | None = None,
+    photos: Sequence[Path] = (),
 ) -> list[Finding]:
     """Every finding, each once. This runs the models' code.
 
     Without a `release` of NVIDIA's container, the Dockerfile's is taken, for warnings only.
     With `only`, those models are tried, and no others are loaded than the ones that they need.
+    With `photos`, each model that takes one is probed.
     """
     paths = folders.model_paths(repository)
     with Runner(repository) as runner:
-        return _Check(runner, release).run([runner.path / path.name for path in paths], only)
+        return _Check(runner, release, photos).run(
+            [runner.path / path.name for path in paths], only
+        )
 
 
 class _Check:
-    def __init__(self, runner: Runner, release: str | None) -> None:
-        self._runner, self._release = runner, release
+    def __init__(self, runner: Runner, release: str | None, photos: Sequence[Path]) -> None:
+        self._runner, self._release, self._photos = runner, release, photos
         self._findings: list[Finding] = []
         self._folders: dict[str, ModelFolder] = {}
         self._loaded: dict[str, LocalModel] = {}
@@ -67,8 +76,12 @@ class _Check:
                 n: self._loaded[n].config if n in self._loaded else self._config_in_file(n)
                 for n in self._folders
             },
-            {n: model.instance for n, model in self._loaded.items() if hasattr(model, "instance")},
+            {n: model.instance for n, model in self._loaded.items()},
         )
+        for name in wanted:
+            if name in self._loaded:
+                self._add(name, loaded_faults(self._loaded[name], self._loaded))
+                self._findings += assumption_notes(self._loaded[name]) if self._photos else ()
         for name in wanted:
             if faults := list(graph.faults(name)):
                 self._add(name, faults)
@@ -180,7 +193,7 @@ class _Check:
 
     def _instances(self, model: LocalModel) -> Iterator[object]:
         """The `TritonPythonModel` objects that a request to this model reaches."""
-        if hasattr(model, "instance"):
+        if model.instance:
             yield model.instance
         for step in steps_of(model.config):
             yield from self._instances(self._runner.model(step.model, step.version))
@@ -220,6 +233,9 @@ class _Check:
             ):
                 message = f"the output {spec} came back as {describe(array)}. Triton sends it on."
                 yield Finding(name, message, is_warning=True)
+        if takes_a_photo and self._photos:
+            with self._collecting_warnings(name):
+                yield from probe(self._runner.reached_from(model), self._photos)
 
     def _lacks_only_an_import(self, error: InferenceError) -> bool:
         """Whether a request failed on a module that some model's own environment may have."""

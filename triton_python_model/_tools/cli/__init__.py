@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from triton_python_model import __version__
-from triton_python_model._tools.cli import check, evaluate, new, predict, run, serve
+from triton_python_model._tools.cli import check, compare, evaluate, new, predict, run, serve
 from triton_python_model.errors import TritonModelError
 
 _COMMANDS = {
@@ -17,6 +17,7 @@ _COMMANDS = {
     "check": check,
     "predict": predict,
     "eval": evaluate,
+    "compare": compare,
 }
 
 

@@ -1,28 +1,29 @@
-"""Measure COCO mAP for boxes, masks or keypoints."""
-
-from __future__ import annotations
+"""Measure COCO mAP for boxes, masks or keypoints, or a classifier's accuracy."""
 
 import argparse
 import dataclasses
 import json
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from triton_python_model._tools.cli import options
+from triton_python_model._tools.images.class_folders import images_by_class, score_classes
 from triton_python_model._tools.images.stills import Outcome, predict_files
+from triton_python_model._tools.terminal import report, with_progress
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Result, parse_document
-
-if TYPE_CHECKING:
-    from triton_python_model.coco import Evaluation
+from triton_python_model.formats.base import Json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="REPOSITORY_OR_URL")
-    parser.add_argument("--annotations", type=Path, required=True, metavar="FILE")
+    parser.add_argument(
+        "--annotations",
+        type=Path,
+        metavar="FILE",
+        help="without it, DIR has a folder for each class",
+    )
     parser.add_argument("--images", type=Path, required=True, metavar="DIR")
     parser.add_argument("--sigmas", type=float, nargs="+", help="one for each keypoint")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
@@ -33,20 +34,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from triton_python_model import coco
 
-    annotations = coco.read_annotations(arguments.annotations)
-    sources = coco.image_files(annotations, arguments.images)
-    is_local = os.path.isdir(arguments.target) or ":" not in arguments.target
-    model = options.local_model if is_local else options.remote_model
-    with (
-        options.reserved_stdout(),
-        model(arguments.target, arguments) as predict,
-        warnings.catch_warnings(),
-    ):
-        warnings.showwarning = lambda message, *_, **__: options.report(f"warning: {message}")
-        outcomes = predict_files(predict, sources, in_flight=1 if is_local else arguments.in_flight)
-        results = _results(options.with_progress(outcomes, len(sources)))
-        evaluation = coco.evaluate(annotations, results, sigmas=arguments.sigmas)
-    print(json.dumps(dataclasses.asdict(evaluation)) if arguments.json else _table(evaluation))
+    if arguments.annotations:
+        annotations = coco.read_annotations(arguments.annotations)
+        sources = coco.image_files(annotations, arguments.images)
+    else:
+        if "top_k" in dict(arguments.parameter):
+            raise InvalidInputError("eval asks for the best five classes itself. Leave out top_k.")
+        arguments.parameter.append(("top_k", "5"))
+        sources = list(classes := images_by_class(arguments.images))
+    model, in_flight = options.any_model(arguments.target, arguments)
+    with options.reserved_stdout(), model as predict, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
+        outcomes = predict_files(predict, sources, in_flight=in_flight)
+        results = _results(with_progress(outcomes, len(sources)))
+        if arguments.annotations:
+            found = dataclasses.asdict(coco.evaluate(annotations, results, sigmas=arguments.sigmas))
+        else:
+            found = score_classes(classes.values(), results)
+    print(json.dumps(found) if arguments.json else _table(found))
     return 0
 
 
@@ -57,17 +62,26 @@ def _results(outcomes: Iterable[Outcome]) -> Iterator[Result]:
         yield parse_document(outcome.document)[0]
 
 
-def _table(evaluation: Evaluation) -> str:
-    names = next(iter(evaluation.metrics.values()))
-    lines = [" " * 9 + "".join(f"{name:>10}" for name in names)]
-    for kind, figures in evaluation.metrics.items():
-        cells = ("-" if value is None else f"{value:.3f}" for value in figures.values())
-        lines.append(f"{kind:<9}" + "".join(f"{cell:>10}" for cell in cells))
-    if evaluation.unmatched:
-        counts = ", ".join(f"{name!r} ({count})" for name, count in evaluation.unmatched.items())
+def _table(found: Json) -> str:
+    def row(name: str, cells: Iterable[object], width: int = 9) -> str:
+        texts = (f"{c:.3f}" if isinstance(c, float) else "-" if c is None else c for c in cells)
+        return f"{name:<{width}}" + "".join(f"{text:>10}" for text in texts)
+
+    metrics, per_class = found["metrics"], found["per_class"]
+    lines = [row("", next(iter(metrics.values())))]
+    lines += [row(kind, figures.values()) for kind, figures in metrics.items()]
+    if unmatched := found["unmatched"]:
+        counts = ", ".join(f"{name!r} ({count})" for name, count in unmatched.items())
         lines.append(f"\nPredicted, but not among the annotations' categories: {counts}")
-    if evaluation.never_predicted:
-        lines.append(
-            f"\nAnnotated, but never predicted: {', '.join(map(repr, evaluation.never_predicted))}"
-        )
+    if missed := found["never_predicted"]:
+        lines.append(f"\nAnnotated, but never predicted: {', '.join(map(repr, missed))}")
+    names = list(next(iter(per_class.values())))
+    width = max(map(len, [*names, "By class"]))
+    lines.append(
+        "\n" + row("By class", ("top1" if k == "classes" else k for k in per_class), width)
+    )
+    lines += [row(name, (by.get(name) for by in per_class.values()), width) for name in names]
+    if confused := found.get("confused"):
+        lines.append("\nMost often confused:")
+        lines += [f"  {c['truth']!r} taken for {c['predicted']!r}: {c['count']}" for c in confused]
     return "\n".join(lines)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from triton_python_model._tools.cli import options
 from triton_python_model._tools.images import is_clip
+from triton_python_model._tools.images.dumps import Dumps
 from triton_python_model._tools.images.listing import describe_others, find_images
 from triton_python_model._tools.images.pictures import picture_paths
 from triton_python_model._tools.images.result_file import Done, open_results, write_line
@@ -19,6 +20,7 @@ from triton_python_model._tools.images.stills import (
     predict_files,
     until_the_model_fails,
 )
+from triton_python_model._tools.terminal import report, with_progress
 from triton_python_model.errors import InferenceError, InvalidInputError
 
 
@@ -40,52 +42,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(
     arguments: argparse.Namespace,
-    model: AbstractContextManager[Predict],
+    model: AbstractContextManager[options.OpenModel],
     in_flight: int = 1,
     failures_in_a_row: int | None = None,
+    dumps: Dumps | None = None,
 ) -> int:
     _check_destinations(arguments)
-    images, others = find_images(arguments.images, arguments.draw, videos=arguments.videos)
+    own_folders = [arguments.draw, dumps.folder if dumps else None]
+    images, others = find_images(arguments.images, own_folders, videos=arguments.videos)
     if others:
-        options.report(f"note: {describe_others(others)}")
+        report(f"note: {describe_others(others)}")
     # This also tells of a missing PyAV before a model is loaded or a file is made.
     lengths = {
         source: _frames_to_expect(source, arguments.every) for source in filter(is_clip, images)
     }
     if arguments.every > 1 and not lengths:
-        options.report("warning: --every skips only the frames of videos, and there is none")
+        report("warning: --every skips only the frames of videos, and there is none")
     pictures = picture_paths(images, arguments.draw) if arguments.draw else {}
     done = Done()
     with ExitStack() as stack:
         output = stack.enter_context(options.reserved_stdout())
         predict = stack.enter_context(model)
         if arguments.output:
-            output, done = open_results(arguments.output, resume=arguments.resume)
+            output, done = open_results(arguments.output, predict.origin, resume=arguments.resume)
             stack.enter_context(output)
         sources = [source for source in images if is_clip(source) or not done.has_image(source)]
         if skipped := len(images) - len(sources):
-            options.report(
-                f"note: {arguments.output} has {skipped} of the images, which are skipped, "
-                "whichever model and parameters gave those lines"
-            )
-        every_outcome = _outcomes(predict, sources, done, pictures, arguments.every, in_flight)
+            report(f"note: {arguments.output} has {skipped} of the images, which are skipped")
+        every_outcome = outcomes_of(
+            predict,
+            sources,
+            done=done,
+            pictures=pictures,
+            every=arguments.every,
+            in_flight=in_flight,
+        )
         outcomes: Iterable[Outcome] = stack.enter_context(closing(every_outcome))
-        outcomes = _warning_of_another_task(outcomes, done.tasks)
+        outcomes = _of_one_task(dumps.saving(outcomes, images) if dumps else outcomes, done.tasks)
         if failures_in_a_row:
             outcomes = until_the_model_fails(outcomes, failures_in_a_row)
         total, unit = _left_to_do(sources, lengths, done), "frame" if lengths else "image"
         try:
-            tried, failed = _write(options.with_progress(outcomes, total, unit), output)
+            tried, failed = _write(with_progress(outcomes, total, unit), output)
         except (InferenceError, KeyboardInterrupt) as stop:
             if arguments.output:
-                options.report(f"stopped early; --resume goes on from {arguments.output}")
+                report(f"stopped early; --resume goes on from {arguments.output}")
             elif isinstance(stop, InferenceError):
-                options.report("stopped early; with --output FILE, --resume can go on from there")
+                report("stopped early; with --output FILE, --resume can go on from there")
             raise
     tried["videos"] = len(lengths)
     for kind, count in failed.items():
         if tried[kind] > 1:
-            options.report(f"{count} of {tried[kind]} {kind} failed")
+            report(f"{count} of {tried[kind]} {kind} failed")
     return int(bool(failed))
 
 
@@ -98,14 +106,16 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
         raise InvalidInputError(f"--draw takes a folder, but {arguments.draw} is a file")
 
 
-def _outcomes(
+def outcomes_of(
     predict: Predict,
     sources: Iterable[str],
-    done: Done,
-    pictures: Mapping[str, str],
+    *,
     every: int,
     in_flight: int,
+    done: Done | None = None,
+    pictures: Mapping[str, str] | None = None,
 ) -> Generator[Outcome, None, None]:
+    done, pictures = done or Done(), pictures or {}
     for are_clips, group in groupby(sources, is_clip):
         if not are_clips:
             yield from predict_files(predict, group, in_flight=in_flight, pictures=pictures)
@@ -119,11 +129,14 @@ def _outcomes(
             )
 
 
-def _warning_of_another_task(outcomes: Iterable[Outcome], earlier: set[str]) -> Iterator[Outcome]:
+def _of_one_task(outcomes: Iterable[Outcome], earlier: set[str]) -> Iterator[Outcome]:
+    """Even a file that does not say where it came from shows this much."""
     for outcome in outcomes:
         if earlier and outcome.document and (task := outcome.document["task"]) not in earlier:
-            options.report(f"warning: adding {task} to lines of {', '.join(sorted(earlier))}")
-            earlier = earlier | {task}
+            raise InvalidInputError(
+                f"--output has lines of {', '.join(sorted(earlier))}, and this model gives {task}. "
+                "Choose another file."
+            )
         yield outcome
 
 
@@ -131,19 +144,13 @@ def _write(outcomes: Iterable[Outcome], output: BinaryIO) -> tuple[Counter[str],
     """A line or an error for each. Counts all of them, and those that failed, by their kind."""
     tried, failed = Counter[str](), Counter[str]()
     for outcome in outcomes:
-        if outcome.frame is None:
-            kind = "videos" if is_clip(outcome.source) else "images"
-            name, place = outcome.source, {}
-        else:
-            kind = "frames"
-            name = f"{outcome.source}, frame {outcome.frame}"
-            place = {"frame": outcome.frame, "time": outcome.time}
-        tried[kind] += 1
+        whole = "videos" if is_clip(outcome.source) else "images"
+        tried[kind := whole if outcome.frame is None else "frames"] += 1
         if outcome.document is None:
             failed[kind] += 1
-            options.report(f"error: {name}: {outcome.error}")
+            report(f"error: {outcome.name}: {outcome.error}")
         else:
-            write_line(output, outcome.source, place | outcome.document)
+            write_line(output, outcome.line)
     return tried, failed
 
 

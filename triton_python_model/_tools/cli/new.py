@@ -8,7 +8,7 @@ from typing import Any
 from triton_python_model._local.repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._plugins import Plugins
 from triton_python_model._tools.cli import options
-from triton_python_model._tools.label_files import read_class_names
+from triton_python_model._tools.label_files import first_class, read_class_names
 from triton_python_model._tools.new.configured_network import ConfiguredNetwork
 from triton_python_model._tools.new.create import add_network
 from triton_python_model._tools.new.draft import refuse_to_overwrite
@@ -16,7 +16,7 @@ from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.pipelines import add_pipeline
 from triton_python_model._tools.new.plan import make_plan
 from triton_python_model._tools.new.plugins import Plugin, named
-from triton_python_model._tools.new.report import conclusions
+from triton_python_model._tools.new.report import conclusions, way_to_certainty
 from triton_python_model._tools.new.settings import CHOSEN
 from triton_python_model._tools.new.source import Names, Source
 from triton_python_model._tools.new.uint8 import with_uint8
@@ -49,6 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="the model's name; with it, DIRECTORY may hold others")
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
+    )
+    parser.add_argument(
+        "--example",
+        nargs=2,
+        type=Path,
+        action="append",
+        default=[],
+        metavar=("PHOTO", "TENSOR"),
+        help="a photo, and the .npy that your own code fed the network for it; may be repeated",
     )
     options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
     parser.add_argument(
@@ -85,8 +94,11 @@ def main(arguments: argparse.Namespace) -> int:
             "--uint8 edits the graph of one --onnx network. It is not for --config or a "
             "pipeline; pass it when you add the networks that a pipeline will call."
         )
+    if arguments.example and is_pipeline:
+        raise InvalidInputError("--example is for one network. Pass it when you add that network.")
     if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
         raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
+    ending: list[str] = []
     if is_pipeline:
         name, lines = add_pipeline(
             directory,
@@ -98,19 +110,18 @@ def main(arguments: argparse.Namespace) -> int:
             release=arguments.release,
         )
     else:
-        lines = _add_network(arguments, preset)
-    print("\n".join(lines))
+        lines, ending = _add_network(arguments, preset)
+    model = f" --model {name}" if name else ""
+    trying = f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
     if arguments.config:
-        print("Serve it with the Dockerfile, then call it with triton-model predict.")
-    else:
-        model = f" --model {name}" if name else ""
-        print(
-            f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
-        )
+        trying = "Serve it with the Dockerfile, then call it with triton-model predict."
+    print(*lines, trying, *ending, sep="\n")
     return 0
 
 
-def _add_network(arguments: argparse.Namespace, preset: Plugin[Preset] | None) -> list[str]:
+def _add_network(
+    arguments: argparse.Namespace, preset: Plugin[Preset] | None
+) -> tuple[list[str], list[str]]:
     directory, names = arguments.directory, Names.of(arguments.name)
     labels = read_class_names(arguments.labels) if arguments.labels else ()
     source: Source | None = arguments.config and ConfiguredNetwork(arguments.config, directory)
@@ -126,11 +137,13 @@ def _add_network(arguments: argparse.Namespace, preset: Plugin[Preset] | None) -
         preset=preset,
         task=arguments.task,
         labels=labels,
+        first_label=first_class(arguments.labels, labels) if labels else 0,
         chosen=dict(arguments.set),
+        example_files=arguments.example,
     )
-    lines = conclusions(plan)
+    lines, ending = conclusions(plan), way_to_certainty(plan)
     if arguments.uint8 and isinstance(source, OnnxNetwork):
         plan, line = with_uint8(plan, source)
         lines.append(line)
     add_network(directory, plan, arguments.release)
-    return lines
+    return lines, ending

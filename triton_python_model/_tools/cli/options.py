@@ -4,11 +4,12 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from triton_python_model._local.fake.module import fake_backend
 from triton_python_model._local.repository.entry import entry_model
@@ -17,14 +18,14 @@ from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._tools.cli.spelling import parameter_warnings
 from triton_python_model._tools.cli.tracebacks import each_traceback_once
 from triton_python_model._tools.images.listing import tidied
+from triton_python_model._tools.images.origin import Origin, files_digest
 from triton_python_model._tools.images.stills import Predict
+from triton_python_model._tools.terminal import report
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.client.inputs import image_input
 from triton_python_model.client.predictor import Predictor
-from triton_python_model.errors import needs_extra
-from triton_python_model.formats.base import TASKS, result_type
-
-T = TypeVar("T")
+from triton_python_model.formats.base import TASKS, Json, result_type
+from triton_python_model.parameters import fold
 
 
 def add_pairs(parser: argparse.ArgumentParser, *flags: str, help: str, signs: str = "=") -> None:
@@ -61,19 +62,45 @@ def add_server_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root-certificates", metavar="FILE", help="a PEM file to trust for TLS")
 
 
+@dataclass(frozen=True)
+class OpenModel:
+    """Calling it gives one image's document."""
+
+    predict: Predict
+    origin: Callable[[], Origin]  # What tells its answers from another model's.
+
+    def __call__(self, image: Any) -> Json:
+        return self.predict(image)
+
+
+def any_model(
+    target: str, arguments: argparse.Namespace
+) -> tuple[AbstractContextManager[OpenModel], int]:
+    """A repository's or a URL's, and how many requests it may get at once."""
+    if os.path.isdir(target) or ":" not in target:
+        return local_model(target, arguments), 1
+    return remote_model(target, arguments), arguments.in_flight
+
+
 @contextmanager
-def local_model(repository: str, arguments: argparse.Namespace) -> Iterator[Predict]:
+def local_model(
+    repository: str, arguments: argparse.Namespace, on_answer: Callable[..., None] | None = None
+) -> Iterator[OpenModel]:
     repository = tidied(repository)
     name = arguments.model or entry_model(Path(repository))
-    version = getattr(arguments, "model_version", None)  # Of the two local commands, eval has it.
+    version = getattr(arguments, "model_version", None)  # `run` does not have it.
     folder = Path(os.path.abspath(Path(repository, name)))
-    with fake_backend(), Runner(folder.parent) as runner, each_traceback_once():
-        model = Predictor(runner.model(folder.name, version))
-        yield _predict_with(model, arguments, runner._models.values())
+    with fake_backend(), Runner(folder.parent, on_answer) as runner, each_traceback_once():
+        model = runner.model(folder.name, version)
+        predict = _predict_with(Predictor(model), arguments, runner._models.values())
+        asked = _asked(folder.name, arguments)
+        yield OpenModel(
+            predict, lambda: asked | {"set of files": files_digest(runner.reached_from(model))}
+        )
 
 
 @contextmanager
-def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[Predict]:
+def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]:
     with TritonRemoteModel(
         url,
         arguments.model or "",
@@ -83,7 +110,19 @@ def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[Predict]:
         headers=dict(arguments.header),
         root_certificates=arguments.root_certificates,
     ) as model:
-        yield _predict_with(model, arguments)
+        served = {"version": model._connection._address.version or "the latest"}
+        yield OpenModel(
+            _predict_with(model, arguments), lambda: _asked(model.endpoint, arguments) | served
+        )
+
+
+def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
+    """0.5 and .50 are one value. Headers are left out, since they may be secrets."""
+    sent = {fold(name): value for name, value in arguments.parameter}
+    for name, value in sent.items():
+        with suppress(ValueError):
+            sent[name] = str(float(value))
+    return {"model": model, "set of parameters": sent}
 
 
 def _predict_with(
@@ -109,18 +148,3 @@ def reserved_stdout() -> Iterator[BinaryIO]:
             yield reserved
         finally:
             os.dup2(reserved.fileno(), 1)
-
-
-def with_progress(items: Iterable[T], total: int | None, unit: str = "image") -> Iterable[T]:
-    """A bar on standard error, if that is a terminal."""
-    with needs_extra("client"):
-        from tqdm import tqdm
-    bar: Iterable[T] = tqdm(items, total=total, unit=unit, disable=None, delay=1, leave=False)
-    return bar
-
-
-def report(message: str) -> None:
-    """A line on standard error, clear of any progress bar."""
-    with needs_extra("client"):
-        from tqdm import tqdm
-    tqdm.write(message, file=sys.stderr)

@@ -11,12 +11,12 @@ from triton_python_model.errors import InvalidInputError
 
 
 def find_images(
-    paths: Iterable[str], pictures: Path | None = None, *, videos: bool = False
+    paths: Iterable[str], pictures: Iterable[Path | None] = (), *, videos: bool = False
 ) -> tuple[dict[str, str], list[str]]:
     """Each image once, with its name within the folder that held it; and the folders' other files.
 
     Folders are searched down, for clips too if `videos` is set. What an earlier run drew into
-    `pictures` is left out.
+    one of the folders `pictures` is left out.
     """
     clips = CLIPS if videos else set()
     wanted, drawn = IMAGES | clips, DECODED | clips
@@ -27,7 +27,7 @@ def find_images(
             found.setdefault(os.path.abspath(path), (path, os.path.basename(path)))
             continue
         images: list[str] = []
-        for file in _files_under(path, pictures and pictures.resolve(), drawn):
+        for file in _files_under(path, [p.resolve() for p in pictures if p], drawn):
             (images if suffix_of(file) in wanted else others).append(file)
         if not images:
             hint = f"; {describe_others(others)}" if others else ""
@@ -59,7 +59,7 @@ def tidied(path: str) -> str:
     return os.path.normpath(os.path.join(head, *tail))
 
 
-def _files_under(top: str, pictures: Path | None, drawn: set[str]) -> Iterator[str]:
+def _files_under(top: str, pictures: Sequence[Path], drawn: set[str]) -> Iterator[str]:
     visited = set()
     for folder, subfolders, names in os.walk(top, onerror=_raise, followlinks=True):
         if (real := Path(folder).resolve()) in visited:  # Links can lead in a circle.
@@ -67,7 +67,7 @@ def _files_under(top: str, pictures: Path | None, drawn: set[str]) -> Iterator[s
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] != ".")
-        has_pictures = pictures is not None and real.is_relative_to(pictures)
+        has_pictures = any(map(real.is_relative_to, pictures))
         for name in sorted(names):
             file = os.path.normpath(os.path.join(folder, name))
             may_be_ours = has_pictures and suffix_of(name) in drawn

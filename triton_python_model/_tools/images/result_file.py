@@ -4,12 +4,13 @@ import codecs
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
 from triton_python_model._tools.images import is_clip
+from triton_python_model._tools.images.origin import Origin, record_or_compare
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
 
@@ -63,14 +64,16 @@ class Done:
         return self._clips.get(os.path.abspath(source), {})
 
 
-def write_line(file: BinaryIO, source: str, document: Json) -> None:
-    line = json.dumps({"source": source, **document}, ensure_ascii=False, separators=(",", ":"))
+def write_line(file: BinaryIO, line: Json) -> None:
+    text = json.dumps(line, ensure_ascii=False, separators=(",", ":"))
     # A file name that is not UTF-8 holds surrogates. Escaped, they are valid JSON.
-    file.write(line.encode(errors="backslashreplace") + b"\n")
+    file.write(text.encode(errors="backslashreplace") + b"\n")
     file.flush()
 
 
-def open_results(path: Path, *, resume: bool) -> tuple[BinaryIO, Done]:
+def open_results(
+    path: Path, origin: Callable[[], Origin], *, resume: bool
+) -> tuple[BinaryIO, Done]:
     """The file to add lines to, and what it already has."""
     done = Done()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,13 +81,14 @@ def open_results(path: Path, *, resume: bool) -> tuple[BinaryIO, Done]:
         file = on_failure.enter_context(path.open("ab"))
         if path.is_file():  # And not a pipe or a device.
             _lock(file, path)
-            if path.stat().st_size:
-                if not resume:
-                    raise InvalidInputError(
-                        f"{path} has results. If they are this model's, add --resume to go on. "
-                        "Otherwise choose another --output, or delete it."
-                    )
-                done = _recover(path)
+            has_lines = bool(path.stat().st_size)
+            if has_lines and not resume:
+                raise InvalidInputError(
+                    f"{path} has results. If they are this model's, add --resume to go on. "
+                    "Otherwise choose another --output, or delete it."
+                )
+            record_or_compare(path, origin(), has_lines=has_lines)
+            done = _recover(path)
         on_failure.pop_all()
     return file, done
 

@@ -31,6 +31,16 @@ class Outcome:
     frame: int | None = None
     time: float | None = None
 
+    @property
+    def name(self) -> str:
+        return self.source if self.frame is None else f"{self.source}, frame {self.frame}"
+
+    @property
+    def line(self) -> Json:
+        """For a result file."""
+        place = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {"source": self.source, **place, **(self.document or {})}
+
 
 def predict_files(
     predict: Predict,

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._tensors import Size
 from triton_python_model._text import read_text
-from triton_python_model._tools.new.settings import parse_size
 from triton_python_model._tools.new.source import (
     Batching,
     Signature,
@@ -46,22 +44,22 @@ class ConfiguredNetwork(Source):
         if self._folder.parent.resolve() == repository.resolve():
             self.name_in_place = self._folder.name
 
-    def describe(self, labels: Sequence[str], chosen: Mapping[str, str]) -> Network:
-        network = Network(
+    def describe(self, known: Network, size: Size | None) -> Network:
+        network = replace(
+            known,
             inputs=as_tensors(self.signature.inputs),
             metadata=self._config.parameters,
             side_files=side_files_in(self._folder),
-            labels=labels or find_labels(self._config, str(self._folder)).names,
-            chosen=chosen,
+            labels=known.labels or find_labels(self._config, str(self._folder)).names,
         )
         has_batch = self._config.batched or self.signature.batch > 1
         outputs = [
             Tensor(spec.name, spec.data_type, (1, *spec.dims[1:]) if has_batch else spec.dims)
             for spec in self.signature.outputs.values()
         ]
-        size = self.signature.sides
-        if -1 in size:
-            size = parse_size(chosen.get("size")) or stated_size(network) or (640, 640)
+        if -1 not in self.signature.sides:
+            size = self.signature.sides
+        size = size or stated_size(network) or (640, 640)
         return replace(network, outputs=outputs, input_size=size)
 
     def batching(self, reading: Reading, size: Size) -> Batching:

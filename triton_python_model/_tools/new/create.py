@@ -1,14 +1,19 @@
 """Writing the four models that serve one network."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
+
 from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._tools.examples import STEM
 from triton_python_model._tools.new import scaffold, templates
 from triton_python_model._tools.new.choosing import HOOK_ADVICE, SET_ADVICE
 from triton_python_model._tools.new.draft import Draft, drafting
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model._tools.new.settings import split_by_class
 from triton_python_model._tools.new.trial import implausible_boxes
+from triton_python_model._tools.stubs import UNFILLED
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.preprocess import PreImageModel
 
@@ -17,6 +22,11 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
     with drafting(directory, plan.names, release) as draft:
         draft.write(_files(plan))
         plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
+        for number, example in enumerate(plan.examples, 1):
+            file = draft.path / plan.names.pre / f"{STEM}{number}.npy"
+            is_chw = plan.source.signature.is_channels_first
+            np.save(file, example.planes if is_chw else example.planes.transpose(1, 2, 0))
+            shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
         if faults := _faults(draft, plan):
             headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
             advice = f"{SET_ADVICE} {HOOK_ADVICE}"
@@ -57,7 +67,7 @@ def _faults(draft: Draft, plan: Plan) -> list[str]:
     if not plan.source.was_tried:
         return [str(e) for e in errors if e.model in (plan.names.pre, plan.names.post)]
     if errors or plan.preset is None:
-        return [str(e) for e in errors if plan.preset or templates.UNFILLED not in e.message]
+        return [str(e) for e in errors if plan.preset or UNFILLED not in e.message]
     try:
         fault = implausible_boxes(draft.path / plan.names.ensemble, plan.input_size)
     except InferenceError as error:

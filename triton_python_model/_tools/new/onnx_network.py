@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,11 +13,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from triton_python_model._local.repository.folders import CONFIG_FILE
-from triton_python_model._local.repository.onnx_file import describe_network, open_session
+from triton_python_model._local.repository.onnx_file import (
+    describe_network,
+    last_operators,
+    open_session,
+    read_model,
+)
 from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
 from triton_python_model._tools.new.onnx_copy import Edit, copy_network, state_rank
 from triton_python_model._tools.new.scaffold import network_config
-from triton_python_model._tools.new.settings import parse_size
 from triton_python_model._tools.new.source import (
     Batching,
     Signature,
@@ -51,26 +55,28 @@ class OnnxNetwork(Source):
         self._photo = Image.open(PHOTO).convert("RGB")
         self._edits: list[Edit] = []
 
-    def describe(self, labels: Sequence[str], chosen: Mapping[str, str]) -> Network:
+    def describe(self, known: Network, size: Size | None) -> Network:
         # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
         folder = Path(os.path.abspath(self.path)).parent
         above = side_files_in(folder.parent) if folder.name == "onnx" else {}
-        network = Network(
+        network = replace(
+            known,
             inputs=as_tensors(self.signature.inputs),
             metadata=self._metadata,
             side_files=above | side_files_in(folder),
-            labels=labels,
-            chosen=chosen,
         )
-        size, arrays = self._first_run(parse_size(chosen.get("size")) or stated_size(network))
+        size, arrays = self._first_run(size or stated_size(network))
         specs, outputs = dict(self.signature.outputs), []
+        operators = last_operators(read_model(self.path))
         for name, array in arrays.items():
             if array.ndim and not specs[name].dims:  # The file does not state its rank.
                 specs[name] = replace(specs[name], dims=(-1,) * array.ndim)
                 self._edits.append(partial(state_rank, name=name, rank=array.ndim))
             is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
             values = array[:1] if is_padded else array
-            outputs.append(Tensor(name, specs[name].data_type, values.shape, values))
+            outputs.append(
+                Tensor(name, specs[name].data_type, values.shape, values, operators.get(name, ""))
+            )
         self.signature = replace(self.signature, outputs=specs)
         return replace(network, outputs=outputs, input_size=size)
 

@@ -3,12 +3,22 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from triton_python_model._tensors import Size
+from triton_python_model._tools.new import recipes
 from triton_python_model._tools.new.choosing import choose_reading
+from triton_python_model._tools.new.fitting import Example, read_example
 from triton_python_model._tools.new.plugins import Plugin, named
-from triton_python_model._tools.new.settings import final_settings, input_size, size_varies
+from triton_python_model._tools.new.settings import (
+    final_settings,
+    input_size,
+    parse_size,
+    size_varies,
+    with_solved,
+)
+from triton_python_model._tools.new.solver import solve
 from triton_python_model._tools.new.source import IN_GRAPH, Batching, Names, Source
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.base import TASK_PLUGINS, Result
@@ -36,6 +46,8 @@ class Plan:
     input_size: Size
     batching: Batching
     doubt: str = ""  # Set if the network looks like another preset's than the one asked for.
+    examples: Sequence[Example] = ()
+    open_question: str = ""  # Set if the examples fit several recipes.
 
     @property
     def preset(self) -> Preset | None:
@@ -49,11 +61,20 @@ def make_plan(
     preset: Plugin[Preset] | None = None,
     task: str | None = None,
     labels: Sequence[str] = (),
+    first_label: int = 0,
     chosen: Mapping[str, str] | None = None,
+    example_files: Sequence[Sequence[Path]] = (),
 ) -> Plan:
     """With neither `preset` nor `task`, the network must be recognised."""
     chosen = chosen or {}
-    network = source.describe(labels, chosen)
+    typed = recipes.parsed(chosen) if example_files else {}
+    examples = [read_example(a, b, source.signature, typed) for a, b in example_files]
+    known = Network(
+        labels=labels, first_label=first_label, chosen=chosen, _has_example=bool(examples)
+    )
+    network = source.describe(
+        known, examples[0].size if examples else parse_size(chosen.get("size"))
+    )
     if IN_GRAPH in network.metadata:  # A preset would, for one, swap the channels a second time.
         raise ConfigError(
             f"{source.path} was written by --uint8, and has {network.metadata[IN_GRAPH]} in its "
@@ -69,18 +90,35 @@ def make_plan(
         plugin, reading, doubt = choose_reading(network, preset)
         post = plugin.offered.model
         result = post._result_type
-        if labels and reading.classes.source != (typed := sources.class_names(network)).source:
-            typed.expect(len(reading.classes) or len(typed))
-            reading = replace(reading, classes=typed)
+        if labels and reading.classes.source != (given := sources.class_names(network)).source:
+            given.expect(len(reading.classes) or len(given))
+            reading = replace(reading, classes=given)
     settings = final_settings(reading.settings, chosen, source.signature)
-    size = input_size(settings, source.signature, network.input_size)
+    if examples:
+        solved, question = solve(examples, source.signature, settings, typed)
+        settings, size = with_solved(settings, solved), network.input_size
+    else:
+        question, size = "", input_size(settings, source.signature, network.input_size)
     batching = source.batching(reading, size)
     if batching.is_free and batching.limit > (reading.largest_batch or batching.limit):
         batching = Batching(reading.largest_batch or 1, "it was exported for no more", is_free=True)
     if size_varies(settings) and batching.limit > 1:
         reason = "the input's size follows each image's"
         batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
-    return Plan(source, names, plugin, post, result, reading, settings, size, batching, doubt)
+    return Plan(
+        source,
+        names,
+        plugin,
+        post,
+        result,
+        reading,
+        settings,
+        size,
+        batching,
+        doubt,
+        examples,
+        question,
+    )
 
 
 def _reading_for_a_hook(network: Network) -> Reading:

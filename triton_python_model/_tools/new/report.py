@@ -1,6 +1,8 @@
 """What `new` concluded, and why, in a few lines."""
 
 from triton_python_model._tools.new.plan import Plan
+from triton_python_model._tools.new.recipes import OF_PIXELS
+from triton_python_model._tools.new.settings import CHOSEN, idle
 from triton_python_model.formats import Result
 from triton_python_model.formats.fields import Label
 from triton_python_model.presets.kit import ASSUMED, Settings
@@ -34,12 +36,30 @@ def conclusions(plan: Plan) -> list[str]:
     lines += plan.plugin.remarks(plan.names.post)
     if plan.doubt:
         lines.append(f"Warning: {plan.doubt}")
+    for name in sorted(idle(plan.settings)):
+        if plan.settings[name].source == CHOSEN:
+            lines.append(
+                f"Warning: {name} does nothing with resize={plan.settings['resize'].value}."
+            )
     if not plan.source.was_tried:
         lines.append(
             "The network could not be tried here, so nothing was checked against its outputs. "
             f"Its model file belongs in {plan.names.network}/1."
         )
     return lines
+
+
+def way_to_certainty(plan: Plan) -> list[str]:
+    """How to settle the pixels, if any of their settings is assumed."""
+    assumed = {name for name, choice in plan.settings.items() if choice.source == ASSUMED}
+    if not (plan.open_question or assumed & OF_PIXELS):
+        return []
+    request = "To settle the pixels, run new with --example PHOTO input.npy."
+    return [
+        f"{plan.open_question or request} Where your own code feeds the network x, add:",
+        "    import numpy as np",
+        '    np.save("input.npy", x)  # For torch: x.cpu().numpy()',
+    ]
 
 
 def _has_classes(result: type[Result]) -> bool:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 
 from triton_python_model._tensors import Size
+from triton_python_model._tools.new.recipes import OF_PIXELS, OF_SOME_MODES
 from triton_python_model._tools.new.source import Signature
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import declarations
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 from triton_python_model.presets.kit import ASSUMED, Settings, preprocessing_from, settings_from
+from triton_python_model.presets.kit.preset import Choice
 
 CHOSEN = "--set"
 _VARYING_MODES = ("shortest_edge", "none")
@@ -25,8 +28,26 @@ def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Sig
         settings |= settings_from(ASSUMED, divide_by=1)  # That is, the graph normalises.
     if signature.channels == 1:
         unusable.add("channel_order")
-    kept = {name: choice for name, choice in settings.items() if name not in unusable}
-    return kept | settings_from(CHOSEN, **chosen)
+    settings |= settings_from(CHOSEN, **chosen)
+    if "resize" in chosen:
+        unusable |= idle(settings)
+    return {name: c for name, c in settings.items() if name not in unusable or name in chosen}
+
+
+def with_solved(settings: Settings, solved: Settings) -> Settings:
+    """Examples settle all of the pixels. What the user typed was part of each recipe tried."""
+    kept = {n: c for n, c in settings.items() if n not in OF_PIXELS or c.source == CHOSEN}
+    if "pad_position" in solved and "pad_value" not in solved:  # No example needed padding.
+        solved = solved | {"pad_value": settings.get("pad_value", Choice("114", ASSUMED))}
+    return solved | kept
+
+
+def idle(settings: Settings) -> set[str]:
+    """Those that their way of resizing does not use."""
+    used = set(RESIZE_MODES.get(settings["resize"].value, OF_SOME_MODES))
+    if "pad_multiple" in settings:
+        used |= {"pad_value", "pad_position"}
+    return settings.keys() & OF_SOME_MODES - used
 
 
 def size_varies(settings: Settings) -> bool:

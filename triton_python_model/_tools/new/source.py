@@ -103,8 +103,8 @@ class Source(ABC):
     was_tried: bool
 
     @abstractmethod
-    def describe(self, labels: Sequence[str], chosen: Mapping[str, str]) -> Network:
-        """All that the presets may know of it."""
+    def describe(self, known: Network, size: Size | None) -> Network:
+        """What the user has made `known`, and all else that the presets may know of it."""
 
     @abstractmethod
     def batching(self, reading: Reading, size: Size) -> Batching:

@@ -5,19 +5,12 @@ import re
 import sys
 from collections.abc import Sequence
 
+from triton_python_model._tools.stubs import hook_stub
 from triton_python_model.backend.config import TensorSpec
-from triton_python_model.formats import Objects, Result
-from triton_python_model.formats.fields import Box, Label, Points
+from triton_python_model.formats import Result
 from triton_python_model.task.base import PostModel
 
 PYTEST_FILE = "pytest.ini"
-UNFILLED = "NotImplementedError"
-# For a kind of field, the value that gives an empty answer and shows what belongs there.
-_EMPTY: dict[type, str] = {
-    Box: "context.geometry.boxes_to_image([]),  # (n, 4), from input pixels",
-    Points: "context.geometry.points_to_image([]),  # (n, K, 3), from input pixels",
-    Label: "[],  # (n,) class indices or names",
-}
 
 
 def subclass(base: type) -> str:
@@ -35,24 +28,15 @@ def model_with_hook(
         f"{spec.data_type.removeprefix('TYPE_')} {list(spec.dims)}"
         for spec in tensors
     ]
-    if stub := task._triton_stub or _empty_objects(result):
-        body += ["# TODO: turn those into the values below.", f"return {stub[0]}("]
-        body += [*(f"    {argument}" for argument in stub[1:]), ")"]
-    else:
-        body.append(f'raise {UNFILLED}("turn those into {result.__name__}(...)")')
     base = f"PostModel, result={result.__name__}" if task is PostModel else task.__name__
     return (
-        f"{_imports(result, task)}\n\nclass TritonPythonModel({base}):\n"
-        "    def post_process_per_image(self, inputs, context):\n"
-    ) + "".join(f"        {line}\n" for line in body)
-
-
-def _empty_objects(result: type[Result]) -> list[str]:
-    if not issubclass(result, Objects):
-        return []
-    values = {field.name: _EMPTY.get(type(field), "[],  # (n,)") for field in result._fields}
-    given = [name for name, array in vars(result.empty()).items() if hasattr(array, "shape")]
-    return [result.__name__, *(f"{name}={values[name]}" for name in values if name in given)]
+        (
+            f"{_imports(result, task)}\n\nclass TritonPythonModel({base}):\n"
+            "    def post_process_per_image(self, inputs, context):\n"
+        )
+        + "".join(f"        {line}\n" for line in body)
+        + hook_stub(task, result)
+    )
 
 
 def _imports(*classes: type) -> str:
@@ -73,10 +57,20 @@ def tests(model: str, task: str | None = None) -> dict[str, str]:
     """The files that test the model which callers use."""
     checks_task = f'    assert document["task"] == "{task}"\n' if task else ""
     code = f"""\
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from PIL import Image
 
 from triton_python_model.errors import InferenceError
+
+
+def test_check_finds_no_error():
+    # It replays any example, and fails for a hook that is not filled in.
+    repository = Path(__file__).parents[1]
+    subprocess.run([sys.executable, "-m", "triton_python_model", "check", repository], check=True)
 
 
 def test_an_image_gets_an_answer(load_model):

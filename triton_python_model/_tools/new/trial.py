@@ -7,11 +7,12 @@ import numpy as np
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._tensors import Array, Size, object_array
+from triton_python_model._tools.photos import PHOTOS
 from triton_python_model.formats import Objects, parse_document
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box
 
-PHOTO = Path(__file__).with_name("astronaut.jpg")  # By NASA, in the public domain.
+PHOTO = PHOTOS[0]
 _PHOTO_SIDE = 320
 
 

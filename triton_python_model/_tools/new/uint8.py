@@ -7,8 +7,10 @@ from typing import Any
 from triton_python_model._local.repository.onnx_file import read_model
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tools.new import onnx_copy
+from triton_python_model._tools.new.fitting import as_levels
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.plan import Plan
+from triton_python_model._tools.new.recipes import NORMALISING
 from triton_python_model._tools.new.source import IN_GRAPH
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
@@ -16,7 +18,6 @@ from triton_python_model.preprocess import PreImageModel
 from triton_python_model.presets.kit import settings_from
 
 FLAG = "--uint8"
-_MOVED = ("channel_order", "divide_by", "mean", "std")
 
 
 def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
@@ -35,11 +36,12 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
     )
     _require_usable(how, signature.channels)
 
-    kept = {name: choice for name, choice in plan.settings.items() if name not in _MOVED}
+    moving = NORMALISING if values["channel_order"] == "grey" else ("channel_order", *NORMALISING)
+    kept = {name: choice for name, choice in plan.settings.items() if name not in moving}
     settings = kept | settings_from(FLAG, layout="hwc", divide_by=1)
     if how.is_bgr and len(values["pad_value"]) > 1:  # It goes by the order that `pre` sends.
         settings |= settings_from(FLAG, pad_value=values["pad_value"][::-1])
-    moved = " ".join(f"{name}={texts[name]}" for name in _MOVED if name in texts)
+    moved = " ".join(f"{name}={texts[name]}" for name in moving if name in texts)
     # ultralytics' client would read the usual parameters, and then send floats.
     reading = replace(plan.reading, network_parameters={IN_GRAPH: moved})
 
@@ -53,7 +55,9 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
         f"{plan.names.pre} sends UINT8. The graph in {plan.names.network} has {moved}; to change "
         "those, run new again."
     )
-    return replace(plan, source=edited, reading=reading, settings=settings), line
+    order = slice(None, None, -1 if how.is_bgr else 1)
+    examples = [replace(e, planes=as_levels(e.planes, values)[order]) for e in plan.examples]
+    return replace(plan, source=edited, reading=reading, settings=settings, examples=examples), line
 
 
 def _require_usable(how: onnx_copy.Normalisation, channels: int) -> None:

@@ -17,7 +17,12 @@ def stated_preprocessing(network: Network) -> Settings | None:
     """The pre-processing that the file's own library states for it, if one does."""
     if network.task:  # Any side files are then another network's.
         return ultralytics.preprocessing(network)
-    return timm.preprocessing(network) or transformers.preprocessing(network)
+    try:
+        return timm.preprocessing(network) or transformers.preprocessing(network)
+    except ConfigError:
+        if network._has_example:  # That outranks the side files, so their faults do not matter.
+            return None
+        raise
 
 
 def stated_size(network: Network) -> Size | None:

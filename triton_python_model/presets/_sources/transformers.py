@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources.names import class_names_in
 from triton_python_model.presets.kit.preset import ASSUMED, Network, Settings, preprocessing_from
@@ -15,6 +17,12 @@ PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 _FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 _CONVNEXT_STRETCHES_FROM = 384
+_WAYS_ON = "Pass --example, or --set resize=MODE and any other setting that differs."
+_MAY_CHANGE_PIXELS = re.compile("^do_|pad|divis|multiple|aspect|flip|crop|resiz|scale|_top")
+_UNDERSTOOD = re.compile(
+    "do_(resize|center_crop|rescale|normalize|pad|convert_rgb|convert_annotations|reduce_labels)"
+    "|crop_(size|pct)|pad_size|rescale_factor"
+)
 
 # A processor's file lists only some of its keys. These are the defaults of the rest.
 _USUAL = {"size": 224, "crop_size": 224, "resample": 3, "image_mean": 0.5, "image_std": 0.5}
@@ -67,16 +75,24 @@ def preprocessing(network: Network) -> Settings | None:
     name = _processor_name(network, stated)
     if name not in _PROCESSORS and "resize" not in network.chosen:
         raise ConfigError(
-            f"{source} is for the processor {name!r}, whose steps are not known here. Read how it "
-            "resizes and normalises, and pass --set resize=MODE and any other setting that differs."
+            f"{source} is for the processor {name!r}, whose steps are not known here. {_WAYS_ON}"
         )
+    for key in filter(_MAY_CHANGE_PIXELS.search, stated):
+        if stated[key] and not _UNDERSTOOD.fullmatch(key) and "resize" not in network.chosen:
+            raise ConfigError(
+                f"{source} has {key}, whose effect on the pixels is not known here. {_WAYS_ON}"
+            )
     keys = {**_USUAL, **_PROCESSORS.get(name, {})}
     keys |= {key: value for key, value in stated.items() if value is not None}
     try:
         interpolation = _FILTERS.get(keys["resample"])
-        values = _resizing(keys, is_convnext=name == "ConvNext") | _normalising(keys)
+        values = _normalising(keys)
+        if keys.get("do_pad", True) and keys.get("pad_size") and "resize" not in network.chosen:
+            values |= _padding(keys, values)
+        else:
+            values |= _resizing(keys, is_convnext=name == "ConvNext")
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise ConfigError(f"cannot follow {source}: {error!r}") from error
+        raise ConfigError(f"cannot follow {source}: {error!r}. Pass --example.") from error
     if interpolation is None and "interpolation" not in network.chosen:
         raise ConfigError(
             f"{source} resizes with Pillow's filter {keys['resample']}, which no setting matches. "
@@ -118,6 +134,27 @@ def _resizing(keys: Mapping[str, Any], *, is_convnext: bool) -> dict[str, Any]:
     if edge:
         return {"resize": "shortest_edge", "size": int(edge), "max_size": size.get("longest_edge")}
     return {"resize": "stretch", "size": _sides(size)}
+
+
+def _padding(keys: Mapping[str, Any], normalising: Mapping[str, Any]) -> dict[str, Any]:
+    """It pads right and below with 0, after normalising."""
+    size, sides = keys["size"], _sides(keys["pad_size"])
+    stated = {key: side for key, side in size.items() if side} if isinstance(size, dict) else {}
+    by_edges = dict.fromkeys(("shortest_edge", "longest_edge"), sides[0])
+    by_sides = dict(zip(("max_height", "max_width"), sides, strict=True))
+    if stated == dict(zip(("height", "width"), sides, strict=True)):
+        return _resizing(keys, is_convnext=False)
+    fills_one_side = stated == by_sides or (stated == by_edges and sides[0] == sides[1])
+    if not fills_one_side or not keys.get("do_resize", True) or keys.get("do_center_crop"):
+        raise ValueError("no setting matches its pad_size with this size")
+    levels = np.rint(np.multiply(normalising.get("mean", 0), normalising["divide_by"]))
+    return {
+        "resize": "letterbox",
+        "size": sides,
+        "pad_position": "top_left",
+        "pad_value": levels.tolist(),
+        "round_down": stated == by_sides,
+    }
 
 
 def _cropping(mode: str, crop: tuple[int, int], resized_height: int) -> dict[str, Any]:

@@ -32,14 +32,14 @@ def size(network: Network) -> Settings:
 
 
 def preprocessing(network: Network) -> Settings:
-    source = "ultralytics"
+    """Its usual recipe. Of that, the file states only the size."""
     if network.task == "classify":
         is_oblong = len(set(network.stated("imgsz") or ())) > 1
-        settings = preprocessing_from(source, resize="stretch" if is_oblong else "center_crop")
+        settings = preprocessing_from(ASSUMED, resize="stretch" if is_oblong else "center_crop")
     elif re.search("(?i)rt-?detr", str(network.stated("head") or network.stated("description"))):
-        settings = preprocessing_from(source, resize="stretch", antialias=False)
+        settings = preprocessing_from(ASSUMED, resize="stretch", antialias=False)
     else:
-        settings = preprocessing_from(source, YoloPreprocess)
+        settings = preprocessing_from(ASSUMED, YoloPreprocess)
     usual_size = 224 if network.task == "classify" else 640
     return settings | (size(network) or settings_from(ASSUMED, size=usual_size))
 

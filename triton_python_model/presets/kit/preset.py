@@ -26,12 +26,14 @@ class Tensor:
     """A network's input or output. `data_type` is Triton's name, such as "TYPE_FP32".
 
     An output's `values` are those of a trial run on one photo. Without that run, sizes may be -1.
+    Its `operator`, such as "Sigmoid", is the last in an ONNX graph that changed those values.
     """
 
     name: str
     data_type: str
     shape: Shape
     values: Array | None = None
+    operator: str = ""
 
     def __str__(self) -> str:
         text = f"{self.name!r}, {self.data_type.removeprefix('TYPE_')} {list(self.shape)}"
@@ -71,6 +73,7 @@ class Network:
         metadata: The ONNX file's metadata, or the parameters of its config.
         side_files: The text of each JSON file beside it that a training library wrote.
         labels: The class names from `--labels`.
+        first_label: 1 if their ids begin at 1, or if id 0 is only the parent of the others.
         chosen: The settings from `--set`, as text.
     """
 
@@ -80,7 +83,9 @@ class Network:
     metadata: Mapping[str, str] = field(default_factory=dict)
     side_files: Mapping[str, str] = field(default_factory=dict)
     labels: Sequence[str] = ()
+    first_label: int = 0
     chosen: Mapping[str, str] = field(default_factory=dict)
+    _has_example: bool = False
 
     def output(self, *names: str) -> Tensor | None:
         """The output with the first of these names that there is."""
@@ -239,7 +244,7 @@ def preprocessing_from(
     """Every setting that decides a network's pixels: those of `base`, with some changes.
 
     Examples:
-        >>> preprocessing_from("its makers' code", resize="letterbox")["pad_value"].value
+        >>> preprocessing_from(ASSUMED, resize="letterbox")["pad_value"].value
         '114'
     """
     values = {name: s._default for name, s in declarations(base).items()} | changes

@@ -70,8 +70,7 @@ def _preprocessing(network: kit.Network) -> kit.Settings:
     """YOLOv5's files, and older ones, state no task. Any side files are another network's."""
     if network.task and (stated := kit.stated_preprocessing(network)):
         return stated
-    source = "ultralytics" if network.stated("stride") else kit.ASSUMED
-    settings = kit.preprocessing_from(source, YoloPreprocess)
+    settings = kit.preprocessing_from(kit.ASSUMED, YoloPreprocess)
     if network.stated("imgsz") == list(network.input_size):
         return settings | kit.settings_from("the metadata", size=network.input_size)
     return settings | kit.settings_from(kit.ASSUMED, size=640)
@@ -180,15 +179,13 @@ def _layout_settings(network: kit.Network, layout: Layout, table: Array | None) 
     settings = kit.settings_from(source, head=layout.head, axis_order=layout.axis_order)
     is_rt_detr = layout.head == "rt_detr" or _is_rt_detr(network)
     if is_rt_detr:
-        settings |= kit.settings_from("ultralytics' RT-DETR", resize="stretch")
+        settings |= kit.settings_from(kit.ASSUMED, resize="stretch")
         if layout.is_dense:
             settings |= kit.settings_from("RT-DETR has no NMS", coordinates="normalized", iou=1)
     elif table is not None and _are_fractions(table):
         settings |= kit.settings_from(kit.TRIAL, coordinates="normalized")
     if layout.head in ("v5", "before_nms"):
-        settings |= kit.settings_from(
-            "YOLOv5" if layout.head == "v5" else "DeepStream-Yolo", iou=0.45
-        )
+        settings |= kit.settings_from(kit.ASSUMED, iou=0.45)
     return settings
 
 

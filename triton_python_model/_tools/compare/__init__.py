@@ -1,0 +1,1 @@
+"""`triton-model compare`: whether two sets of answers are the same."""

@@ -1,0 +1,100 @@
+"""The recipes that an example is tried against. A recipe is some settings of `PreImageModel`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from types import SimpleNamespace
+from typing import Any
+
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model._tensors import Size
+from triton_python_model.backend.config import TensorSpec
+from triton_python_model.preprocess import PreImageModel
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES, PixelsOutput
+
+Recipe = dict[str, Any]
+
+FILTERS: list[Recipe] = [
+    {"interpolation": name, "antialias": antialias}
+    for name, antialias in (
+        *product(("bilinear", "bicubic", "lanczos"), (True, False)),
+        ("area", False),
+        *product(("nearest", "opencv_nearest", "exact_bilinear"), [True]),
+    )
+]
+OF_SOME_MODES = {name for names in RESIZE_MODES.values() for name in names}
+PLACING = OF_SOME_MODES - {"pad_value"} | {"resize", "pad_multiple"}
+NORMALISING = ("divide_by", "mean", "std")
+OF_PIXELS = {*PLACING, *FILTERS[0], *NORMALISING, "pad_value", "channel_order"}
+
+_POSITIONS = ("center", "top_left")
+_MULTIPLES = (32, 64, 16, 8, 128, 1)
+
+
+def parsed(texts: Mapping[str, str]) -> Recipe:
+    """The values of those settings that are pre-processing's."""
+    resolver = ParameterResolver(PreImageModel(), texts)
+    return {name: resolver.defaults[name] for name in texts if name in resolver.declared}
+
+
+DEFAULTS = dict(ParameterResolver(PreImageModel(), {"layout": "chw"}).defaults)
+
+
+def levels_output(recipe: Recipe, channels: int) -> PixelsOutput:
+    """The served code, set to give (channels, height, width) levels that are not normalised."""
+    values = DEFAULTS | recipe | {name: DEFAULTS[name] for name in (*NORMALISING, "layout")}
+    spec = TensorSpec("pixels", "TYPE_UINT8", (channels, -1, -1))
+    settings = SimpleNamespace(**values)
+    return PixelsOutput(settings, [spec], settings.pad_multiple, settings.round_down)
+
+
+def placements(sizes: Sequence[Size], *, may_vary: bool) -> Iterator[Recipe]:
+    """The ways to put a photo in inputs of these sizes, the likelier first."""
+    is_square = sizes[0][0] == sizes[0][1]
+    if may_vary and not is_square:
+        yield from _varying(sizes)
+    yield from _fixed(sizes[0])
+    if may_vary and is_square:
+        yield from _varying(sizes)
+
+
+def _each(**choices: Sequence[object]) -> Iterator[Recipe]:
+    return (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
+
+
+def _letterboxes(**choices: Sequence[object]) -> Iterator[Recipe]:
+    return _each(
+        resize=["letterbox"],
+        pad_position=_POSITIONS,
+        upscale=(True, False),
+        round_down=(False, True),
+        **choices,
+    )
+
+
+def _fixed(size: Size) -> Iterator[Recipe]:
+    yield {"resize": "stretch", "size": size}
+    yield from _letterboxes(size=[size])
+    yield from _each(resize=["pad_square"], size=[size], pad_position=_POSITIONS)
+    # Of the fractions that resize to one size before the crop, that with the fewest digits.
+    fractions: dict[tuple[int, ...], float] = {}
+    for fraction in sorted(
+        (n / 10_000 for n in range(10_000, 4999, -1)), key=lambda f: len(str(f))
+    ):
+        fractions.setdefault(tuple(int(side / fraction) for side in size), fraction)
+    yield from _each(
+        resize=("center_crop", "stretch_crop"),
+        size=[size],
+        crop_fraction=list(fractions.values()),
+        round_down=(False, True),
+    )
+
+
+def _varying(sizes: Sequence[Size]) -> Iterator[Recipe]:
+    short, long = max(map(min, sizes)), max(map(max, sizes))
+    yield {"resize": "none"}
+    yield from _each(resize=["shortest_edge"], size=[(short,)], max_size=(None, long))
+    yield from _letterboxes(size=[(long, long)], pad_multiple=_MULTIPLES)
+    padding: dict[str, Any] = {"pad_multiple": _MULTIPLES[:-1], "pad_position": _POSITIONS}
+    yield from _each(resize=["none"], **padding)
+    edges = [(edge,) for edge in range(short, max(0, short - max(_MULTIPLES)), -1)]
+    yield from _each(resize=["shortest_edge"], size=edges, max_size=(None, 1333), **padding)
