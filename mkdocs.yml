@@ -25,6 +25,7 @@ plugins:
 nav:
   - README.md
   - docs/presets.md
+  - docs/proving.md
   - docs/client.md
   - docs/pictures.md
   - docs/deployment.md

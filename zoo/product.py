@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from triton_python_model._tools import cli
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.examples import ONE_LEVEL
+from triton_python_model._tools.photos import PHOTOS
 from triton_python_model.testing import load_model
 from zoo import photos
 from zoo.answers import from_entry
 from zoo.compare import BAR, Agreement, Bar, Comparison
-from zoo.reference import Reference
+from zoo.reference import INPUT_FILE, Reference
 from zoo.row import Row
 
 
@@ -70,6 +73,18 @@ def compare(
 
 def bound(row: Row) -> Bar:
     return row.reason.bound if row.reason else BAR
+
+
+def faults_with_an_example(
+    repository: Path, row: Row, reference: Reference, folder: Path, files: Mapping[str, Path]
+) -> list[str]:
+    """The library's tensor for one photo must give its pixels for all, and `check` no alarm."""
+    example = ["--example", str(files[photos.RECORDED]), str(folder / INPUT_FILE)]
+    new(repository, folder / reference.onnx, flags(row, folder) + example)
+    faults = [str(f) for f in check_repository(repository, photos=PHOTOS) if not f.is_note]
+    if not (levels := input_difference(repository, reference, files)) <= ONE_LEVEL:
+        faults.append(f"from an example, the input is off by {levels:.1f} grey levels")
+    return faults
 
 
 def input_difference(repository: Path, reference: Reference, files: Mapping[str, Path]) -> float:

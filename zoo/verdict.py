@@ -46,6 +46,10 @@ def judge(row: Row, reference: Reference, cache: Path, keep: Path | None = None)
             outcome.preset = product.preset(repository)
             outcome.grey_levels = product.input_difference(repository, reference, files)
             outcome.agreement = product.compare(repository, row, reference, files)
+            if not row.control_of:
+                solved = Path(scratch) / "solved"
+                faults = product.faults_with_an_example(solved, row, reference, folder, files)
+                outcome.agreement.faults += faults
         except product.RefusedError as error:
             outcome.verdict, outcome.notes = REFUSED, [str(error)]
         except Exception as error:  # The other rows are still worth seeing.

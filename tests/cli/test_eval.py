@@ -8,9 +8,12 @@ import pytest
 from tests.support.data import DATA
 from tests.support.echo import pixels, write_images, write_pipeline
 from tests.support.models import IMAGE, command, config, encoded, write_model
+from tests.support.pipelines import SEEING
 from triton_python_model import coco
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Classification, Detections, Instances
+from triton_python_model.ops.boxes import xyxy_to_ltwh
+from triton_python_model.ops.quads import oriented_corners
 
 pytestmark = pytest.mark.slow
 
@@ -257,3 +260,100 @@ def test_a_pipeline_is_scored_like_any_model(tmp_path):
     )
     assert tiled == plain  # No photo is larger than a tile.
     assert tiled["boxes"]["mAP"] > 0.25
+
+
+def one_object(**annotation):
+    return {
+        "images": [{"id": 1, "file_name": "a.png", "height": 400, "width": 400}],
+        "annotations": [{"id": 7, "image_id": 1, "category_id": 1, **annotation}],
+        "categories": [{"id": 1, "name": "ship"}, {"id": 2, "name": "unseen"}],
+    }
+
+
+def ship(degrees):
+    corners = oriented_corners(np.array([[200, 200, 200, 20, np.radians(degrees)]]))
+    return Detections(corners=corners, scores=[0.9], labels=["ship"])
+
+
+def as_polygon(found, more_points):
+    corners = found.corners[0]
+    outline = np.insert(corners, 1, corners[:2].mean(axis=0), axis=0) if more_points else corners
+    box = xyxy_to_ltwh(found.xyxy)[0].tolist()
+    return {"bbox": box, "segmentation": [outline.ravel().tolist()]}
+
+
+CVAT = {"bbox": [100, 190, 200, 20], "attributes": {"rotation": 45}}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "found", "figure"),
+    [
+        (as_polygon(ship(-45), False), ship(45), 0),
+        (as_polygon(ship(-45), False), ship(-45), 1),
+        (as_polygon(ship(-30), True), ship(30), 0),
+        (as_polygon(ship(-30), True), ship(-30), 1),
+        (CVAT, ship(45), 1),
+        (CVAT, ship(-45), 0),
+        (CVAT, Detections(xyxy=ship(45).xyxy, scores=[0.9], labels=["ship"]), 1),
+        ({"bbox": as_polygon(ship(45), False)["bbox"]}, ship(45), 1),
+    ],
+)
+def test_oriented_boxes_are_scored_by_their_outlines(annotation, found, figure):
+    evaluation = coco.evaluate(one_object(**annotation), [found])
+    assert evaluation.metrics["boxes"]["mAP"] == pytest.approx(figure)
+    assert evaluation.per_class == {"boxes": {"ship": pytest.approx(figure)}}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "message"),
+    [
+        ({"bbox": [10, 10, -5, 20]}, r"annotations\[0\], with the id 7, has the bbox \[10, 10, -5"),
+        ({"bbox": [10, 10, 5, 20, 0.3]}, "the id 7, has the bbox"),
+        ({"bbox": [0.1, 0.2, 0.5, 0.5]}, r"annotations\[0\].*fractions"),
+        ({"bbox": [1, 1, 5, 5], "segmentation": [[1, 1, 5, 5]]}, "the id 7, has the polygon"),
+        ({"bbox": [1, 1, 5, 5], "segmentation": [1, 1, 5, 5, 1, 5]}, "has the polygon"),
+        ({"bbox": [1, 1, 5, 5], "keypoints": [1, 1]}, "has keypoints"),
+        ({"bbox": [1, 1, 5, 5], "attributes": {"rotation": "left"}}, "has a rotation"),
+    ],
+)
+def test_an_annotation_that_cannot_be_right_is_refused_when_it_is_read(
+    annotation, message, tmp_path
+):
+    (tmp_path / "a.json").write_text(json.dumps(one_object(**annotation)))
+    with pytest.raises(InvalidInputError, match=message):
+        coco.read_annotations(tmp_path / "a.json")
+
+
+def test_whole_numbers_may_be_floats(tmp_path):
+    truth = one_object(**as_polygon(ship(0), False), iscrowd=0.0) | {"info": {}}
+    truth["annotations"][0]["category_id"], truth["images"][0]["width"] = 1.0, 400.0
+    (tmp_path / "a.json").write_text(json.dumps(truth))
+    found = Instances.from_polygons(
+        ship(0).corners, image_size=(400, 400), scores=[1], labels=["ship"]
+    )
+    scores = coco.evaluate(coco.read_annotations(tmp_path / "a.json"), [found]).per_class
+    assert scores == {kind: {"ship": pytest.approx(1)} for kind in ("boxes", "masks")}
+
+
+def test_a_classifier_on_folders(tmp_path):
+    # The best class is the image's red, and the others follow in their order.
+    scores = "np.roll(np.arange(7, 0, -1), pixels.max())"
+    body = f"return f.Classification(scores={scores}, labels=list('abcdefg'))"
+    source = SEEING.format(result="Classification", body=body).replace(
+        "task.base import PostModel",
+        "task.classification import PostClassificationModel as PostModel",
+    )
+    write_model(tmp_path / "m/classify", config(IMAGE), source)
+    for name, reds in {"A": [0, 0, 1, 1], "b/deeper": [1, 0], "g": [6, 3]}.items():
+        (folder := tmp_path / "sorted" / name).mkdir(parents=True)
+        for number, red in enumerate(reds):
+            (folder / f"{number}.png").write_bytes(encoded(pixels(red)))
+    line = ("eval", tmp_path / "m", "--images", tmp_path / "sorted")
+    found = json.loads(command(*line, "--json").stdout)
+    assert found["metrics"] == {"classes": {"top1": 4 / 8, "top5": 6 / 8}}
+    assert found["per_class"] == {"classes": {"A": 0.5, "b": 0.5, "g": 0.5}}
+    assert found["confused"][0] == {"truth": "A", "predicted": "b", "count": 2}
+    assert found["unmatched"] == {"d": 1}
+    assert "'A' taken for 'b': 2" in command(*line).stdout
+    (tmp_path / "sorted/loose.png").write_bytes(encoded(pixels(0)))
+    assert "loose.png is in no folder of a class" in command(*line).stderr

@@ -79,6 +79,17 @@ def test_a_photo_that_needs_no_resizing_leaves_that_open(tmp_path, capsys):
     assert re.search("Several recipes fit.*photo of another size", printed)
 
 
+def test_what_the_family_does_not_state_is_left_open_too(tmp_path, capsys):
+    recipe = Recipe((64, 64), "letterbox", order="bgr", scaling=(1, 0, 1), rounding=int)
+    create(
+        tmp_path,
+        {"output": yolox_head()},
+        "--preset=yolox-detection",
+        *example(tmp_path, recipe, COFFEE),
+    )
+    assert assumed(capsys.readouterr().out) == ["upscale"]
+
+
 def test_a_grey_photo_leaves_the_order_open(tmp_path, capsys):
     Image.open(COFFEE).convert("L").save(grey := tmp_path / "grey.png")
     create(tmp_path, LOGITS, *example(tmp_path, Recipe((64, 64), order="bgr"), grey))

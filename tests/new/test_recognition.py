@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import json
 import re
+import shutil
 
 import numpy as np
 import onnx
@@ -299,3 +300,84 @@ def test_the_activation_follows_the_values_and_not_the_outputs_name(tmp_path):
     beside(tmp_path, config=VIT | {"problem_type": "multi_label_classification"})
     file = constant_network(tmp_path / "renamed.onnx", {"y": LOGITS["logits"]})
     assert answer(new(tmp_path / "second", "--onnx", file)).match_count == 2
+
+
+def test_another_way_to_resize_drops_what_only_the_old_one_used(tmp_path, capsys):
+    made = create(tmp_path, LOGITS, "--set", "resize=stretch", "--set", "pad_value=0")
+    printed = capsys.readouterr().out
+    assert "crop_fraction" not in printed + (made / "pre/config.pbtxt").read_text()
+    assert "Warning: pad_value does nothing with resize=stretch" in printed
+
+
+def test_a_graph_that_ends_in_sigmoid_has_independent_scores_though_they_sum_to_one(tmp_path):
+    model = onnx.load(constant_network(tmp_path / "n.onnx", {"scores": np.float32([[-1, 1]])}))
+    model.graph.node[0].op_type, model.graph.node[0].output[0] = "Sigmoid", "squashed"
+    model.graph.node.append(helper.make_node("Flatten", ["squashed"], ["scores"]))
+    onnx.save(model, tmp_path / "n.onnx")
+    found = answer(new(tmp_path / "made", "--onnx", tmp_path / "n.onnx"), confidence=0.2)
+    assert found.match_count == 2
+    assert found.scores.tolist() == pytest.approx([0.731, 0.269], abs=1e-3)
+
+
+@pytest.mark.parametrize("parent", [[], [{"id": 0, "name": "pets", "supercategory": "none"}]])
+@pytest.mark.parametrize(
+    ("names", "flags"),
+    [(("labels", "dets"), []), (("logits", "boxes"), ["--preset=detr-detection"])],
+)
+def test_ids_from_one_are_refused_where_a_spare_logit_hides_the_shift(
+    tmp_path, parent, names, flags
+):
+    outputs = dict(zip(names, [np.float32([[[9, -9, -9, -9]]]), QUERIES["boxes"]], strict=True))
+    classes = [{"id": i + 1, "name": name, "supercategory": "pets"} for i, name in enumerate("abc")]
+    beside(tmp_path, coco={"categories": parent + classes})
+    with pytest.raises(ConfigError, match=r"'a' may be the network's column 0 or 1.*--labels"):
+        create(tmp_path, outputs, *flags, "--labels", tmp_path / "coco.json")
+    for text, name in (("a\nb\nc", "a"), ("unused\na\nb\nc", "unused")):
+        (tmp_path / "names.txt").write_text(text)
+        made = create(tmp_path, outputs, *flags, "--labels", tmp_path / "names.txt")
+        assert answer(made).labels.tolist() == [name]
+        shutil.rmtree(made)
+
+
+DETR = {"architectures": ["DetrForObjectDetection"], "id2label": {"0": "a", "1": "b"}}
+PADDING = {
+    "image_processor_type": "DetrImageProcessor",
+    "do_pad": True,
+    "pad_size": {"height": 640, "width": 640},
+}
+
+
+@pytest.mark.parametrize(
+    "size", [{"shortest_edge": 640, "longest_edge": 640}, {"max_height": 640, "max_width": 640}]
+)
+def test_a_processor_that_pads(tmp_path, size):
+    beside(tmp_path, config=DETR, preprocessor_config=PADDING | {"size": size})
+    outputs = QUERIES | {"boxes": np.float32([[[0.5, 0.25, 0.5, 0.25]]])}
+    made = create(tmp_path, outputs, shape=(1, 3, 640, 640))
+    with load_model(made / "ensemble") as model:
+        (found,) = parse_document(model.predict(np.zeros((640, 1280, 3), np.uint8)))
+    assert found.xyxy.tolist() == [[320, 160, 960, 480]]
+    assert parameters(made / "pre")["pad_value"] == "124,116,104"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"size": {"shortest_edge": 480, "longest_edge": 640}}, "pad_size"),
+        ({"pad_size": None, "size_divisor": 32}, "size_divisor"),
+        ({"pad_size": None, "do_flip_channel_order": True}, "do_flip_channel_order"),
+    ],
+)
+def test_a_key_that_changes_pixels_and_is_not_understood_is_refused(tmp_path, keys, message):
+    beside(tmp_path, config=DETR, preprocessor_config=PADDING | keys)
+    with pytest.raises(ConfigError, match=f"{message}.*--example"):
+        create(tmp_path, QUERIES)
+
+
+def test_a_threshold_works_on_several_channels(tmp_path):
+    maps = np.zeros((1, 3, 64, 64), np.float32)
+    maps[0, 0, :16], maps[0, 2, 16:] = 0.9, 0.4
+    flags = ["--preset=semantic-segmentation", "--set=threshold=0.5"]
+    found = answer(create(tmp_path, {"maps": maps}, *flags))
+    assert found.labels.tolist() == ["0"]
+    assert found.mask(0, (512, 512)).mean() == pytest.approx(0.25, abs=0.01)

@@ -11,6 +11,7 @@ from tests.support.models import encoded
 from tests.support.sides import Sides
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.photos import PHOTOS as OWN_PHOTOS
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS
 from triton_python_model.ops.boxes import ltwh_to_xyxy
@@ -45,7 +46,10 @@ def answers(name, recorded, side, tmp_path, **parameters):
     "name", [pytest.param(n, marks=[pytest.mark.data] * (n in WEIGHTS)) for n in NAMES]
 )
 def test_check_passes_and_there_is_a_test(name, tmp_path):
-    assert check_repository(example(name, tmp_path)) == []
+    # DETR takes half a minute to probe, so that is left to the zoo.
+    photos = () if name in ("detection", "cascade") else OWN_PHOTOS
+    findings = check_repository(example(name, tmp_path), photos=photos)
+    assert [found for found in findings if not found.is_note] == []
     assert list((EXAMPLES / name).glob("*/test_*.py"))
 
 

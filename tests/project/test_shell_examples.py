@@ -11,11 +11,13 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.data import EXAMPLES, PHOTOS, ROOT
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
 from tests.support.processes import serving
+from tests.support.recipes import Recipe
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +31,7 @@ def a_users_folder(tmp_path, monkeypatch):
     constant_network(Path("resnet.onnx"), OUTPUTS["softmax-classification"])
     shutil.copytree(PHOTOS, "photos")
     shutil.copy(PHOTOS / "rocket.jpg", "photo.jpg")
+    np.save("input.npy", Recipe((64, 64), "letterbox").tensor("photo.jpg"))
 
 
 def commands_of(page):

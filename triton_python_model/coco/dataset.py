@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import reprlib
 import unicodedata
 from collections.abc import Mapping
 from numbers import Real
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from triton_python_model._text import read_text
-from triton_python_model.errors import InvalidInputError, describe
+from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
@@ -114,10 +115,10 @@ def check_objects(annotations: Mapping[str, Any]) -> None:
 def _fault_of(item: Mapping[str, Any]) -> str | None:
     box, outlines, attributes = item.get("bbox"), item.get("segmentation"), item.get("attributes")
     if box not in (None, []) and not (_are_numbers(box) and len(box) == 4 and min(box[2:]) >= 0):
-        return f"the bbox {describe(box)}. Give left, top, and a width and height from 0."
+        return f"the bbox {reprlib.repr(box)}. Give left, top, and a width and height from 0."
     for polygon in outlines if isinstance(outlines, list) else ():
         if not (_are_numbers(polygon) and len(polygon) >= 6 and len(polygon) % 2 == 0):
-            return f"the polygon {describe(polygon)}. Give x, y, x, y for three points or more."
+            return f"the polygon {reprlib.repr(polygon)}. Give x, y, x, y for three points or more."
     if (points := item.get("keypoints")) and not (_are_numbers(points) and len(points) % 3 == 0):
         return "keypoints that are not x, y and v for each point"
     if isinstance(attributes, dict) and not _are_numbers([attributes.get("rotation") or 0]):

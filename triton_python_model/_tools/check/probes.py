@@ -1,7 +1,7 @@
 """Probes: a right answer moves with its picture, so a wrong one shows without any reference."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,175 +14,189 @@ from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as
 from triton_python_model._tools.check.changes import CHANGES, agreements
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.compare.gaps import Bar, pairs_of
+from triton_python_model._tools.examples import examples_in
 from triton_python_model._tools.photos import PHOTOS
 from triton_python_model._tools.terminal import with_progress
+from triton_python_model.backend.hooks import overrides
+from triton_python_model.backend.model import Model
 from triton_python_model.client.predictor import Predictor
-from triton_python_model.errors import InferenceError
+from triton_python_model.errors import InferenceError, TritonModelError
 from triton_python_model.formats import Objects, Stuffs, parse_document
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box, Label, Points, Score, Text
 from triton_python_model.ops.images import decode_image
+from triton_python_model.preprocess import PreImageModel
 from triton_python_model.task.base import PostModel
 
-ERROR, WARNING, NOTE = "error", "warning", "note"
 _ASK_FOR_PHOTOS = "Pass --photos with some that show what it looks for."
+_THE_WEIGHTS = "The pixels are proved and no hook is yours, so look at the weights."
 _FEWEST_OBJECTS = 3
 _MOST_STRAYS = 0.7  # The share of the best objects. Even in a right model, some stray.
 
 
-def probe(reached: Sequence[LocalModel], files: Sequence[Path]) -> Iterator[Finding]:
+def probe(reached: Sequence[LocalModel], files: Sequence[Path]) -> list[Finding]:
     """`reached` has the model, and then all that it calls."""
-    model, task = reached[0], None
-    if JSON_OUTPUT not in model.config.outputs:
-        posts = [other.instance for other in reached if isinstance(other.instance, PostModel)]
-        if not posts:
-            return
-        task = posts[-1]._result_type.task
-    for level, message in _findings(Predictor(model, task).predict, files, _watching(reached)):
-        yield Finding(model.config.name, message, level == WARNING, level == NOTE)
+    posts = [model.instance for model in reached if isinstance(model.instance, PostModel)]
+    if JSON_OUTPUT in reached[0].config.outputs:
+        return _Probes(reached, None).run(files)
+    return _Probes(reached, posts[-1]._result_type.task).run(files) if posts else []
 
 
-def _watching(models: Sequence[LocalModel]) -> Callable[[], bool]:
-    """Gives a function that says whether any network's outputs have changed since now."""
-    seen: set[tuple[str, int]] = set()
+class _Probes:
+    def __init__(self, reached: Sequence[LocalModel], task: str | None) -> None:
+        self._name, self._model = reached[0].config.name, Predictor(reached[0], task)
+        self._findings: list[Finding] = []
+        self._sending = ""
+        # If nothing can be blamed but the weights, those may follow nothing, as random ones do.
+        self._is_proved = not any(map(_may_be_at_fault, reached))
+        self._network_outputs: set[tuple[str, int]] = set()
+        for model in reached:
+            model.on_answer = self._record if isinstance(model.instance, OnnxModel) else None
 
-    def record(model: LocalModel, request: object, response: InferenceResponse) -> None:
-        for tensor in response.output_tensors():
-            first = np.atleast_1d(tensor.as_numpy())[: 1 if model.config.batched else None]
-            seen.add((f"{model.config.name}/{tensor.name()}", hash(first.tobytes())))
-
-    for model in models:
-        model.on_answer = record if isinstance(model.instance, OnnxModel) else None
-    return lambda: not seen or len(seen) > len(dict(seen))
-
-
-def _findings(
-    predict: Callable[[Any], Json], files: Sequence[Path], networks_react: Callable[[], bool]
-) -> Iterator[tuple[str, str]]:
-    photos = [decode_image(file.read_bytes()) for file in files]
-    documents = []
-    for file in files:
+    def run(self, files: Sequence[Path]) -> list[Finding]:
         try:
-            documents.append(predict(file))
-        except InferenceError as error:
-            yield ERROR, f"a request with {file} fails: {error}"
+            self._run(files)
+        except TritonModelError as error:
+            code = error.code if isinstance(error, InferenceError) else "INVALID_ARG"
+            if code == "INVALID_ARG":  # A model may have its reasons, such as its limits.
+                self._say(
+                    f"not probed further, since it refuses {self._sending}: {error}", is_note=True
+                )
+            else:
+                self._say(f"a request with {self._sending} fails: {error}")
+        return self._findings
+
+    def _run(self, files: Sequence[Path]) -> None:
+        documents = [self._predict(file, str(file)) for file in files]
+        results = [parse_document(document)[0] for document in documents]
+        photos = [decode_image(file.read_bytes()) for file in files]
+        is_constant = 0 < len(self._network_outputs) == len(dict(self._network_outputs))
+        self._compare_with_a_batch(files, documents)
+        if not _has_positions(results[0]):
             return
-    yield from _in_a_batch(predict, files, documents)
-    results = [parse_document(document)[0] for document in documents]
-    if not _has_positions(results[0]):
-        return
-    if files == PHOTOS and not networks_react():
-        yield NOTE, f"the network gives the same for each of our photos. {_ASK_FOR_PHOTOS}"
-        return
-    # Each of these would make the later ones fail too, and hide the cause.
-    if finding := _always_the_same(results) or _in_one_corner(results, photos):
-        yield finding
-        return
-    if finding := _duplicated(results):
-        yield finding
-    yield from _following(predict, photos, results)
+        # Each of the first three would make the later ones fail too, and hide the cause.
+        if is_constant and files == PHOTOS:
+            self._say(
+                f"its network gives the same for all of our photos. {_ASK_FOR_PHOTOS}", is_note=True
+            )
+        elif _are_all_the_same(results):
+            self._say(
+                "every photo gets the same answer. Usual causes: the hook does not read its "
+                "inputs, the pixels' scale saturates the network, or its outputs are constants.",
+                is_warning=True,
+            )
+        elif _are_in_one_corner(results, photos):
+            self._say(
+                "every box lies in the top left corner. Usual cause: fractions, or a grid's cells, "
+                "are taken as pixels. For fractions, pass normalized=True to boxes_to_image."
+            )
+        else:
+            self._look_for_duplicates(results)
+            self._change_the_photos(
+                [(p, r) for p, r in zip(photos, results, strict=True) if len(r)]
+            )
 
-
-def _has_positions(result: object) -> bool:
-    kinds = (Box, Points)
-    return isinstance(result, Stuffs) or (
-        isinstance(result, Objects) and any(result.values_of(kind) is not None for kind in kinds)
-    )
-
-
-def _in_a_batch(
-    predict: Callable[[Any], Json], files: Sequence[Path], alone: Sequence[Json]
-) -> Iterator[tuple[str, str]]:
-    try:
-        together = predict(files[::-1])["task_outputs"][::-1]
-    except InferenceError as error:
-        if "cannot share a tensor" not in str(error):
-            yield ERROR, f"a request with several photos fails: {error}"
-        return
-    for file, document, entry in zip(files, alone, together, strict=True):
-        pairs = pairs_of(document["task_outputs"][0], entry, Bar())
-        if wrong := [pair for pair in pairs if pair.severity > 1]:
-            yield (
-                ERROR,
-                (
+    def _compare_with_a_batch(self, files: Sequence[Path], alone: Sequence[Json]) -> None:
+        try:
+            together = self._predict(files[::-1], "several photos")["task_outputs"][::-1]
+        except InferenceError as error:
+            if error.code != "INVALID_ARG":
+                raise
+            return  # Photos of different proportions may not share a request.
+        for file, document, entry in zip(files, alone, together, strict=True):
+            pairs = pairs_of(document["task_outputs"][0], entry, Bar())
+            if wrong := [pair for pair in pairs if pair.severity > 1]:
+                self._say(
                     f"{file.name} gets another answer in a batch than alone ({wrong[0]}). Usual "
                     "causes: the hook keeps something from one image to the next, or the network "
                     "mixes a batch's images and needs max_batch_size: 1."
-                ),
+                )
+                return
+
+    def _look_for_duplicates(self, results: Sequence[Objects]) -> None:
+        ranked = [r for r in results if all(r.values_of(k) is not None for k in (Box, Score))]
+        count = sum(map(len, ranked))
+        if (spare := count - sum(len(result.nms(0.8)) for result in ranked)) >= max(2, count / 4):
+            self._say(
+                f"{spare} of {count} objects are duplicates: a better one of their class overlaps "
+                "them by over 0.8. Usual cause: no NMS, or its `iou` is too high.",
+                is_warning=True,
             )
-            return
+
+    def _change_the_photos(self, seen: Sequence[tuple[Image.Image, Objects]]) -> None:
+        has_text = any(result.values_of(Text) is not None for _, result in seen)
+        changes, most_judged = [c for c in CHANGES if not (has_text and c.mirrors)], 0
+        for change in with_progress(changes, len(changes), "probe"):
+            by_part = defaultdict(list)
+            for photo, result in seen:
+                document = self._predict(change.apply(photo), f"a photo that {change.words}")
+                for part, agrees in agreements(
+                    result, parse_document(document)[0], change, photo.size
+                ):
+                    by_part[part].append(agrees)
+            for part, verdicts in by_part.items():
+                strays, most_judged = len(verdicts) - sum(verdicts), max(most_judged, len(verdicts))
+                if strays >= max(_FEWEST_OBJECTS, _MOST_STRAYS * len(verdicts)):
+                    causes = _THE_WEIGHTS if self._is_proved else f"Usual causes: {change.causes}."
+                    self._say(
+                        f"the {part} do not follow when a photo {change.words}, in {strays} of "
+                        f"{len(verdicts)} cases. {causes}",
+                        is_warning=True,
+                        is_note=self._is_proved,
+                    )
+                    return
+        if most_judged < _FEWEST_OBJECTS:
+            self._say(
+                f"it found too little in the photos to judge. {_ASK_FOR_PHOTOS}", is_note=True
+            )
+
+    def _predict(self, images: Any, words: str) -> Json:
+        self._sending = words
+        return self._model.predict(images)
+
+    def _record(self, model: LocalModel, request: object, response: InferenceResponse) -> None:
+        for tensor in response.output_tensors():
+            first = np.atleast_1d(tensor.as_numpy())[: 1 if model.config.batched else None]
+            self._network_outputs.add(
+                (f"{model.config.name}/{tensor.name()}", hash(first.tobytes()))
+            )
+
+    def _say(self, message: str, **level: bool) -> None:
+        self._findings.append(Finding(self._name, message, **level))
 
 
-def _always_the_same(results: Sequence[Objects]) -> tuple[str, str] | None:
-    """Boxes that are mapped back follow the photo's size even so. Scores do not."""
-    scores = results[0].values_of(Score)
-    if len(results) < 2 or scores is None or not len(scores):
-        return None
-    # Scores of 1 or -1 stand in for those that a network does not give.
-    kinds = (Score, Label, Box) if np.isin(scores, (-1, 1)).all() else (Score, Label)
-    if not all(
-        np.array_equal(r.values_of(k), results[0].values_of(k)) for r in results for k in kinds
-    ):
-        return None
-    return WARNING, (
-        "every photo gets the same answer. Usual causes: the hook does not read its inputs, the "
-        "pixels' scale saturates the network, or the export made its outputs constants."
+def _may_be_at_fault(model: LocalModel) -> bool:
+    """Whether it has code of the user's, or pixels that no example proves."""
+    instance = model.instance
+    if isinstance(instance, PreImageModel):
+        return bool(instance._triton_driver.overridden or not examples_in(model.folder))
+    if isinstance(instance, Model):
+        return overrides(instance, instance._triton_driver.hook_name)
+    return not isinstance(instance, OnnxModel | None)
+
+
+def _has_positions(result: object) -> bool:
+    return isinstance(result, Stuffs) or (
+        isinstance(result, Objects) and any(result.values_of(k) is not None for k in (Box, Points))
     )
 
 
-def _in_one_corner(
-    results: Sequence[Objects], photos: Sequence[Image.Image]
-) -> tuple[str, str] | None:
+def _are_all_the_same(results: Sequence[Objects]) -> bool:
+    """Boxes that are mapped back follow the photo's size even so. Scores do not."""
+    first, *others = results
+    scores = first.values_of(Score)
+    if not others or scores is None or not len(scores):
+        return False
+    # Scores of 1 or -1 stand in for those that a network does not give.
+    kinds = (Label, Box) if np.isin(scores, (-1, 1)).all() else (Label, Score)
+    return all(np.array_equal(r.values_of(k), first.values_of(k)) for r in others for k in kinds)
+
+
+def _are_in_one_corner(results: Sequence[Objects], photos: Sequence[Image.Image]) -> bool:
     reaches = [
         boxes.max() / max(photo.size)
         for result, photo in zip(results, photos, strict=True)
         if (boxes := result.values_of(Box)) is not None and len(boxes)
     ]
-    if not reaches or max(reaches) > 0.02:
-        return None
-    return ERROR, (
-        "every box lies in the top left corner. Usual cause: they are fractions of the input, or "
-        "cells of a grid, taken as pixels. For fractions, pass normalized=True to boxes_to_image."
-    )
-
-
-def _duplicated(results: Sequence[Objects]) -> tuple[str, str] | None:
-    ranked = [r for r in results if r.values_of(Box) is not None and r.values_of(Score) is not None]
-    count, distinct = sum(map(len, ranked)), sum(len(result.nms(0.8)) for result in ranked)
-    if count - distinct < max(2, count / 4):
-        return None
-    return WARNING, (
-        f"{count - distinct} of {count} objects are duplicates: a better one of their class "
-        "overlaps them by over 0.8. Usual cause: no NMS, or its `iou` is too high."
-    )
-
-
-def _following(
-    predict: Callable[[Any], Json], photos: Sequence[Image.Image], results: Sequence[Objects]
-) -> Iterator[tuple[str, str]]:
-    has_text = results[0].values_of(Text) is not None
-    changes = [change for change in CHANGES if not (has_text and change.mirrors)]
-    seen = [(photo, result) for photo, result in zip(photos, results, strict=True) if len(result)]
-    most_judged = 0
-    for change in with_progress(changes, len(changes), "probe"):
-        by_part = defaultdict(list)
-        for photo, result in seen:
-            try:
-                (changed,) = parse_document(predict(change.apply(photo)))
-            except InferenceError as error:
-                yield WARNING, f"a request fails when a photo {change.words}: {error}"
-                return
-            for part, agrees in agreements(result, changed, change, photo.size):
-                by_part[part].append(agrees)
-        for part, verdicts in by_part.items():
-            strays, most_judged = len(verdicts) - sum(verdicts), max(most_judged, len(verdicts))
-            if strays >= max(_FEWEST_OBJECTS, _MOST_STRAYS * len(verdicts)):
-                symptom = f"the {part} do not follow when a photo {change.words}"
-                yield (
-                    WARNING,
-                    f"{symptom}, in {strays} of {len(verdicts)} cases. Usual causes: {change.causes}.",
-                )
-                return
-    if most_judged < _FEWEST_OBJECTS:
-        yield NOTE, f"it found too little in the photos to judge. {_ASK_FOR_PHOTOS}"
+    return max(reaches, default=1) < 0.02

@@ -113,7 +113,7 @@ def _pair(a: Json, b: Json, bar: Bar) -> Pair:
         value, limit = gap.value, getattr(bar, gap.measure)
         if gap.measure in LIKENESSES:
             value, limit = 1 - value, 1 - limit
-        return float(np.fmin(value / (limit + 1e-9), _UNMEASURED))  # A NaN is the worst.
+        return float(min(_UNMEASURED, value / (limit + 1e-9)))  # A NaN is the worst.
 
     gaps = sorted(_gaps(a, b, "", bar), key=severity, reverse=True)
     return Pair(a, b, gaps, severity(gaps[0]) if gaps else 0)
@@ -123,7 +123,10 @@ def _gaps(a: Any, b: Any, key: str, bar: Bar) -> Iterator[Gap]:
     if a == b or (bar.is_coco and key == "category" and plain_name(a) == plain_name(b)):
         return
     if key == _BOX:
-        yield _apart("pixels", xyxy_of(a), xyxy_of(b), "its box")
+        edges = zip(xyxy_of(a), xyxy_of(b), strict=True)
+        yield _off("pixels", max(abs(ours - theirs) for ours, theirs in edges), "its box")
+    elif isinstance(a, float) and isinstance(b, float):  # The commonest, so it does without NumPy.
+        yield _off("score", abs(a - b), f"its {key}")
     elif key in ("corners", "keypoints") and len(a) == len(b):
         yield from _point_gaps(a, b, key, bar)
     elif isinstance(a, dict) and isinstance(b, dict):
@@ -167,5 +170,8 @@ def _are_numbers(*values: Any) -> bool:
 
 
 def _apart(measure: str, a: Any, b: Any, what: str) -> Gap:
-    value = float(np.abs(np.subtract(a, b, dtype=np.float64)).max())
+    return _off(measure, float(np.abs(np.subtract(a, b, dtype=np.float64)).max()), what)
+
+
+def _off(measure: str, value: float, what: str) -> Gap:
     return Gap(measure, value, f"{what} is off by {value:.3g}{' px' * (measure == 'pixels')}")

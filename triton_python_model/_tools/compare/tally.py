@@ -1,6 +1,7 @@
 """What a whole comparison found."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ class Tally:
                 severity = wrong[0].severity if wrong else 0
                 reasons = [str(pair) for pair in wrong[:_WORST_OBJECTS]]
             else:
-                severity, reasons = float("inf"), [f"only in {'A' if a else 'B'}"]
+                severity, reasons = math.inf, [f"only in {'A' if a else 'B'}"]
             _count(self.images, a, b, severity)
             if severity:
                 yield Differing(severity, name_of(a or b or {}), reasons, a, b)
@@ -80,11 +81,14 @@ class Tally:
         try:
             pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], self._bar)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InvalidInputError(f"an answer for {name_of(a)} is broken: {error!r}") from error
+            raise InvalidInputError(
+                f"an answer for {name_of(a)} is broken: it lacks a key, or has no number where one "
+                f"belongs ({type(error).__name__}: {error})"
+            ) from error
         for pair in pairs:
             _count(self.objects, pair.a, pair.b, pair.severity)
             for measure, value, _ in pair.gaps:
-                if measure:
+                if measure and math.isfinite(value):
                     worse = min if measure in LIKENESSES else max
                     self.largest[measure] = worse(self.largest.get(measure, value), value)
         return pairs

@@ -87,7 +87,7 @@ def unlikeness(example: Example, geometry: Geometry) -> dict[str, float]:
 
 
 def measure(
-    recipe: Recipe, examples: Sequence[Example], typed: Recipe
+    recipe: Recipe, examples: Sequence[Example], usual: Recipe, typed: Recipe
 ) -> tuple[Recipe, list[Array]]:
     """The recipe, with the normalisation and padding that suit it best. Then, for each example,
     by how many grey levels each value is off.
@@ -98,7 +98,7 @@ def measure(
         np.hstack([_samples(planes, drawn[i][1]) for i, planes in enumerate(side)])
         for side in ([levels for levels, _ in drawn], [e.planes for e in examples])
     )
-    recipe = recipe | _normalisation(ours, theirs, typed.get("divide_by")) | typed
+    recipe = recipe | _normalisation(ours, theirs, usual, typed.get("divide_by")) | typed
     wanted = [as_levels(example.planes, recipe) for example in examples]
     padded = [levels for levels, (_, g) in zip(wanted, drawn, strict=True) if _is_padded(g)]
     if padded and "pad_value" not in typed:
@@ -138,8 +138,8 @@ def _samples(planes: Array, geometry: Geometry) -> Array:
     return values[:, :: 1 + values.shape[1] // 20_000].astype(np.float64)
 
 
-def _normalisation(levels: Array, values: Array, divide_by: float | None) -> Recipe:
-    """The line from each channel's levels to its values, in the fewest digits that keep to it."""
+def _normalisation(levels: Array, values: Array, usual: Recipe, divide_by: float | None) -> Recipe:
+    """The line from each channel's levels to its values, in the plainest numbers that fit it."""
     lines, spread = [], 0.0
     for x, y in zip(levels, values, strict=True):
         slope, offset = _line(x, y)
@@ -150,20 +150,26 @@ def _normalisation(levels: Array, values: Array, divide_by: float | None) -> Rec
         lines.append((slope, offset))
         spread = max(spread, float(np.std((y - offset) / slope - x)))
     slopes, offsets = np.transpose(lines)
-    for digits in range(1, 9):
-        for divisor in [divide_by] if divide_by else [255.0, 1.0]:
-            exact = np.array([-offsets, np.ones(len(lines))]) / slopes / divisor
-            exact[0, np.abs(exact[0] * divisor) < max(0.002, spread / 3)] = 0
-            mean, std = ([float(f"{value:.{digits}g}") for value in row] for row in exact)
-            ends = np.array([[0], [255]])
-            drift = (((ends * slopes + offsets) * std + mean) * divisor) - ends
-            if np.abs(drift).max() <= max(0.002, spread / 3):
-                return {
-                    "divide_by": divisor,
-                    "mean": _one_if_equal(mean),
-                    "std": _one_if_equal(std),
-                }
-    return {"divide_by": divisor, "mean": tuple(mean), "std": tuple(std)}
+    ends, tolerance = np.array([0, 255]), max(0.002, spread / 3)
+    at_ends = (np.outer(slopes, ends) + offsets[:, None])[:, None]
+
+    def rounded(digits: int, divisor: float) -> Recipe:
+        mean = np.where(np.abs(offsets / slopes) < tolerance, 0, -offsets / slopes) / divisor
+        numbers = {"mean": mean, "std": 1 / slopes / divisor}
+        return {"divide_by": divisor} | {
+            name: _one_if_equal([float(f"{number:.{digits}g}") for number in row])
+            for name, row in numbers.items()
+        }
+
+    divisors = [divide_by] if divide_by else [255.0, 1.0]
+    candidates = [rounded(digits, divisor) for digits in range(1, 9) for divisor in divisors]
+    if usual["divide_by"] in divisors and {len(usual["mean"]), len(usual["std"])} <= {
+        1,
+        len(lines),
+    }:
+        candidates.insert(0, {name: usual[name] for name in NORMALISING})
+    near = (c for c in candidates if np.abs(as_levels(at_ends, c) - ends).max() <= tolerance)
+    return next(near, candidates[-1])
 
 
 def _line(x: Array, y: Array) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """`new --example`: the recipe that turns each example's photo into its tensor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from triton_python_model._tools.new.source import Signature
 from triton_python_model._tools.terminal import with_progress
 from triton_python_model.errors import ConfigError, TritonModelError
 from triton_python_model.geometry import Geometry
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 from triton_python_model.presets.kit import ASSUMED, Settings, settings_from
 
 SOLVED = "solved from the example"
@@ -51,15 +52,9 @@ def solve(
         return sum(value != expected[name] for name, value in recipe.items())
 
     fitting = sorted((fit.recipe for fit in fits), key=departures)
-    best, side = fitting[0], max(examples[0].size)
-    sizes = np.random.default_rng(0).integers(side // 3 + 1, 3 * side, (24, 2)).tolist()
-    distinct: dict[tuple[object, ...], Recipe] = {}
-    for recipe in fitting:
-        distinct.setdefault(tuple(_effect(recipe, h, w) for h, w in sizes), recipe)
-    undecided = [n for n in best if any(r.get(n, best[n]) != best[n] for r in distinct.values())]
+    best, (undecided, telling_size) = fitting[0], _undecided(fitting, max(examples[0].size))
     if len(examples) == 1 and _may_follow_the_photo(best, prior, examples[0]):
         undecided += ["mean", "std"]
-
     doubted = ASSUMED if departures(best) else usual["resize"].source
     settings: Settings = {}
     for name, value in best.items():
@@ -67,11 +62,28 @@ def solve(
             settings |= settings_from(doubted if name in undecided else SOLVED, **{name: value})
     if not (undecided := [name for name in undecided if name not in typed]) or doubted != ASSUMED:
         return settings, ""
-    _, (height, width) = max(zip([len(set(e)) for e in zip(*distinct)], sizes))  # noqa: B905
     return settings, (
         f"Several recipes fit, which differ in {', '.join(undecided)} on other photos. Add an "
-        f"--example with a colour photo of another size, such as {width} x {height}."
+        f"--example with a colour photo of another size, such as {telling_size}."
     )
+
+
+def _undecided(fitting: Sequence[Recipe], side: int) -> tuple[list[str], str]:
+    """Which of the first recipe's settings the others have otherwise, to some effect. Then the
+    size of photo that tells the most of them apart.
+    """
+    side = min(side, 1000)
+    sizes = np.random.default_rng(0).integers(side // 3 + 1, 3 * side, (24, 2)).tolist()
+    distinct: dict[tuple[object, ...], Recipe] = {}
+    for recipe in fitting:
+        distinct.setdefault(tuple(_effect(recipe, h, w) for h, w in sizes), recipe)
+    names = [
+        name
+        for name, value in fitting[0].items()
+        if any(other.get(name, value) != value for other in distinct.values())
+    ]
+    height, width = sizes[np.argmax([len(set(effects)) for effects in zip(*distinct, strict=True)])]
+    return names, f"{width} x {height}"
 
 
 def _fits(
@@ -84,7 +96,7 @@ def _fits(
     for alike, resampling in with_progress(
         product(places, filters), len(places) * len(filters), "recipe"
     ):
-        recipe, errors = measure(alike[0] | resampling, examples, typed)
+        recipe, errors = measure(alike[0] | resampling, examples, recipes.DEFAULTS | prior, typed)
         worst, index = max((float(levels.max()), i) for i, levels in enumerate(errors))
         if worst <= ONE_LEVEL:
             found = {name: recipe[name] for name in recipe if name not in recipes.PLACING}
@@ -101,7 +113,8 @@ def _likely_places(
 ) -> list[list[Recipe]]:
     """The few placings and channel orders that are worth drawing. Each list draws the same."""
     sizes = [example.size for example in examples]
-    usual = {"size": sizes[0]} | {n: v for n, v in prior.items() if n in recipes.PLACING}
+    of_its_mode = {"resize", "pad_multiple", *RESIZE_MODES[prior["resize"]]} - {"pad_value"}
+    usual = {n: v for n, v in (recipes.DEFAULTS | prior).items() if n in of_its_mode}
     placings = [usual, *recipes.placements(sizes, may_vary=signature.sides == (-1, -1))]
     typed_placing = {name: value for name, value in typed.items() if name in recipes.PLACING}
     groups: dict[tuple[bool, tuple[Geometry, ...]], list[Recipe]] = {}
@@ -120,17 +133,14 @@ def _likely_places(
             + (", with what --set says" if typed_placing else "")
         )
 
-    def ranked() -> Iterator[tuple[float, list[Recipe]]]:
-        for (_, geometries), alike in groups.items():
-            scores = list(map(unlikeness, examples, geometries))
-            for order in scores[0]:
-                if len(scores[0]) == 1 or order == typed.get("channel_order", order):
-                    yield (
-                        max(s[order] for s in scores),
-                        [p | {"channel_order": order} for p in alike],
-                    )
-
-    best = sorted(ranked(), key=lambda pair: pair[0])[:_MOST_PLACES]
+    ranked = []
+    for (_, geometries), alike in groups.items():
+        scores = list(map(unlikeness, examples, geometries))
+        for order in scores[0]:
+            if len(scores[0]) == 1 or order == typed.get("channel_order", order):
+                in_order = [placing | {"channel_order": order} for placing in alike]
+                ranked.append((max(score[order] for score in scores), in_order))
+    best = sorted(ranked, key=lambda pair: pair[0])[:_MOST_PLACES]
     return [alike for score, alike in best if score < 3 * best[0][0] + 0.01]
 
 

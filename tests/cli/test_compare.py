@@ -1,0 +1,241 @@
+"""`triton-model compare`."""
+
+import json
+import shutil
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.clips import LOSSLESS, make_clip, numbered
+from tests.support.echo import write_images, write_pipeline
+from triton_python_model import coco
+from triton_python_model._tools.cli import main
+from triton_python_model.formats import (
+    Classification,
+    Detections,
+    Embedding,
+    Instances,
+    Keypoints,
+    RawOutputs,
+    Stuffs,
+    Texts,
+)
+from triton_python_model.ops.quads import oriented_corners
+
+BOXES = np.array([[10, 10, 50, 50], [60, 20, 90, 80], [10, 10, 50, 50]], float)
+FOUND = Detections(xyxy=BOXES, scores=[0.9, 0.6, 0.3], labels=["cat", "dog", "fox"])
+MASK = np.zeros((100, 100), bool)
+MASK[10:50, 10:50] = True
+HOLED = MASK.copy()
+HOLED[20:40, 20:40] = False
+CORNERS = oriented_corners(np.array([[50, 50, 80, 8, 0.785]]))
+POSE = Keypoints(keypoints=[[[20, 20, 0.9], [30, 40, 0.5]]], xyxy=BOXES[:1], scores=[0.9])
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    return write_pipeline(tmp_path_factory.mktemp("compare"))
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def line(result, source="a.png", **more):
+    document = {"source": source, **more, "task": result.task, "task_outputs": [result.to_json()]}
+    return json.dumps(document) + "\n"
+
+
+def saved(name, *lines, encoding="utf-8"):
+    with open(name, "w", encoding=encoding, newline="") as file:
+        file.writelines(lines)
+    return name
+
+
+@pytest.fixture
+def compare(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        status = main(["compare", *map(str, arguments), "--json"])
+        printed = capfd.readouterr()
+        found = json.loads(printed.out) if printed.out else {"agree": False, "error": printed.err}
+        assert status == (not found["agree"])
+        return found
+
+    return run
+
+
+def masked(mask):
+    return Instances.from_image_masks([mask], scores=[0.9], labels=["cat"])
+
+
+def oriented(corners):
+    return Detections(corners=corners, scores=[0.9], labels=["ship"])
+
+
+def ranked(*scores, labels="abcd"):
+    return Classification(scores=scores, labels=list(labels), top_k=3)
+
+
+def texts(text):
+    return Texts(xyxy=BOXES[:1], texts=[text])
+
+
+def cascade(*labels):
+    return FOUND.with_attributes(kind=[Classification(scores=[1], labels=[n]) for n in labels])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reason"),
+    [
+        (FOUND, FOUND[::-1], None),
+        (FOUND, replace(FOUND, xyxy=BOXES + 0.9, scores=FOUND.scores + 0.009), None),
+        (FOUND, replace(FOUND, class_ids=[1, 2, 3]), None),
+        (FOUND, FOUND.moved(2, 0), "'cat' at [10, 10, 50, 50]: its box is off by 2 px"),
+        (FOUND, replace(FOUND, scores=[0.9, 0.65, 0.3]), "its score is off by 0.05"),
+        (FOUND, replace(FOUND, labels=["cat", "cow", "fox"]), "'dog' in A and 'cow' in B"),
+        (FOUND, FOUND[1:], "'cat' at [10, 10, 50, 50]: only in A, with a score of 0.9"),
+        (Detections.empty(), FOUND[:1], "only in B"),
+        (FOUND[0], FOUND[[0, 0]], "only in B"),
+        (oriented(CORNERS), oriented(np.roll(CORNERS, 1, axis=1)), None),
+        (oriented(CORNERS), oriented(CORNERS * [1, -1] + [0, 100]), "a point is off by"),
+        (POSE, replace(POSE, keypoints=[[[20, 23, 0.9], [30, 40, 0.5]]]), "point is off by 3 px"),
+        (POSE, replace(POSE, keypoints=[[[20, 20, 0.7], [30, 40, 0.5]]]), "confidence is off"),
+        (POSE, replace(POSE, keypoints=[[[20, 20, 0.9]]]), "keypoints"),
+        (masked(MASK), masked(np.roll(MASK, 1, 0)), None),
+        (masked(MASK), masked(HOLED), "the masks' IoU is 0.750"),
+        (Stuffs.from_class_map(MASK * 1), Stuffs.from_class_map(HOLED * 1), "'1': the masks' IoU"),
+        (Stuffs.from_class_map(MASK * 1), Stuffs.from_class_map(MASK * 2), "only in"),
+        (texts("EXIT"), texts("EX1T"), "its text is 'EXIT' in A and 'EX1T' in B"),
+        (ranked(0.7, 0.2, 0.051, 0.049), ranked(0.7, 0.2, 0.049, 0.051), None),
+        (ranked(0.7, 0.2, 0.1, 0), ranked(0.7, 0.2, 0.1, 0, labels="adcb"), "in top_k"),
+        (ranked(0.7, 0.2, 0.1, 0), ranked(0.2, 0.7, 0.1, 0), "its category is 'a' in A"),
+        (Embedding(vector=[3, 4]), Embedding(vector=[3.01, 4]), None),
+        (Embedding(vector=[3, 4]), Embedding(vector=[4, 3]), "the cosine is 0.96"),
+        (Embedding(vector=[3, 4]), Embedding(vector=[0.6, 0.8]), "relative length is off by 0.8"),
+        (Embedding(vector=[3, 4]), Embedding(vector=[3, 4, 0]), "its vector is"),
+        (
+            RawOutputs(arrays={"x": [1.0], "y": [2]}),
+            RawOutputs(arrays={"y": [2], "x": [1.001]}),
+            None,
+        ),
+        (RawOutputs(arrays={"x": [[1, 2]]}), RawOutputs(arrays={"x": [[1, 3]]}), "off by 1"),
+        (RawOutputs(arrays={"x": ["a"]}), RawOutputs(arrays={"x": ["b"]}), "its data is"),
+        (cascade("a", "b", "c"), cascade("a", "b", "c")[::-1], None),
+        (cascade("a", "b", "c"), cascade("a", "x", "c"), "'dog' at [60, 20, 90, 80]: its category"),
+    ],
+)
+def test_every_task(a, b, reason, compare):
+    found = compare(saved("a.jsonl", line(a)), saved("b.jsonl", line(b)))
+    reasons = [text for image in found["worst"] for text in image["reasons"]]
+    assert any(reason in text for text in reasons) if reason else found["agree"], reasons
+    assert compare("b.jsonl", "a.jsonl")["agree"] == (not reason)
+
+
+def test_lines_pair_by_source_and_frame_and_the_worst_come_first(compare, capfd):
+    a = [line(FOUND, "v.mp4", frame=n) for n in range(3)] + [line(FOUND, "only a.png")]
+    b = [line(FOUND.moved(2 * n, 0), "./v.mp4", frame=n) for n in (2, 0, 1)]
+    found = compare(saved("a", *a), saved("b", *b, line(FOUND, "b.png")))
+    assert found["images"] == {"all": 5, "differ": 4, "only_a": 1, "only_b": 1}
+    assert found["objects"] == {"all": 9, "differ": 6, "only_a": 0, "only_b": 0}
+    assert found["largest"] == {"pixels": 4}
+    assert [image.get("frame") for image in found["worst"]] == [None, None, 2, 1]
+    assert main(["compare", "a", "b"]) == 1
+    assert "Images: 4 of 5 differ; 1 only in A; 1 only in B" in capfd.readouterr().out
+
+
+def test_flags_move_the_bar(compare):
+    saved("a", line(FOUND)), saved("b", line(FOUND.moved(2, 0)[:2]))
+    assert not compare("a", "b", "--pixels=2")["agree"]
+    assert compare("a", "b", "--pixels=2", "--confidence=0.295")["agree"]
+    assert not compare("a", "b", "--pixels=2", "--confidence=0.28")["agree"]
+    assert compare("a", "a", "--pixels=0", "--score=0")["agree"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_windows_saved(encoding, compare):
+    lines = [line(FOUND, "é.png").replace("\n", "\r\n"), "\r\n"]
+    assert compare(saved("a", *lines, encoding=encoding), saved("b", lines[0]))["agree"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([line(FOUND), line(FOUND, "b.png")[:-30]], "b, line 2: not a whole line"),
+        ([line(FOUND), line(FOUND, "./a.png")], "b has two answers for ./a.png"),
+        ([line(POSE)], "A has TASK_DETECTION and B has TASK_KEYPOINT"),
+        ([line(FOUND).replace('"top"', '"up"')], "an answer for a.png is broken"),
+        (["[]"], "need --annotations"),
+    ],
+)
+def test_a_bad_file_is_named(lines, message, compare):
+    assert message in compare(saved("a", line(FOUND)), saved("b", *lines))["error"]
+
+
+def test_nothing_is_not_agreement(compare):
+    assert "nothing was compared" in compare(saved("a"), saved("b"))["error"]
+    assert "gone is no file" in compare("a", "gone")["error"]
+
+
+@pytest.mark.parametrize("result", [FOUND, masked(MASK), POSE])
+def test_coco_results(result, compare):
+    images = [{"id": n, "file_name": f"{n}.png", "height": 100, "width": 100} for n in (1, 2)]
+    ids = {"Cat": 1, "dog": 2, "fox": 3}
+    categories = [{"id": number, "name": name} for name, number in ids.items()]
+    annotations = [{"id": 1, "image_id": 1, "category_id": 1}]
+    saved(
+        "truth",
+        json.dumps({"images": images, "annotations": annotations, "categories": categories}),
+    )
+    saved("ours", line(result, "photos/1.png"), line(result.empty(), "photos/2.png"))
+    known = {"cat": 1} if result is POSE else {name.lower(): n for name, n in ids.items()}
+    rows = coco.to_coco(result, 1, known, (100, 100))
+    assert compare("ours", saved("theirs", json.dumps(rows)), "--annotations=truth")["agree"]
+    rows[0]["image_id"] = 2
+    found = compare(saved("theirs", json.dumps(rows)), "ours", "--annotations=truth")
+    assert (found["objects"]["only_a"], found["objects"]["only_b"]) == (1, 1)
+    rows[0]["image_id"] = 3
+    found = compare("ours", saved("theirs", json.dumps(rows)), "--annotations=truth")
+    assert "not a COCO results file for these annotations" in found["error"]
+
+
+def test_a_repository_against_a_server_a_file_and_another(side, repository, tmp_path, compare):
+    photos = write_images(tmp_path / "photos", 3)
+    target = repository if side.name == "fake" else side.url("ensemble")
+    assert compare(repository, target, photos)["images"]["all"] == 3
+
+    clip = make_clip(tmp_path / "clip.mp4", numbered(5), **LOSSLESS)
+    assert main(["run", str(repository), str(photos), str(clip), "--every=2", "--output=a"]) == 0
+    assert compare("a", target)["images"] == {"all": 6, "differ": 0, "only_a": 0, "only_b": 0}
+
+    other = shutil.copytree(repository, tmp_path / "other")
+    code = other / "post/1/model.py"
+    code.write_text(code.read_text().replace("scores=[1]", "scores=[0.5 if label == '2' else 1]"))
+    assert compare("a", other, "--draw=drawn")["images"]["differ"] == 2
+    assert sorted(p.name for p in (tmp_path / "drawn").iterdir()) == [
+        "01_00002.jpg",
+        "02_clip_2.jpg",
+    ]
+    with Image.open("drawn/02_clip_2.jpg") as both:
+        assert both.width > 2 * both.height
+
+    (photos / "broken.png").write_bytes(b"")
+    assert compare(repository, target, photos)["failures"] == 2
+
+
+def test_memory_does_not_grow_with_the_lines(compare):
+    def peak(count):
+        template = line(FOUND, "NAME")
+        saved("a", *(template.replace("NAME", f"{n}.png") for n in range(count)))
+        tracemalloc.start()
+        assert compare("a", "a")["images"]["all"] == count
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    peak(1)
+    assert peak(2000) < peak(200) + 50_000
