@@ -124,7 +124,10 @@ def repository(sound, tmp_path):
 def test_a_sound_repository_passes(sound):
     run = command("check", sound)
     assert (run.returncode, run.stdout) == (0, f"{sound}: errors: 0, warnings: 0\n")
-    assert run.stderr == f"The core in use: {core.IN_USE}.\n"
+    constant, assumed, last = run.stderr.splitlines()
+    assert constant.startswith("note: ensemble: its network gives the same for all of our photos.")
+    assert assumed.startswith("note: pre: nothing has proved resize, ")
+    assert last == f"The core in use: {core.IN_USE}."
 
 
 @pytest.mark.parametrize("fault", FAULTS)

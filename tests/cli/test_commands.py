@@ -249,12 +249,13 @@ def test_a_server_that_stops_and_starts(repository, tmp_path, protocol, ports):
     with Server(repository, **ports) as server:
         arguments = ["predict", f"{protocol}://{server.address(protocol)}/ensemble", str(folder)]
         arguments += ["--output", str(output), "--resume", "--retries", "1"]
-        process = subprocess.Popen(
-            [*COMMAND, *arguments, "-p", "sleep=0.1"], stderr=subprocess.PIPE
-        )
+        arguments += ["-p", f"slow_while={tmp_path / 'slow'}"]
+        (tmp_path / "slow").touch()
+        process = subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE)
         wait_for_lines(output, 3)
     assert b"--resume goes on" in process.communicate()[1]
     assert process.returncode == 1
+    (tmp_path / "slow").unlink()
     with Server(repository, **ports):
         assert command(*arguments).returncode == 0
     found = {

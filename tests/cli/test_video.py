@@ -80,6 +80,7 @@ def test_a_stopped_run_resumes_to_one_line_for_each_frame(sides, tmp_path, proto
     before = output.read_text().count("\n")
     assert before < 60
     assert [name for name in os.listdir(drawn) if stop == signal.SIGINT or name[0] != "."] == []
+    (tmp_path / ".out.origin").unlink()  # So that another prefix may show which frames are new.
     assert command(*arguments, "-p", "x_prefix=new").returncode == 0
     assert [(line["frame"], labels_in(line)) for line in lines(output.read_text())] == [
         (frame, [f"{frame}" if frame < before else f"new{frame}"]) for frame in range(60)

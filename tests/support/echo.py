@@ -18,6 +18,7 @@ class TritonPythonModel(PostDetectionModel):
         if context.parameters.get("noisy"):
             os.write(1, b"noise from below Python\\n")
         time.sleep(float(context.parameters.get("sleep", 0)))
+        time.sleep(0.1 * os.path.exists(context.parameters.get("slow_while", "")))
         height, width = context.geometry.image_size
         label = context.parameters.get("x_prefix", "") + str(inputs["pixels"][0, 0, 0])
         return Detections(xyxy=[[0, 0, width, height]], scores=[1], labels=[label])
