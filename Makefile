@@ -79,11 +79,13 @@ bench: $(VENV)-peers/.done $(VENV)-dev/.done weights
 	$(VENV)-dev/bin/python -m benchmarks.overhead
 	OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.scaling
 
-zoo: $(VENV)-zoo/.done-no-deps
+zoo: $(VENV)-zoo/.done-no-deps $(VENV)-dev/.done
 	$(VENV)-zoo/bin/python -m zoo $(ARGS)
+	$(if $(NO_SERVER)$(ARGS),,$(VENV)-dev/bin/python -m zoo.layouts)
 
 load-test: $(VENV)-dev/.done
 	$(VENV)-dev/bin/python -m benchmarks.load
+	$(VENV)-dev/bin/python -m benchmarks.load --device cpu
 
 clean:
 	rm -rf .venv .zoo build demo triton_python_model/core/*.so $(DETR) $(RESNET)

@@ -10,7 +10,10 @@ import numpy as np
 import orjson
 
 Array = Any
-SIDE, PAD = 640, 114
+SIDE, YOLOX_SIDE, PAD = 640, 416, 114
+YOLOX_CELLS = np.float32(
+    [(x, y, step) for step in (8, 16, 32) for y, x in np.ndindex(*[YOLOX_SIDE // step] * 2)]
+)
 
 cv2.setNumThreads(1)
 
@@ -44,22 +47,59 @@ class Letterbox:
 
 def find(head: Array, geometry: Array, confidence: float, classes: int) -> tuple[Array, Array]:
     """Rows of x1, y1, x2, y2, score and class in the image, and their further columns."""
-    height, width, _, _, scale_x, scale_y, left, top = geometry.tolist()
     best = head[4 : 4 + classes].max(axis=0)
     confident = np.flatnonzero(best > confidence)
     rows, scores = head.take(confident, axis=1).T, best[confident]
-    kinds, boxes = rows[:, 4 : 4 + classes].argmax(axis=1), rows[:, :4].copy()
+    kinds = rows[:, 4 : 4 + classes].argmax(axis=1)
+    found, kept = suppressed(rows[:, :4].copy(), scores, kinds, geometry, confidence, 0.7)
+    return found, rows[kept, 4 + classes :]
+
+
+def suppressed(
+    boxes: Array, scores: Array, kinds: Array, geometry: Array, confidence: float, iou: float
+) -> tuple[Array, Array]:
+    """From centres and sizes: the rows that `find` gives, and their places."""
+    height, width, _, _, scale_x, scale_y, left, top = geometry.tolist()
     boxes[:, :2] -= boxes[:, 2:] / 2
-    kept = np.array(cv2.dnn.NMSBoxesBatched(boxes, scores, kinds, confidence, 0.7))[:300]
+    kept = np.array(cv2.dnn.NMSBoxesBatched(boxes, scores, kinds, confidence, iou))[:300]
     xyxy = boxes[kept]
     xyxy[:, 2:] += xyxy[:, :2]
     xyxy = np.clip((xyxy - [left, top] * 2) / ([scale_x, scale_y] * 2), 0, [width, height] * 2)
-    return np.column_stack([xyxy, scores[kept], kinds[kept]]), rows[kept, 4 + classes :]
+    return np.column_stack([xyxy, scores[kept], kinds[kept]]), kept
 
 
 def detection(head: Array, geometry: Array, confidence: float = 0.25) -> bytes:
     rows, _ = find(head, geometry, confidence, len(head) - 4)
     return document("detection", "objects", described(rows.tolist()))
+
+
+def best_class(head: Array, geometry: Array) -> bytes:
+    """For a head that the graph has reduced to a box, the best score and its class."""
+    rows = head.take(np.flatnonzero(head[4] > 0.25), axis=1).T
+    found, _ = suppressed(
+        rows[:, :4].copy(), rows[:, 4], rows[:, 5].astype(int), geometry, 0.25, 0.7
+    )
+    return document("detection", "objects", described(found.tolist()))
+
+
+def yolox_pixels(file: bytes) -> tuple[Array, Array]:
+    image = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
+    height, width = image.shape[:2]
+    ratio = YOLOX_SIDE / max(height, width)
+    image = cv2.resize(image, (int(width * ratio), int(height * ratio)))
+    canvas = np.full((3, YOLOX_SIDE, YOLOX_SIDE), PAD, np.float32)
+    for plane, target in zip(cv2.split(image), canvas, strict=True):
+        target[: len(plane), : plane.shape[1]] = plane
+    return canvas, np.float32([height, width, YOLOX_SIDE, YOLOX_SIDE, ratio, ratio, 0, 0])
+
+
+def yolox(head: Array, geometry: Array) -> bytes:
+    likely = np.flatnonzero(head[:, 4] > 0.3)  # No score is above its objectness.
+    rows, cells = head[likely], YOLOX_CELLS[likely]
+    boxes = np.hstack([rows[:, :2] + cells[:, :2], np.exp(rows[:, 2:4])]) * cells[:, 2:]
+    scores, kinds = rows[:, 4] * rows[:, 5:].max(axis=1), rows[:, 5:].argmax(axis=1)
+    found, _ = suppressed(boxes, scores, kinds, geometry, 0.3, 0.45)
+    return document("detection", "objects", described(found.tolist()))
 
 
 def box_masks(

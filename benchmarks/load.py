@@ -21,13 +21,15 @@ FEWEST_REQUESTS = FEWEST_IMAGES = 2000  # Fewer would end before the warm-up doe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100_000, help="default: 100,000")
-    count = parser.parse_args().requests
+    parser.add_argument("--device", choices=["cpu"], help="one model in place of the ensemble")
+    arguments = parser.parse_args()
+    count = arguments.requests
     if count < FEWEST_REQUESTS:
         parser.error(f"--requests must be at least {FEWEST_REQUESTS}")
     row("Test", "Result")
     print("|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        repository = write_repository(Path(scratch, "models"))
+        repository = write_repository(Path(scratch, "models"), arguments.device)
         with Server(repository) as server:
             many_callers(server, count)
             refusals(server)

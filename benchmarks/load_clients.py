@@ -88,8 +88,11 @@ def every_way_in_rounds(server: Server, count: int) -> None:
     span = f"from {2 * sent.total() // ROUNDS:,} requests to {sent.total():,}"
     row(f"The server, {span}", assert_flat(on_server[1:]))
     row(f"The client, {span}", assert_flat(on_client[1:]))
-    with urllib.request.urlopen(f"http://{server.address('http')}/v2/models/pre/stats") as reply:
-        executions = json.load(reply)["model_stats"][0]["execution_count"]
+    with urllib.request.urlopen(f"http://{server.address('http')}/v2/models/stats") as reply:
+        counts = {
+            model["name"]: model["execution_count"] for model in json.load(reply)["model_stats"]
+        }
+    executions = counts.get("pre", counts["ensemble"])
     assert sent.total() > executions
     row("Dynamic batching", f"{sent.total() / executions:.2f} requests in an `execute`")
 

@@ -6,7 +6,7 @@ import random
 from functools import cache
 from pathlib import Path
 
-from tests.support.echo import pixels, write_pipeline
+from tests.support.echo import pixels, write_one_model, write_pipeline
 from tests.support.models import encoded
 from tests.support.pipelines import write_preset, write_seeing
 from triton_python_model.client import TritonRemoteModel
@@ -17,9 +17,9 @@ BAD_SHARE, PAIR_SHARE = 0.05, 0.2
 SCHEDULING = "dynamic_batching { max_queue_delay_microseconds: 500 }\ninstance_group { count: 2 }"
 
 
-def write_repository(root: Path) -> Path:
+def write_repository(root: Path, device: str | None) -> Path:
     """`cascade` asks `measure` for the size and the red of each object that `ensemble` finds."""
-    write_pipeline(root, SCHEDULING)
+    (write_one_model if device == "cpu" else write_pipeline)(root, SCHEDULING)
     write_seeing(root, "measure", "Embedding")
     write_preset(root, "cascade", "Cascade", first="ensemble", second="measure")
     return root

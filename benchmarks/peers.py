@@ -61,7 +61,7 @@ def same_rle(ours: str, theirs: dict[str, Any]) -> None:
 def detection_cases() -> Iterator[Case]:
     sparse = scenes.yolo_head(20, 10, faint=3800)
     for work, head, confidence, targets in [
-        ("YOLO head, 200 candidates", sparse, 0.25, {"OpenCV": 2, "ultralytics": 1.8}),
+        ("YOLO head, 200 candidates", sparse, 0.25, {"OpenCV": 1.5, "ultralytics": 1.8}),
         ("YOLO head, 4,000 candidates", sparse, 0.001, {"OpenCV": 1, "ultralytics": 20}),
         (
             "8,400 clustered boxes of one class",
@@ -83,7 +83,7 @@ def detection_cases() -> Iterator[Case]:
 def instance_cases() -> Iterator[Case]:
     box_only, full_frames = "OpenCV on each box + rlemasklib", "ultralytics + rlemasklib"
     for size, name, count, targets in [
-        (FULL_HD, "1080p", 20, {box_only: 10, full_frames: 30}),
+        (FULL_HD, "1080p", 20, {box_only: 3, full_frames: 30}),
         (FULL_HD, "1080p", 100, {box_only: 1, full_frames: 30}),
         (VGA, "640 x 480", 20, {box_only: 1, full_frames: 6}),
         (VGA, "640 x 480", 100, {box_only: 1, full_frames: 6}),

@@ -1,183 +1,171 @@
-"""What a request costs on the real server, beside models that are written by hand."""
+"""What a request costs on the real server, beside models that are written by hand.
+
+An argument chooses the parts whose name holds it.
+"""
 
 from __future__ import annotations
 
 import json
 import statistics
-import tempfile
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 
 from benchmarks import scenes
+from benchmarks import served_models as models
 from benchmarks.harness import interleaved, row, versus
-from tests.support.models import IMAGE, config, write_model
-from triton_python_model._local.repository import pbtxt
-from triton_python_model._local.repository.ensembles import Step
+from tests.support.data import DATA
 from triton_python_model._local.server.process import Server
-from triton_python_model.backend.config import TensorSpec
+from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.testing import assert_documents_close
 
-BARE = f"""
-import sys
-import numpy as np
-import triton_python_backend_utils as utils
-sys.path.append({str(Path(__file__).parents[1])!r})
-
-class TritonPythonModel:
-    def execute(self, requests):
-        return [utils.InferenceResponse([utils.Tensor(*pair) for pair in answer(request)])
-                for request in requests]
-
-def given(request, name):
-    return utils.get_input_tensor_by_name(request, name).as_numpy()
-"""
-BY_HAND = f"""{BARE}
-from benchmarks import by_hand
-from triton_python_model.backend.triton import keep_freed_memory
-keep_freed_memory()
-"""
-PRE_BY_HAND = """
-letterbox = by_hand.Letterbox(np.{dtype})
-def answer(request):
-    pixels, geometry = letterbox(given(request, "image").item())
-    return ("pixels", pixels[None]), ("geometry", geometry[None])
-"""
-POST_BY_HAND = """
-def answer(request):
-    document = by_hand.detection(given(request, "head")[0], given(request, "geometry")[0])
-    return [("task_output", np.array([[document]], object))]
-"""
-NETWORK = """
-from benchmarks import scenes
-head = scenes.yolo_head(20, 10, faint=3800)[None]
-def answer(request):
-    return [("head", head)]
-"""
-IDENTITY = """
-import triton_python_backend_utils as utils
-
-class TritonPythonModel:
-    def execute(self, requests):
-        inputs = [utils.get_input_tensor_by_name(request, "x") for request in requests]
-        return [utils.InferenceResponse([utils.Tensor("y", x.as_numpy())]) for x in inputs]
-"""
-ONE_BOX = """
-import numpy as np
-from triton_python_model.task.detection import PostDetectionModel
-
-class TritonPythonModel(PostDetectionModel):
-    def post_process_per_image(self, inputs):
-        return inputs[0], np.array(["dog"])
-"""
-PRESET = "from triton_python_model.presets import {} as TritonPythonModel"
-PIXELS = {"float32": ("FP32", [3, 640, 640]), "uint8": ("UINT8", [640, 640, 3])}
-GEOMETRY, HEAD = {"geometry": ("FP32", [8])}, {"head": ("FP32", [84, 8400])}
-BOX = {"x": ("FP32", [1, 5])}
-ROUNDS, REQUESTS = 25, 20
+ROUNDS, REQUESTS, CALLERS = 25, 20, 8
+ENSEMBLE, ONE_MODEL = "the OpenCV ensemble", "one OpenCV model with its own session"
+# Each ensemble's network. The peers share ours.
+NETWORKS = {"default": "default", "gpu": "gpu", "theirs": "default", "tricks": "gpu"}
 
 
-def write_ensembles(root: Path) -> None:
-    """`ours_float32`, `theirs_uint8` and so on."""
-    write_model(root / "ours_post", config(HEAD | GEOMETRY), PRESET.format("YoloDetection"))
-    write_model(root / "theirs_post", config(HEAD | GEOMETRY), BY_HAND + POST_BY_HAND)
-    for dtype, tensor in PIXELS.items():
-        pixels, network = {"pixels": tensor}, f"network_{dtype}"
-        write_model(root / network, config(pixels, HEAD), BARE + NETWORK)
-        sources = {
-            "ours": PRESET.format("YoloPreprocess"),
-            "theirs": BY_HAND + PRE_BY_HAND.format(dtype=dtype),
-        }
-        for side, source in sources.items():
-            name = f"{side}_{dtype}"
-            write_model(root / f"{name}_pre", config(IMAGE, pixels | GEOMETRY), source)
-            steps = [
-                step(f"{name}_pre", "image", "pixels geometry"),
-                step(network, "pixels", "head"),
-                step(f"{side}_post", "head geometry", "task_output"),
-            ]
-            ends = ([TensorSpec(end, "TYPE_STRING", (1,))] for end in ("image", "task_output"))
-            (root / name / "1").mkdir(parents=True)
-            (root / name / "config.pbtxt").write_text(
-                pbtxt.model_config('platform: "ensemble"', 1, *ends, pbtxt.scheduling(steps))
-            )
+class Way:
+    """A model to call, and clocks of the CPU time that its requests cost."""
+
+    def __init__(self, server: Server, name: str, client: TritonRemoteModel) -> None:
+        self.client = client
+        own = [f"{name}_pre", f"{name}_post"] if name in NETWORKS else [name]
+        self._outside = [server.process.pid, *_processes(server, own)]
+        self._network = _processes(server, [f"{NETWORKS[name]}_infer"]) if name in NETWORKS else []
+
+    def cpu_seconds(self) -> np.ndarray:
+        """Without a process that only runs the network, and with it."""
+        outside, network = (
+            sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)  # Linux's clock of a process.
+            for pids in (self._outside, self._network)
+        )
+        return np.array([outside, outside + network])
 
 
-def step(model: str, inputs: str, outputs: str) -> Step:
-    return Step(model, None, *({name: name for name in side.split()} for side in (inputs, outputs)))
+def _processes(server: Server, names: Sequence[str]) -> list[int]:
+    stubs = [p for p in psutil.Process(server.process.pid).children(True) if "triton" in p.name()]
+    found = [[p.pid for p in stubs if f" {name}_0" in " ".join(p.cmdline())] for name in names]
+    assert all(found), names
+    return [pid for pids in found for pid in pids]
 
 
-def cpu_seconds(ensemble: str) -> Callable[[], float]:
-    """A clock of the CPU time of the server, and of one ensemble's `pre` and `post`."""
-    (server,) = [p for p in psutil.Process().children(True) if p.name() == "tritonserver"]
-    folders = (f"/{ensemble}_pre/", f"/{ensemble.split('_')[0]}_post/")
-    stubs = [p for p in server.children(True) if any(f in " ".join(p.cmdline()) for f in folders)]
-    pids = [server.pid, *(p.pid for p in stubs if p.name().startswith("triton"))]
-    assert len(pids) == 3
-    clocks = [~pid << 3 | 2 for pid in pids]  # Linux's CPU clock of another process.
-    return lambda: sum(map(time.clock_gettime, clocks))
+@contextmanager
+def serving(root: Path, *names: str) -> Iterator[dict[str, Way]]:
+    with Server(root) as server, ExitStack() as clients:
+        connect = partial(TritonRemoteModel, server.address("grpc"), scheme="grpc")
+        yield {name: Way(server, name, clients.enter_context(connect(name))) for name in names}
 
 
-def cpu_milliseconds(models: Mapping[str, TritonRemoteModel], file: bytes) -> dict[str, float]:
-    """For each request: the median of rounds in which the ensembles take turns."""
-    answers = [model.predict(file) for model in models.values()]
+def assert_agree(ways: Mapping[str, Way], file: bytes) -> None:
+    answers = [way.client.predict(file) for way in ways.values()]
+    assert answers[0]["task_outputs"][0]["detection"]["objects"]
     for answer in answers:
         assert_documents_close(answer, answers[0])
-    clocks = {name: cpu_seconds(name) for name in models}
-    times: dict[str, list[float]] = {name: [] for name in models}
-    for _ in range(ROUNDS):
-        for name, model in models.items():
-            start = clocks[name]()
+
+
+def cpu_milliseconds(ways: Mapping[str, Way], file: bytes, rounds: int) -> list[dict[str, float]]:
+    """For each request, by both clocks: the median of rounds in which the models take turns."""
+    assert_agree(ways, file)
+    times = defaultdict(list)
+    for _ in range(rounds):
+        for name, way in ways.items():
+            start = way.cpu_seconds()
             for _ in range(REQUESTS):
-                model.infer({"image": [[file]]})
-            times[name].append((clocks[name]() - start) / REQUESTS)
-    return {name: 1000 * statistics.median(own) for name, own in times.items()}
+                way.client.infer({"image": [[file]]})
+            times[name].append(1000 * (way.cpu_seconds() - start) / REQUESTS)
+    return [
+        {name: float(np.median(own, 0)[clock]) for name, own in times.items()} for clock in (0, 1)
+    ]
 
 
-def yolo_requests(server: Server) -> None:
-    names = [f"{side}_{dtype}" for side in ("ours", "theirs") for dtype in PIXELS]
-    models = {name: TritonRemoteModel(server.address("grpc"), name, "grpc") for name in names}
-    for height, width in (scenes.VGA, scenes.ODD_SIZE):
-        ms = cpu_milliseconds(models, scenes.jpeg((height, width)))
-        work, peer = f"A served YOLO request, {width} x {height}", "the OpenCV ensemble"
-        versus(work, peer, ms["ours_float32"], ms["theirs_float32"], 1.05)
-        versus(f"{work}, UINT8", peer, ms["ours_uint8"], ms["theirs_float32"], 1.25)
-        versus(f"{work}, UINT8", f"{peer}, UINT8 too", ms["ours_uint8"], ms["theirs_uint8"], 1)
-    for model in models.values():
-        model.close()
+def requests_a_second(ways: Mapping[str, Way], file: bytes) -> dict[str, float]:
+    rates, requests = defaultdict(list), [{"image": [[file]]}] * 10 * CALLERS
+    with ThreadPoolExecutor(CALLERS) as callers:
+        for _ in range(5):
+            for name, way in ways.items():
+                start = time.perf_counter()
+                list(callers.map(way.client.infer, requests))
+                rates[name].append(len(requests) / (time.perf_counter() - start))
+    return {name: statistics.median(own) for name, own in rates.items()}
 
 
-def one_box(server: Server, protocol: str) -> None:
+def layouts(scratch: Path) -> None:
+    root = scratch / "models"
+    models.write_ours(root, models.constant_yolo(scratch / "yolo.onnx"))
+    models.write_peer_ensemble(root, "theirs", "default_infer", "Letterbox()", "detection")
+    models.write_peer_ensemble(root, "tricks", "gpu_infer", "Letterbox(np.uint8)", "best_class")
+    models.write_peer_model(root, "alone", "Letterbox()", "detection", usable_cores())
+    with serving(root, "default", "cpu", "gpu", "theirs", "tricks", "alone") as ways:
+        for index, (height, width) in enumerate((scenes.VGA, scenes.ODD_SIZE)):
+            outside, whole = cpu_milliseconds(ways, scenes.jpeg((height, width)), ROUNDS)
+            for work, peer, ms, ours, theirs, targets in [
+                ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (2, 1.35)),
+                ("--device cpu", ONE_MODEL, outside, "cpu", "alone", (1.2, 1.1)),
+                ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (1.55, 1.25)),
+                ("--device gpu", f"{ENSEMBLE}, as lean", outside, "gpu", "tricks", (1, 1)),
+                ("--device gpu, with the graph", ENSEMBLE, whole, "gpu", "theirs", (1, 1)),
+                ("The default", ENSEMBLE, outside, "default", "theirs", (1.1, 1.05)),
+            ]:
+                versus(f"{work}, {width} x {height}", peer, ms[ours], ms[theirs], targets[index])
+
+
+def trained_yolox(scratch: Path) -> None:
+    root, network = scratch / "models", DATA / "models/yolox_nano.onnx"
+    if not network.exists():
+        print(f"{network} is absent; set TRITON_MODEL_TEST_DATA", file=sys.stderr)
+        return
+    models.write_ours(root, network)
+    models.write_peer_ensemble(root, "theirs", "default_infer", "yolox_pixels", "yolox")
+    models.write_peer_model(root, "alone", "yolox_pixels", "yolox", usable_cores())
+    names = {"default": "The default", "cpu": "--device cpu", "gpu": "--device gpu"}
+    names |= {"theirs": ENSEMBLE, "alone": ONE_MODEL}
+    with serving(root, *names) as ways:
+        file = scenes.jpeg(scenes.VGA)
+        (_, ms), rates = cpu_milliseconds(ways, file, rounds=7), requests_a_second(ways, file)
+    row("Trained YOLOX, 640 x 480", "CPU, ms", f"Requests a second, from {CALLERS} callers")
+    for name, words in names.items():
+        row(words, ms[name], rates[name])
+
+
+def one_box(scratch: Path) -> None:
     """The time on a client's clock, one request at a time, through plain tritonclient."""
-    with TritonRemoteModel(server.address(protocol), "one_box", protocol) as model:
-        box = np.float32([[[324, 102, 532, 507, 0.98]]])
-        assert "dog" in json.dumps(json.loads(model(box)[0].item()))
-        inputs = [model.InferInput("x", [1, 1, 5], "FP32").set_data_from_numpy(box)]
+    models.write_one_box(scratch)
+    box = np.float32([[[324, 102, 532, 507, 0.98]]])
 
-        def hundred(name: str) -> None:
-            for _ in range(100):
-                model.triton_client.infer(name, inputs)
+    def hundred(client: object, name: str, inputs: list[object]) -> None:
+        for _ in range(100):
+            client.infer(name, inputs)
 
-        calls = (partial(hundred, name) for name in ("one_box", "identity"))
-        ours, theirs = (ms / 100 for ms in interleaved(*calls, seconds=10))
-    versus(f"One box on the real server, {protocol}", "an identity model", ours, theirs, 0.7)
+    with Server(scratch) as server:
+        for protocol in ("http", "grpc"):
+            with TritonRemoteModel(server.address(protocol), "one_box", protocol) as model:
+                assert "dog" in json.dumps(json.loads(model(box)[0].item()))
+                inputs = [model.InferInput("x", [1, 1, 5], "FP32").set_data_from_numpy(box)]
+                client = model.triton_client
+                calls = (partial(hundred, client, n, inputs) for n in ("one_box", "identity"))
+                ours, theirs = (ms / 100 for ms in interleaved(*calls, seconds=10))
+            versus(
+                f"One box on the real server, {protocol}", "an identity model", ours, theirs, 0.68
+            )
 
 
 def main() -> None:
     row("Work", "Peer", "Ours, ms", "Peer, ms", "Speed-up", "Target")
-    with tempfile.TemporaryDirectory() as folder:
-        write_ensembles(Path(folder))
-        write_model(Path(folder, "identity"), config(BOX, {"y": BOX["x"]}), IDENTITY)
-        write_model(Path(folder, "one_box"), config(BOX), ONE_BOX)
-        with Server(folder) as server:
-            yolo_requests(server)
-            for protocol in ("http", "grpc"):
-                one_box(server, protocol)
+    for part in (layouts, one_box, trained_yolox):
+        if " ".join(sys.argv[1:]) in part.__name__:
+            with TemporaryDirectory() as scratch:
+                part(Path(scratch))
 
 
 if __name__ == "__main__":

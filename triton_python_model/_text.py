@@ -3,10 +3,12 @@
 import json
 import os
 import re
+from pathlib import Path
 
 from triton_python_model.errors import ConfigError
 
 _LINE_END = re.compile(r"\r\n?|\n")
+_POINTER_START, _MAX_POINTER_BYTES = b"version https://git-lfs", 1024
 
 
 def native_path(path: str | os.PathLike[str]) -> bytes:
@@ -29,6 +31,13 @@ def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:
     if "\0" in text:
         raise _not_text(name, text.partition("\0")[0].encode(), "utf-8")
     return _LINE_END.sub("\n", text)
+
+
+def pointer_fault(file: Path, shown_as: object) -> str | None:
+    is_small = file.is_file() and file.stat().st_size < _MAX_POINTER_BYTES
+    if is_small and file.read_bytes().startswith(_POINTER_START):
+        return f"{shown_as} is a Git LFS pointer, not the file itself. Run git lfs pull."
+    return None
 
 
 def _not_text(name: str, before: bytes, encoding: str) -> ConfigError:

@@ -79,6 +79,9 @@ def test_it_builds_on_the_current_release_or_the_one_named(tmp_path):
 def test_an_extra_goes_into_the_install(tmp_path):
     update_dockerfile(made := detector(tmp_path), [], "ocr", None)
     assert calls(made, "24.10")[0] == "pip install --no-cache-dir /library[ocr] numpy<2"
+    for extra in ("cpu", "ocr", "cpu"):
+        update_dockerfile(made, [], extra, None)
+    assert calls(made, "24.10")[0] == "pip install --no-cache-dir /library[ocr,cpu] numpy<2"
 
 
 def test_the_cap_grows_with_max_file_bytes_and_never_shrinks(tmp_path):

@@ -36,6 +36,18 @@ def write_pipeline(root, more=""):
     return root
 
 
+def write_one_model(root, more=""):
+    """The same `ensemble` as `--device cpu` lays it out, round a network that changes nothing."""
+    import onnx.parser
+
+    text = config(IMAGE, batch=4, more=more, in_process_network="model.onnx")
+    write_model(root / "ensemble", text, POST)
+    graph = "echo (uint8[n,4,4,3] x) => (uint8[n,4,4,3] pixels) { pixels = Identity(x) }"
+    network = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
+    onnx.save(network, root / "ensemble/1/model.onnx")
+    return root
+
+
 def pixels(red, size=(6, 8)):
     return np.full((*size, 3), (red, 0, 0), np.uint8)
 

@@ -61,7 +61,7 @@ class TritonPythonModel(PostSemanticSegmentationModel):
 """
 
 
-def _hook(name):
+def hook_for(name):
     if name == "ultraface":
         (_, code), *_ = blocks((ROOT / "docs/adding-a-family.md").read_text(encoding="utf-8"))
         return f"{code}\nTritonPythonModel = FaceDetection\n"
@@ -77,7 +77,7 @@ def from_one_example(folder, name, recipe=None, file=None):
     flags = [*flags, *example(folder, recipe or own_recipe, DATA / "photos/coffee.jpg")]
     made = new(folder / name, "--onnx", file or DATA / "models" / own_file, *flags)
     if name != "yolox":
-        (made / "post/1/model.py").write_text(_hook(name))
+        (made / "post/1/model.py").write_text(hook_for(name))
     return made
 
 

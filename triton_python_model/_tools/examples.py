@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._local.fake.messages import arrays_of, client_request
 from triton_python_model._local.runtime.python_model import PythonModel
+from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.ops.pixels import layouts_of
@@ -54,7 +56,7 @@ def examples_in(folder: Path) -> list[Path]:
 
 
 def replay_faults(model: PythonModel) -> Iterator[str]:
-    """How a loaded `PreImageModel` fails to give the tensors of its examples."""
+    """How a model that pre-processes fails to give the tensors of its examples."""
     for file in examples_in(model.folder):
         try:
             fault = _replay(model, file)
@@ -68,10 +70,12 @@ def _replay(model: PythonModel, file: Path) -> str | None:
     photos = [p for p in model.folder.iterdir() if p.stem == file.stem and p.suffix != ".npy"]
     if len(photos) != 1:
         return f"it needs one photo of the same name beside it, and has {len(photos)}"
-    pre: Any = model.instance
+    pre: Any = pre_of(model)
     driver = pre._triton_driver
     image = object_array([photos[0].read_bytes()], (1, 1) if driver.config.batched else (1,))
-    ours = model.infer({driver.image.spec.name: image})[driver.pixels.spec.name]
+    request = client_request({driver.image.spec.name: image}, [driver.pixels.spec.name])
+    with model.running():
+        (ours,) = arrays_of(pre.execute([request])[0]).values()
     ours, theirs = (a.reshape(-1, *a.shape[-3:])[0] for a in (ours, read_tensor(file)))
     if ours.shape != theirs.shape:
         return f"it is {list(theirs.shape)}, but the network would get {list(ours.shape)}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,15 @@ from triton_python_model._tensors import Array, Shape, cast, shapes_agree
 from triton_python_model.errors import ConfigError, ResultError
 
 GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
+IN_PROCESS_NETWORK = "in_process_network"  # The parameter that makes one model of an ensemble.
+
+
+def beside_geometry(name: str, taken: Collection[str]) -> str:
+    """The network's own name for an output, unless that is `geometry`."""
+    if name == GEOMETRY:
+        while name in taken:
+            name = f"network_{name}"
+    return name
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from triton_python_model._resolver import ParameterResolver
@@ -26,11 +25,12 @@ M = TypeVar("M", bound="Model")
 
 
 class Driver(ABC, Generic[M]):
-    """The steps of `Model.execute`, in their order. Each kind of model has its own last two."""
+    """The steps of `outputs_for`, in their order. Each kind of model has its own last two."""
 
     hook_name: ClassVar[str]
     threads: Executor | None = None  # For a request's images, if they may be answered at once.
     batch_hook: Callable[[Any, list[Context]], list[Any]] | None = None  # In place of `answer`.
+    network: Any = None  # An `InProcessNetwork`, if the model runs the steps before it by itself.
 
     def __init__(self, model: M, args: Mapping[str, str]) -> None:
         """Read the config into the model, and refuse one that cannot work."""
@@ -58,9 +58,8 @@ class Driver(ABC, Generic[M]):
         shadowed = self.parameters.shadowed_defaults
         return {**self._values, **shadowed} if shadowed else self._values
 
-    @contextmanager
-    def parameters_of(self, request: Any) -> Iterator[None]:
-        """Show the request's values as the model's attributes, such as `self.iou`.
+    def outputs_for(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
+        """A request's whole way through a model. Its values show as attributes, such as `self.iou`.
 
         Triton gives a model one request at a time, so no other request can see them.
         """
@@ -70,7 +69,15 @@ class Driver(ABC, Generic[M]):
         previous = {name: attributes[name] for name in changed}
         attributes.update(changed)
         try:
-            yield
+            if self.network:
+                request = self.network.run(request)
+            inputs, contexts = self.split(request)
+            if self.batch_hook:
+                answers = self.batch_hook(request, contexts)
+            else:
+                threads = self.threads if len(inputs) > 1 else None
+                answers = for_each_image(self.answer, inputs, contexts, threads=threads)
+            return self.assemble(answers, wanted)
         finally:
             attributes.update(previous)
 
@@ -93,6 +100,12 @@ class Driver(ABC, Generic[M]):
     @abstractmethod
     def assemble(self, answers: list[Any], wanted: Collection[str]) -> dict[str, Array]:
         """From each image's answer, the arrays of the outputs that the request wants."""
+
+    def close(self) -> None:
+        if self.threads:
+            self.threads.shutdown()
+        if self.network:
+            self.network.pre.finalize()
 
     def _unbatched(self, arrays: dict[str, Array]) -> list[dict[str, Array]]:
         if self.fixed_batch and GEOMETRY in arrays:  # The network's further rows are padding.

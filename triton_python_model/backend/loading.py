@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import NUMPY_TYPES, per_image
+from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import ConfigError
 
@@ -61,10 +62,9 @@ def keep_freed_memory() -> None:
 
     Only in a model's own process under Triton, and unless its owner has tuned glibc.
     """
-    is_tritons_process = "c_python_backend_utils" in sys.builtin_module_names
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     chosen = {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys()
-    if not is_tritons_process or sys.platform != "linux" or chosen or "_threshold" in tunables:
+    if not triton.is_real() or sys.platform != "linux" or chosen or "_threshold" in tunables:
         return
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)

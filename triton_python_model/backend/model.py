@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from triton_python_model.backend import triton
 from triton_python_model.backend.driver import Driver
-from triton_python_model.backend.hooks import for_each_image
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.parameters import Setting
@@ -48,14 +47,7 @@ class Model(ABC):
         driver, responses = self._triton_driver, []
         for request in requests:
             try:
-                with driver.parameters_of(request):
-                    inputs, contexts = driver.split(request)
-                    if driver.batch_hook:
-                        answers = driver.batch_hook(request, contexts)
-                    else:
-                        threads = driver.threads if len(inputs) > 1 else None
-                        answers = for_each_image(driver.answer, inputs, contexts, threads=threads)
-                    arrays = driver.assemble(answers, request.requested_output_names())
+                arrays = driver.outputs_for(request, request.requested_output_names())
                 responses.append(triton.response(arrays))
             except (Exception, SystemExit) as error:  # One request's failure is not another's.
                 responses.append(triton.error_response(error, driver.config.name, request))
@@ -63,5 +55,5 @@ class Model(ABC):
 
     def finalize(self) -> None:
         """Triton calls this once, at unload."""
-        if "_triton_driver" in vars(self) and self._triton_driver.threads:
-            self._triton_driver.threads.shutdown()
+        if "_triton_driver" in vars(self):
+            self._triton_driver.close()

@@ -6,6 +6,7 @@ module, so nothing is looked up before it is used.
 
 import json
 import re
+import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,6 +28,25 @@ def _utils() -> Any:
     import triton_python_backend_utils
 
     return triton_python_backend_utils
+
+
+def is_real() -> bool:
+    """Whether this is a model's own process under Triton."""
+    return "c_python_backend_utils" in sys.builtin_module_names
+
+
+class RequestWith:
+    """A request with other inputs."""
+
+    def __init__(self, request: Any, arrays: Mapping[str, Array]) -> None:
+        self._request, tensor = request, _utils().Tensor
+        self._inputs = [tensor(name, array) for name, array in arrays.items()]
+
+    def inputs(self) -> list[Any]:
+        return self._inputs
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._request, name)
 
 
 def version_folder() -> str:

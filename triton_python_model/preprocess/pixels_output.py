@@ -18,6 +18,7 @@ from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
 from triton_python_model.ops.resize import pad, resize_into, squared
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
 
+PIXELS = "pixels"
 # Each way to resize, with the settings that do nothing in some other.
 RESIZE_MODES = {
     "stretch": ("size",),

@@ -48,7 +48,7 @@ class YoloxDetection(kit.NmsSettings, PostDetectionModel):
         def fits(shape: Shape) -> bool:
             sizes = kit.per_image(shape, rank=2)
             if sizes and sizes[1] > 5:
-                kit.labels_of(self).expect(sizes[1] - 5)
+                kit.labels_of(self).expect(kit.class_count(self, sizes[1] - 5))
             return sizes is not None and (sizes[1] > 5 or sizes[1] == -1)
 
         _EXPECTED.check(self, fits)
@@ -140,7 +140,8 @@ def _read(network: kit.Network) -> kit.Reading | None:
             evidence = "it has offsets from the cells of YOLOX's grids"
         elif decoded and has_objectness and head.name == "output":
             evidence = "it has YOLOX's grids and output name, with boxes in pixels"
-    return kit.Reading(evidence, [head], settings, classes)
+    scores = kit.ClassScores(head, axis=-1, start=5, count=shape[1] - 5)
+    return kit.Reading(evidence, [head], settings, classes, class_scores=scores)
 
 
 PRESET = kit.Preset("YOLOX", YoloxDetection, _EXPECTED.text, _read)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from triton_python_model._tensors import Array, object_array
+from triton_python_model.backend.config import IN_PROCESS_NETWORK
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.driver import Driver
 from triton_python_model.backend.hooks import for_each_image, overrides
@@ -16,6 +18,7 @@ from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats.arrays import length_of
 from triton_python_model.formats.base import Result
 from triton_python_model.formats.document import JSON_OUTPUT, write_document
+from triton_python_model.parameters import fold
 from triton_python_model.task.batch_hook import BATCH_HOOK, BatchHook
 from triton_python_model.task.labels import find_labels, labels_of
 from triton_python_model.task.outputs import Outputs
@@ -28,6 +31,11 @@ class PostDriver(Driver["PostModel"]):
     hook_name = "post_process_per_image"
 
     def __init__(self, model: PostModel, args: Mapping[str, str]) -> None:
+        if IN_PROCESS_NETWORK in map(fold, json.loads(args["model_config"]).get("parameters", {})):
+            from triton_python_model.task.in_process import InProcessNetwork  # It loads Pillow.
+
+            self.network = InProcessNetwork(model, args)
+            args = self.network.post_args
         super().__init__(model, args)
         if not hasattr(model, "_result_type"):
             raise ConfigError(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import ENSEMBLE, PYTHON, ModelFolder, model_paths
-from triton_python_model.backend.config import GEOMETRY
+from triton_python_model.backend.config import GEOMETRY, IN_PROCESS_NETWORK
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
 
@@ -28,7 +28,9 @@ def entry_model(repository: Path) -> str:
     outermost = [name for name in mentions if name not in inner]
     if len(outermost) == 1:
         return outermost[0]
-    ensembles = [folder for folder in folders if folder.kind == ENSEMBLE]
+    ensembles = [
+        f for f in folders if f.kind == ENSEMBLE or IN_PROCESS_NETWORK in f.config["parameters"]
+    ]
     steps = {
         step["model_name"]
         for folder in ensembles

@@ -130,14 +130,3 @@ def model_paths(repository: Path) -> list[Path]:
 def has_byte_order_mark(file: Path) -> bool:
     """Triton itself cannot read such a config."""
     return file.is_file() and json.detect_encoding(file.read_bytes()) != "utf-8"
-
-
-_START = b"version https://git-lfs"
-_MAX_POINTER_BYTES = 1024
-
-
-def pointer_fault(file: Path, shown_as: object) -> str | None:
-    is_small = file.is_file() and file.stat().st_size < _MAX_POINTER_BYTES
-    if is_small and file.read_bytes().startswith(_START):
-        return f"{shown_as} is a Git LFS pointer, not the file itself. Run git lfs pull."
-    return None

@@ -1,48 +1,12 @@
-"""Opening an ONNX file, and describing it as a config would."""
+"""Reading an ONNX file's graph."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._local.repository.folders import pointer_fault
-from triton_python_model._text import native_path
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, needs_extra
-
-_TYPES = {"FLOAT": "FP32", "FLOAT16": "FP16", "DOUBLE": "FP64", "BFLOAT16": "BF16"}
-
-
-def open_session(path: str | os.PathLike[str], *, optimize: bool = True) -> Any:
-    with needs_extra("onnx"):
-        import onnxruntime
-
-    if not os.path.isfile(native_path(path)):
-        raise ConfigError(f"there is no file {path}")
-    if fault := pointer_fault(Path(os.fsdecode(native_path(path))), path):
-        raise ConfigError(fault)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    # Idle threads that spin would take the cores from pre- and post-processing.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no base.
-        raise ConfigError(f"ONNX Runtime cannot load {path}: {error}") from error
-
-
-def describe_network(session: Any) -> ModelConfig:
-    """The file's tensors, batch axis included, with its metadata as parameters."""
-    metadata = session.get_modelmeta().custom_metadata_map
-    return ModelConfig.from_dict(
-        {
-            "input": [_tensor(node) for node in session.get_inputs()],
-            "output": [_tensor(node) for node in session.get_outputs()],
-            "parameters": {key: {"string_value": value} for key, value in metadata.items()},
-        }
-    )
 
 
 def read_model(path: Path) -> Any:
@@ -97,12 +61,3 @@ def external_files(path: Path) -> set[str]:
 def has_dynamic_batch(network: ModelConfig) -> bool:
     specs = (*network.inputs.values(), *network.outputs.values())
     return all(spec.dims[:1] == (-1,) for spec in specs)
-
-
-def _tensor(node: Any) -> dict[str, Any]:
-    kind = node.type.removeprefix("tensor(").removesuffix(")").upper()
-    return {
-        "name": node.name,
-        "data_type": f"TYPE_{_TYPES.get(kind, kind)}",
-        "dims": [size if isinstance(size, int) else -1 for size in node.shape],
-    }

@@ -5,14 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from triton_python_model._local.repository.config import Json
-from triton_python_model._local.repository.folders import (
-    ENSEMBLE,
-    PYTHON,
-    PYTORCH,
-    ModelFolder,
-    pointer_fault,
-)
+from triton_python_model._local.repository.folders import ENSEMBLE, PYTHON, PYTORCH, ModelFolder
 from triton_python_model._tensors import shapes_agree
+from triton_python_model._text import pointer_fault
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 
 

@@ -11,15 +11,12 @@ from typing import Any
 import numpy as np
 
 from triton_python_model._local.repository.folders import onnx_graph_at
-from triton_python_model._local.repository.onnx_file import (
-    describe_network,
-    has_dynamic_batch,
-    open_session,
-)
+from triton_python_model._local.repository.onnx_file import has_dynamic_batch
 from triton_python_model._local.repository.rules import native_backend_faults, network_faults
 from triton_python_model._tensors import object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
 
 REFUSED_IN_CONTAINER = "NVIDIA's container would not load"

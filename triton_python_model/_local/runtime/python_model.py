@@ -48,31 +48,31 @@ class PythonModel(LocalModel):
 
         def fresh_class() -> Any:
             self._scope = Scope(self._file.parent, call_model, on_disk=model_class is None)
-            with self._running():
+            with self.running():
                 return model_class or _import_class(self._file)
 
         with self._explaining_failure(name):
             found = fresh_class()
             if hasattr(found, "auto_complete_config"):
-                with self._running():
+                with self.running():
                     config = _completed(found, config)
                 found = fresh_class()  # On Triton, that ran in a process of its own.
             refuse_faults(name, config_faults(config))
             self.config = ModelConfig.from_dict(config)
             self._refuse_unsupported()
-            with self._running():
+            with self.running():
                 self.instance = self._scope.instance = found()
                 if hasattr(self.instance, "initialize"):
                     self.instance.initialize(self._arguments(version))
 
     def close(self) -> None:
         if hasattr(self.instance, "finalize"):
-            with self._running():
+            with self.running():
                 self.instance.finalize()
 
     def _run(self, requests: list[InferenceRequest]) -> list[InferenceResponse]:
         try:
-            with self._running():
+            with self.running():
                 responses = self.instance.execute(list(requests))
                 if inspect.iscoroutine(responses):
                     responses = _await(responses)
@@ -98,7 +98,7 @@ class PythonModel(LocalModel):
         return [failure(error)] * len(requests)
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         with fake_backend(), self._scope.entered():
             yield
 

@@ -9,9 +9,9 @@ from triton_python_model._local.repository.folders import (
     PYTHON,
     ModelFolder,
     has_byte_order_mark,
-    pointer_fault,
 )
 from triton_python_model._local.runtime.local_model import explain
+from triton_python_model._text import pointer_fault
 
 
 @dataclass(frozen=True)

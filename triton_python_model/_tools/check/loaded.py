@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.python_model import PythonModel
+from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._text import read_text
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.examples import replay_faults
 from triton_python_model._tools.stubs import UNFILLED, hook_stub
 from triton_python_model.backend.model import Model
 from triton_python_model.parameters import declarations, fold
-from triton_python_model.preprocess import PreImageModel
 from triton_python_model.presets.kit import ASSUMED
 from triton_python_model.task.base import PostModel
 
@@ -20,7 +20,7 @@ from triton_python_model.task.base import PostModel
 def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[str]:
     code = "".join(f.read_text("utf-8", "replace") for f in model.folder.rglob("*.py"))
     instance = model.instance
-    if isinstance(model, PythonModel) and isinstance(instance, PreImageModel):
+    if isinstance(model, PythonModel) and pre_of(model):
         yield from replay_faults(model)
     if isinstance(instance, PostModel) and _has_stub(instance, code):
         yield (
@@ -36,7 +36,7 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
 
 
 def assumption_notes(model: LocalModel) -> Iterator[Finding]:
-    if isinstance(model.instance, PreImageModel) and (model.folder / CONFIG_FILE).exists():
+    if pre_of(model) and (model.folder / CONFIG_FILE).exists():
         config = read_text(model.folder / CONFIG_FILE)
         if names := re.findall(rf'key: "(\w+)".*# {ASSUMED}$', config, re.MULTILINE):
             message = f"nothing has proved {', '.join(names)}. `new --example` would."
@@ -49,4 +49,7 @@ def _has_stub(post: PostModel, code: str) -> bool:
 
 
 def _declared(model: LocalModel) -> set[str]:
-    return set(map(fold, declarations(type(model.instance), model.config.parameters)))
+    configured = model.config.parameters
+    return {
+        fold(key) for stage in stages_of(model) for key in declarations(type(stage), configured)
+    }

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from triton_python_model._local.fake.messages import InferenceResponse
+from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as OnnxModel
+from triton_python_model._local.runtime.stages import network_tensors, pre_of
 from triton_python_model._tools.check.changes import CHANGES, agreements
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.compare.gaps import Bar, pairs_of
@@ -26,7 +27,6 @@ from triton_python_model.formats.base import Json
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box, Label, Points, Score, Text
 from triton_python_model.ops.images import decode_image
-from triton_python_model.preprocess import PreImageModel
 from triton_python_model.task.base import PostModel
 
 _ASK_FOR_PHOTOS = "Pass --photos with some that show what it looks for."
@@ -52,7 +52,7 @@ class _Probes:
         self._is_proved = not any(map(_may_be_at_fault, reached))
         self._network_outputs: set[tuple[str, int]] = set()
         for model in reached:
-            model.on_answer = self._record if isinstance(model.instance, OnnxModel) else None
+            model.on_answer = self._record
 
     def run(self, files: Sequence[Path]) -> list[Finding]:
         try:
@@ -155,12 +155,12 @@ class _Probes:
         self._sending = words
         return self._model.predict(images)
 
-    def _record(self, model: LocalModel, request: object, response: InferenceResponse) -> None:
-        for tensor in response.output_tensors():
-            first = np.atleast_1d(tensor.as_numpy())[: 1 if model.config.batched else None]
-            self._network_outputs.add(
-                (f"{model.config.name}/{tensor.name()}", hash(first.tobytes()))
-            )
+    def _record(
+        self, model: LocalModel, request: InferenceRequest, response: InferenceResponse
+    ) -> None:
+        for name, array in network_tensors(model, request, response)[1].items():
+            first = np.atleast_1d(array)[: 1 if model.config.batched else None]
+            self._network_outputs.add((f"{model.config.name}/{name}", hash(first.tobytes())))
 
     def _say(self, message: str, **level: bool) -> None:
         self._findings.append(Finding(self._name, message, **level))
@@ -168,9 +168,9 @@ class _Probes:
 
 def _may_be_at_fault(model: LocalModel) -> bool:
     """Whether it has code of the user's, or pixels that no example proves."""
-    instance = model.instance
-    if isinstance(instance, PreImageModel):
-        return bool(instance._triton_driver.overridden or not examples_in(model.folder))
+    instance, pre = model.instance, pre_of(model)
+    if pre and (pre._triton_driver.overridden or not examples_in(model.folder)):
+        return True
     if isinstance(instance, Model):
         return overrides(instance, instance._triton_driver.hook_name)
     return not isinstance(instance, OnnxModel | None)

@@ -15,6 +15,7 @@ from triton_python_model._local.repository.rules import config_faults, folder_fa
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
+from triton_python_model._local.runtime.stages import stages_of
 from triton_python_model._resolver import MISSING_PARAMETER
 from triton_python_model._tensors import shapes_agree, triton_type
 from triton_python_model._tools.check import files
@@ -193,8 +194,7 @@ class _Check:
 
     def _instances(self, model: LocalModel) -> Iterator[object]:
         """The `TritonPythonModel` objects that a request to this model reaches."""
-        if model.instance:
-            yield model.instance
+        yield from stages_of(model)
         for step in steps_of(model.config):
             yield from self._instances(self._runner.model(step.model, step.version))
 

@@ -9,8 +9,10 @@ from triton_python_model._local.repository.releases import CURRENT_RELEASE, requ
 from triton_python_model._plugins import Plugins
 from triton_python_model._tools.cli import options
 from triton_python_model._tools.label_files import first_class, read_class_names
+from triton_python_model._tools.new.best_class import with_best_class
 from triton_python_model._tools.new.configured_network import ConfiguredNetwork
 from triton_python_model._tools.new.create import add_network
+from triton_python_model._tools.new.devices import in_one_model, what_they_would_save
 from triton_python_model._tools.new.draft import refuse_to_overwrite
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.pipelines import add_pipeline
@@ -27,6 +29,8 @@ from triton_python_model.presets.kit import Preset, settings_from
 
 # Flags that are short for the preset of their name, with these of its settings.
 _SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
+# What each device changes in the plan.
+_DEVICES = {"cpu": [in_one_model], "gpu": [with_uint8, with_best_class]}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph"
     )
     parser.add_argument(
+        "--device",
+        choices=list(_DEVICES),
+        help="where the network will run, for a layout that copies less (default: any)",
+    )
+    parser.add_argument(
         "--release",
         metavar="YY.MM",
         help=f"of NVIDIA's container (default: the Dockerfile's, or {CURRENT_RELEASE})",
@@ -89,10 +98,11 @@ def main(arguments: argparse.Namespace) -> int:
     is_pipeline = bool(preset.offered.assemble) if preset else len(files) > 1
     if not (is_pipeline or files or arguments.config):
         arguments.usage_error("one of the arguments --onnx --config --cascade --tiled is required")
-    if arguments.uint8 and (is_pipeline or len(files) != 1):
+    if (arguments.uint8 or arguments.device) and (is_pipeline or len(files) != 1):
+        what = "--uint8 edits the graph of" if arguments.uint8 else "--device is for"
         raise InvalidInputError(
-            "--uint8 edits the graph of one --onnx network. It is not for --config or a "
-            "pipeline; pass it when you add the networks that a pipeline will call."
+            f"{what} one --onnx network. It is not for --config or a pipeline; pass it when you "
+            "add the networks that a pipeline will call."
         )
     if arguments.example and is_pipeline:
         raise InvalidInputError("--example is for one network. Pass it when you add that network.")
@@ -123,6 +133,8 @@ def _add_network(
     arguments: argparse.Namespace, preset: Plugin[Preset] | None
 ) -> tuple[list[str], list[str]]:
     directory, names = arguments.directory, Names.of(arguments.name)
+    if arguments.device == "cpu":
+        names = Names(*[names.ensemble] * len(names))
     labels = read_class_names(arguments.labels) if arguments.labels else ()
     source: Source | None = arguments.config and ConfiguredNetwork(arguments.config, directory)
     if source and source.name_in_place:
@@ -142,8 +154,13 @@ def _add_network(
         example_files=arguments.example,
     )
     lines, ending = conclusions(plan), way_to_certainty(plan)
-    if arguments.uint8 and isinstance(source, OnnxNetwork):
-        plan, line = with_uint8(plan, source)
-        lines.append(line)
+    if isinstance(source, OnnxNetwork):
+        if not (arguments.device or arguments.uint8):
+            lines.append(what_they_would_save(plan))
+        for change in dict.fromkeys(
+            [with_uint8] * arguments.uint8 + _DEVICES.get(arguments.device, [])
+        ):
+            plan, line = change(plan)
+            lines.append(line)
     add_network(directory, plan, arguments.release)
     return lines, ending

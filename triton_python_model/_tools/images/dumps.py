@@ -12,7 +12,7 @@ from PIL import Image
 
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, arrays_of
 from triton_python_model._local.runtime.local_model import LocalModel
-from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as OnnxModel
+from triton_python_model._local.runtime.stages import network_tensors, pre_of
 from triton_python_model._tensors import Array
 from triton_python_model._tools.images.pictures import save_picture
 from triton_python_model._tools.images.stills import Outcome
@@ -26,6 +26,7 @@ class Dumps:
         if folder.is_file():
             raise InvalidInputError(f"--dump takes a folder, but {folder} is a file")
         self.folder = folder
+        # Each model that was called, all its tensors, and those that it fed to a network.
         self._calls: list[tuple[LocalModel, dict[str, Array], dict[str, Array]]] = []
 
     def record(
@@ -34,7 +35,9 @@ class Dumps:
         if model.instance:  # An ensemble only passes its steps' tensors on.
             arrays = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
             inputs = {name: a for name, a in arrays.items() if a.dtype != object}  # Not the file.
-            self._calls.append((model, inputs, {} if answer.has_error() else arrays_of(answer)))
+            fed, given = network_tensors(model, request, answer)
+            outputs = {} if answer.has_error() else arrays_of(answer)
+            self._calls.append((model, inputs | fed | given | outputs, fed))
 
     def saving(self, outcomes: Iterable[Outcome], names: Mapping[str, str]) -> Iterator[Outcome]:
         """Each outcome must come before the next request starts. One that failed is saved too."""
@@ -50,18 +53,17 @@ class Dumps:
             stale.unlink()
         used: Counter[str] = Counter()
         pre: Any = None
-        for model, inputs, outputs in self._calls:
+        for model, tensors, fed in self._calls:
             os.makedirs(folder, exist_ok=True)
             name = _numbered(model.config.name, used)
             # np.savez would take a tensor that is named `file` for its own argument.
             with zipfile.ZipFile(folder / f"{name}.npz", "w") as archive:
-                for key, array in (inputs | outputs).items():
+                for key, array in tensors.items():
                     with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                         np.save(file, array.astype(bytes) if array.dtype == object else array)
-            if isinstance(model.instance, OnnxModel):
-                for picture in _pictures(inputs.values(), pre):
-                    stem = _numbered(f"{model.config.name}.input", used)
-                    save_picture(picture, str(folder / f"{stem}.png"))
+            for picture in _pictures(fed.values(), pre_of(model) or pre):
+                stem = _numbered(f"{model.config.name}.input", used)
+                save_picture(picture, str(folder / f"{stem}.png"))
             pre = model.instance if isinstance(model.instance, PreImageModel) else None
 
 

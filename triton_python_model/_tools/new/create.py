@@ -1,4 +1,4 @@
-"""Writing the four models that serve one network."""
+"""Writing the models that serve one network."""
 
 import shutil
 from pathlib import Path
@@ -10,18 +10,24 @@ from triton_python_model._tools.examples import STEM
 from triton_python_model._tools.new import scaffold, templates
 from triton_python_model._tools.new.choosing import HOOK_ADVICE, SET_ADVICE
 from triton_python_model._tools.new.draft import Draft, drafting
+from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model._tools.new.settings import split_by_class
 from triton_python_model._tools.new.trial import implausible_boxes
 from triton_python_model._tools.stubs import UNFILLED
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.preprocess import PreImageModel
+from triton_python_model.task.in_process import InProcessNetwork
 
 
 def add_network(directory: Path, plan: Plan, release: str | None) -> None:
-    with drafting(directory, plan.names, release) as draft:
+    models, extra = list(dict.fromkeys(plan.names)), "cpu" if plan.instances else ""
+    with drafting(directory, models, release, extra) as draft:
         draft.write(_files(plan))
-        plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
+        if plan.instances and isinstance(plan.source, OnnxNetwork):
+            plan.source.copy_to(draft.path / plan.names.network)
+        else:
+            plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
         for number, example in enumerate(plan.examples, 1):
             file = draft.path / plan.names.pre / f"{STEM}{number}.npy"
             is_chw = plan.source.signature.is_channels_first
@@ -37,23 +43,26 @@ def _files(plan: Plan) -> dict[str, str]:
     """The text of every file but the network's own."""
     signature, reading, batching = plan.source.signature, plan.reading, plan.batching
     pre, _, post, ensemble = plan.names
-    for_pre, for_post = split_by_class(plan.settings, PreImageModel, plan.post)
     tensors = scaffold.post_inputs(signature, reading, batching)
     if plan.preset:
         code = templates.subclass(plan.post)
     else:
         code = templates.model_with_hook(plan.post, plan.result, tensors)
-    files = {
-        f"{pre}/{CONFIG_FILE}": scaffold.pre_config(signature, batching, for_pre),
-        f"{pre}/1/model.py": templates.subclass(PreImageModel),
-        f"{post}/{CONFIG_FILE}": scaffold.post_config(tensors, batching, for_post),
-        f"{post}/1/model.py": code,
-        f"{ensemble}/{CONFIG_FILE}": scaffold.ensemble_config(
-            plan.names, signature, reading, batching
-        ),
-        f"{ensemble}/1/.gitkeep": "",
-        **{f"{post}/{name}": text for name, text in plan.plugin.files.items()},
-    }
+    files = {f"{post}/{name}": text for name, text in plan.plugin.files.items()}
+    files[f"{post}/1/model.py"] = code
+    if plan.instances:
+        split_by_class(plan.settings, PreImageModel, InProcessNetwork, plan.post)  # Finds typos.
+        config = scaffold.one_model_config(batching, plan.settings, plan.instances)
+    else:
+        for_pre, for_post = split_by_class(plan.settings, PreImageModel, plan.post)
+        config = scaffold.ensemble_config(plan.names, signature, reading, batching)
+        files |= {
+            f"{pre}/{CONFIG_FILE}": scaffold.pre_config(signature, batching, for_pre),
+            f"{pre}/1/model.py": templates.subclass(PreImageModel),
+            f"{post}/{CONFIG_FILE}": scaffold.post_config(tensors, batching, for_post),
+            f"{ensemble}/1/.gitkeep": "",
+        }
+    files[f"{ensemble}/{CONFIG_FILE}"] = config
     if plan.source.was_tried:  # Otherwise the test could not run it either.
         files |= templates.tests(ensemble, plan.result.task)
     if names := reading.classes.names:

@@ -46,7 +46,7 @@ CMD if [ "$(echo "$TRITON_RELEASE" | tr -d .)" -ge 2506 ]; then \
     && exec tritonserver --model-repository=/models $cap
 """
 _COPIES_A_MODEL = re.compile(r"\s*(?i:COPY)\s.*[\s\"]/models/([^\"\s/]+)", re.DOTALL)
-_INSTALLS_THE_LIBRARY = re.compile(r"(pip install .*?) /library(?=\s)")
+_INSTALLS_THE_LIBRARY = re.compile(r'(pip install .*?) "?/library(?:\[([\w,]+)\])?"?(?=\s)')
 _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
 
 
@@ -68,9 +68,14 @@ def update_dockerfile(
             _remind(file, f"builds on release {release}")
     else:
         text = _from_template(repository, release or CURRENT_RELEASE)
-    if extra and f"/library[{extra}]" not in text:
-        text, count = _INSTALLS_THE_LIBRARY.subn(rf'\1 "/library[{extra}]"', text)
-        if not count:
+    if extra:
+
+        def with_extra(found: re.Match[str]) -> str:
+            extras = ",".join(dict.fromkeys([*re.findall(r"\w+", found[2] or ""), extra]))
+            return f'{found[1]} "/library[{extras}]"'
+
+        text, count = _INSTALLS_THE_LIBRARY.subn(with_extra, text)
+        if not count and f"/library[{extra}]" not in text:
             _remind(file, f"installs the extra {extra!r}")
     file.write_bytes(text.encode(errors="surrogateescape"))
 

@@ -69,7 +69,7 @@ def take_uint8(model: Any, old_name: str, new_name: str, how: Normalisation) -> 
         name, inputs = f"{new_name}/{index}", [latest]
         if operand is not None:
             inputs.append(f"{name}/operand")
-            _add_constant(model, inputs[-1], operand)
+            add_constant(model, inputs[-1], operand)
         latest = old_name if index == len(steps) - 1 else name
         node = helper.make_node(operator, inputs, [latest], name, **attributes)
         model.graph.node.insert(index, node)
@@ -79,7 +79,7 @@ def take_uint8(model: Any, old_name: str, new_name: str, how: Normalisation) -> 
         tensor.shape.dim.append(tensor.shape.dim.pop(-3))
 
 
-def _add_constant(model: Any, name: str, values: Array) -> None:
+def add_constant(model: Any, name: str, values: Array) -> None:
     from onnx import helper, numpy_helper
 
     tensor = numpy_helper.from_array(values, name)
@@ -113,7 +113,7 @@ _MODEL_FILE = "model.onnx"
 
 def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -> None:
     """The graph, and any files that hold its weights."""
-    version_folder.mkdir(parents=True)
+    version_folder.mkdir(parents=True, exist_ok=True)
     if edits:
         model = read_model(file)
         for edit in edits:
@@ -122,7 +122,7 @@ def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -
     else:
         shutil.copyfile(file, version_folder / _MODEL_FILE)
     for name in external_files(file):
-        if name == _MODEL_FILE:
-            raise ConfigError(f"the weights are in {name}, which the graph must be called")
+        if (version_folder / name).exists():
+            raise ConfigError(f"the weights are in {name}, which another file must be called")
         (version_folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file.parent / name, version_folder / name)

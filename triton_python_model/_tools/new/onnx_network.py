@@ -13,12 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from triton_python_model._local.repository.folders import CONFIG_FILE
-from triton_python_model._local.repository.onnx_file import (
-    describe_network,
-    last_operators,
-    open_session,
-    read_model,
-)
+from triton_python_model._local.repository.onnx_file import last_operators, read_model
 from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
 from triton_python_model._tools.new.onnx_copy import Edit, copy_network, state_rank
 from triton_python_model._tools.new.scaffold import network_config
@@ -32,6 +27,7 @@ from triton_python_model._tools.new.source import (
 )
 from triton_python_model._tools.new.trial import PHOTO, are_alike
 from triton_python_model.backend.config import TensorSpec
+from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.preprocess.extra_outputs import extra_output
@@ -101,17 +97,20 @@ class OnnxNetwork(Source):
             return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
         return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
 
-    def edited(self, image: TensorSpec, *edits: Edit) -> OnnxNetwork:
-        """The network to write, with edits that make `image` its input. It is not for trials."""
+    def edited(self, signature: Signature, *edits: Edit) -> OnnxNetwork:
+        """The network to write, with edits that give it this signature. It is not for trials."""
         edited = copy.copy(self)
-        edited.signature = replace(self.signature, image=image)
+        edited.signature = signature
         edited._edits = [*self._edits, *edits]
         return edited
 
     def write(self, folder: Path, reading: Reading, batching: Batching) -> None:
-        copy_network(self.path, folder / "1", self._edits)
+        self.copy_to(folder)
         config = network_config(self.signature, reading, batching)
         (folder / CONFIG_FILE).write_text(config, encoding="utf-8")
+
+    def copy_to(self, folder: Path) -> None:
+        copy_network(self.path, folder / "1", self._edits)
 
     def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
         """The outputs for the trial photo, at the first size that the network takes."""

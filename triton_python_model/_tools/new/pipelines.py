@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
-from triton_python_model._local.repository.onnx_file import describe_network, open_session
 from triton_python_model._text import read_text
 from triton_python_model._tools.new import scaffold, templates
 from triton_python_model._tools.new.choosing import choose_assembly
@@ -15,6 +14,7 @@ from triton_python_model._tools.new.plugins import Plugin
 from triton_python_model._tools.new.report import settings_lines
 from triton_python_model._tools.new.settings import split_by_class
 from triton_python_model._tools.new.source import as_tensors
+from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets.kit import Network, Parts, Preset, Settings, settings_from
 

@@ -19,7 +19,13 @@ from triton_python_model._tools.new.settings import (
     with_solved,
 )
 from triton_python_model._tools.new.solver import solve
-from triton_python_model._tools.new.source import IN_GRAPH, Batching, Names, Source
+from triton_python_model._tools.new.source import (
+    BEST_CLASS_IN_GRAPH,
+    IN_GRAPH,
+    Batching,
+    Names,
+    Source,
+)
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.base import TASK_PLUGINS, Result
 from triton_python_model.presets import _sources as sources
@@ -48,6 +54,7 @@ class Plan:
     doubt: str = ""  # Set if the network looks like another preset's than the one asked for.
     examples: Sequence[Example] = ()
     open_question: str = ""  # Set if the examples fit several recipes.
+    instances: int = 0  # Set if one model does all, with the network in its own process.
 
     @property
     def preset(self) -> Preset | None:
@@ -75,11 +82,12 @@ def make_plan(
     network = source.describe(
         known, examples[0].size if examples else parse_size(chosen.get("size"))
     )
-    if IN_GRAPH in network.metadata:  # A preset would, for one, swap the channels a second time.
-        raise ConfigError(
-            f"{source.path} was written by --uint8, and has {network.metadata[IN_GRAPH]} in its "
-            "graph. Give the original network."
-        )
+    for key, flag in ((BEST_CLASS_IN_GRAPH, "--device gpu"), (IN_GRAPH, "--uint8")):
+        if key in network.metadata:  # A preset would, for one, swap the channels a second time.
+            raise ConfigError(
+                f"{source.path} was written by {flag}, and has {network.metadata[key]} in its "
+                "graph. Give the original network."
+            )
     plugin: Plugin[Any]
     post: Any
     if task is not None:

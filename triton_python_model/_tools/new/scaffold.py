@@ -1,23 +1,21 @@
 """The configs of a new repository."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from triton_python_model._local.repository import pbtxt
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._local.repository.onnx_file import has_dynamic_batch
 from triton_python_model._tools.new.source import Batching, Names, Signature
-from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
+from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec, beside_geometry
 from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.preprocess.pixels_output import PIXELS
 from triton_python_model.presets.kit import Reading, Settings, settings_from
 
 _IMAGE = TensorSpec("image", "TYPE_STRING", (1,))
 _GEOMETRY = TensorSpec(GEOMETRY, "TYPE_FP32", (8,))
 _JSON = TensorSpec(JSON_OUTPUT, "TYPE_STRING", (1,))
-_PIXELS = "pixels"
 _PIPELINE_BATCH_SIZE = 8
 _DYNAMIC_BATCHING = "dynamic_batching {}"
-_ON_CPU = "instance_group { kind: KIND_CPU }"  # Otherwise Triton starts a process for each GPU.
 
 
 def network_config(signature: Signature, reading: Reading, batching: Batching) -> str:
@@ -49,8 +47,13 @@ def pipeline_config(settings: Settings) -> str:
     return _python_config(batching, [_IMAGE], [_JSON], settings)
 
 
+def one_model_config(batching: Batching, settings: Settings, instances: int) -> str:
+    """It fills a fixed batch by itself."""
+    return _python_config(replace(batching, fixed=0), [_IMAGE], [_JSON], settings, instances)
+
+
 def pre_config(signature: Signature, batching: Batching, settings: Settings) -> str:
-    outputs = [replace(signature.image, name=_PIXELS), *signature.extra_inputs]
+    outputs = [replace(signature.image, name=PIXELS), *signature.extra_inputs]
     outputs = [_for_python(spec, batching) for spec in outputs]
     return _python_config(
         batching, [_own(_IMAGE, batching)], [*outputs, _own(_GEOMETRY, batching)], settings
@@ -62,7 +65,7 @@ def post_inputs(signature: Signature, reading: Reading, batching: Batching) -> l
     return [
         replace(
             _for_python(signature.outputs[o.name], batching),
-            name=_post_name(o.name, signature.outputs),
+            name=beside_geometry(o.name, signature.outputs),
         )
         for o in reading.outputs
     ]
@@ -80,10 +83,10 @@ def ensemble_config(
     extras = {spec.name: spec.name for spec in signature.extra_inputs}
     geometry = {GEOMETRY: GEOMETRY}
     outputs = {output.name: f"infer.{output.name}" for output in reading.outputs}
-    to_post = {_post_name(name, signature.outputs): wire for name, wire in outputs.items()}
+    to_post = {beside_geometry(name, signature.outputs): wire for name, wire in outputs.items()}
     steps = [
-        Step(names.pre, None, {_IMAGE.name: _IMAGE.name}, {_PIXELS: _PIXELS} | extras | geometry),
-        Step(names.network, None, {signature.image.name: _PIXELS} | extras, outputs),
+        Step(names.pre, None, {_IMAGE.name: _IMAGE.name}, {PIXELS: PIXELS} | extras | geometry),
+        Step(names.network, None, {signature.image.name: PIXELS} | extras, outputs),
         Step(names.post, None, to_post | geometry, {JSON_OUTPUT: JSON_OUTPUT}),
     ]
     scheduling = pbtxt.scheduling(steps)
@@ -91,7 +94,11 @@ def ensemble_config(
 
 
 def _python_config(
-    batching: Batching, inputs: list[TensorSpec], outputs: list[TensorSpec], settings: Settings
+    batching: Batching,
+    inputs: list[TensorSpec],
+    outputs: list[TensorSpec],
+    settings: Settings,
+    instances: int = 0,
 ) -> str:
     if batching.fixed:
         settings = settings | settings_from("the network's input", fixed_batch=batching.fixed)
@@ -99,7 +106,9 @@ def _python_config(
     comments = {name: choice.source for name, choice in settings.items()}
     limit = 0 if batching.fixed else batching.limit
     parameters = pbtxt.parameters(values, comments)
-    return pbtxt.model_config('backend: "python"', limit, inputs, outputs, _ON_CPU, parameters)
+    count = f"count: {instances} " if instances else ""
+    on_cpu = f"instance_group {{ {count}kind: KIND_CPU }}"  # Or there is a process for each GPU.
+    return pbtxt.model_config('backend: "python"', limit, inputs, outputs, on_cpu, parameters)
 
 
 def _own(spec: TensorSpec, batching: Batching) -> TensorSpec:
@@ -116,11 +125,3 @@ def _as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:
     """A config leaves out the batch axis, and has no empty dims."""
     dims = spec.dims[1:] if max_batch_size else spec.dims
     return replace(spec, dims=dims or (1,), reshape=None if dims else ())
-
-
-def _post_name(name: str, taken: Collection[str]) -> str:
-    """The network's own name for an output, unless that is `geometry`."""
-    if name == GEOMETRY:
-        while name in taken:
-            name = f"network_{name}"
-    return name

@@ -18,8 +18,9 @@ from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
 from triton_python_model.presets._sources import SIDE_FILES
 from triton_python_model.presets.kit import Network, Reading, Tensor
 
-# In the metadata and the config of a network that --uint8 has edited: what its graph now does.
+# In the metadata and the config of a network that `new` has edited: what its graph now does.
 IN_GRAPH = "preprocessing_in_graph"
+BEST_CLASS_IN_GRAPH = "reduction_in_graph"
 
 
 class Names(NamedTuple):

@@ -20,8 +20,10 @@ from triton_python_model.presets.kit import settings_from
 FLAG = "--uint8"
 
 
-def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
+def with_uint8(plan: Plan) -> tuple[Plan, str]:
     """The plan for the edited network, and a line that tells the user."""
+    network = plan.source
+    assert isinstance(network, OnnxNetwork)
     signature, image = network.signature, network.signature.image
     if image.data_type == "TYPE_UINT8":
         return plan, f"The network takes UINT8 already, so {FLAG} changes nothing."
@@ -46,8 +48,9 @@ def with_uint8(plan: Plan, network: OnnxNetwork) -> tuple[Plan, str]:
     reading = replace(plan.reading, network_parameters={IN_GRAPH: moved})
 
     name = onnx_copy.unused_name(read_model(network.path), f"{image.name}_uint8")
+    dims = (*image.dims[:-3], *signature.sides, signature.channels)
     edited = network.edited(
-        TensorSpec(name, "TYPE_UINT8", (*image.dims[:-3], *signature.sides, signature.channels)),
+        replace(signature, image=TensorSpec(name, "TYPE_UINT8", dims)),
         partial(onnx_copy.take_uint8, old_name=image.name, new_name=name, how=how),
         partial(onnx_copy.add_metadata, key=IN_GRAPH, value=moved),
     )

@@ -11,11 +11,13 @@ from .._sources.ultralytics import client_parameters as client_parameters
 from .picking import NmsSettings as NmsSettings
 from .picking import ObjectSettings as ObjectSettings
 from .picking import Picked as Picked
+from .picking import class_count as class_count
 from .picking import pick_dense as pick_dense
 from .picking import pick_finished as pick_finished
 from .preset import ASSUMED as ASSUMED
 from .preset import TRIAL as TRIAL
 from .preset import Assembly as Assembly
+from .preset import ClassScores as ClassScores
 from .preset import Network as Network
 from .preset import Parts as Parts
 from .preset import Preset as Preset

@@ -7,13 +7,16 @@ import numpy as np
 
 from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
+from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import has_inverted, sound_rows
 from triton_python_model.ops.nms import nms
-from triton_python_model.ops.scores import above, best_classes
+from triton_python_model.ops.scores import above, best_classes, finite
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.labels import labels_of
+
+BEST_CLASS_COLUMNS = 3  # The best score, its class, and the sum of all scores.
 
 
 class ObjectSettings:
@@ -23,6 +26,7 @@ class ObjectSettings:
     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
     max_detections = Parameter(int, 300, minimum=1, maximum=max_detections_limit)
     classes = Parameter(tuple[str, ...], ())
+    best_class_of = Setting(int, minimum=BEST_CLASS_COLUMNS + 1, attribute=False)
 
 
 class NmsSettings(ObjectSettings):
@@ -43,6 +47,20 @@ class Picked(NamedTuple):
 
 # From candidates, the classes that compete (None: all do) and a limit, the positions that stay.
 Suppress = Callable[[Picked, "Array | None", int], Array]
+
+
+def class_count(model: PostModel, columns: int) -> int:
+    """The number of classes that this many columns of class scores stand for.
+
+    The two differ where `new --device gpu` has reduced the columns in the graph.
+    """
+    count: int | None = model._triton_driver.settings.get("best_class_of")
+    if count and columns != BEST_CLASS_COLUMNS:
+        raise ConfigError(
+            f"best_class_of is set, but the network gives {columns} class scores and not their "
+            "best. Run new --device gpu on it, or remove that parameter."
+        )
+    return count or columns
 
 
 def pick_finished(
@@ -78,9 +96,15 @@ def pick_dense(
     Any (n,) `objectness` multiplies the scores. Slice off a column for the background first.
     `boxes_at` gives the xyxy boxes of some rows, so that only the confident ones are decoded.
     """
-    labels = labels_of(model)
-    labels.expect(class_scores.shape[1])
-    rows, scores, classes = best_classes(class_scores, context.parameters["confidence"], objectness)
+    labels, confidence = labels_of(model), context.parameters["confidence"]
+    count = class_count(model, class_scores.shape[1])
+    labels.expect(count)
+    if count == class_scores.shape[1]:
+        rows, scores, classes = best_classes(class_scores, confidence, objectness)
+    else:
+        finite(class_scores[:, 2], "the class scores")  # A maximum may pass over a NaN.
+        rows, scores, _ = best_classes(class_scores[:, :1], confidence, objectness)
+        classes = class_scores[rows, 1].astype(np.int64)
     return _wanted(
         Picked(rows, boxes_at(rows), scores, classes), labels, context.parameters, suppress
     )

@@ -132,6 +132,20 @@ Settings = dict[str, Choice]
 
 
 @dataclass(frozen=True)
+class ClassScores:
+    """Where an output has a score for each class: `count` columns from `start`, along `axis`.
+
+    `new --device gpu` puts three columns in their place, which `pick_dense` reads. So the model
+    must hand it just these columns, and take their number from `class_count`.
+    """
+
+    output: Tensor
+    axis: int
+    start: int
+    count: int
+
+
+@dataclass(frozen=True)
 class Reading:
     """How a preset would serve a network.
 
@@ -143,6 +157,7 @@ class Reading:
         classes: The class names: the family's own, or what `class_names` finds. `--labels` wins.
         network_parameters: Parameters for the network's own config.
         largest_batch: Set if the network is known to go wrong beyond some size.
+        class_scores: Set if the model needs only each candidate's best class.
     """
 
     evidence: str | None
@@ -151,6 +166,7 @@ class Reading:
     classes: Labels = field(default_factory=Labels)
     network_parameters: Mapping[str, str] = field(default_factory=dict)
     largest_batch: int | None = None
+    class_scores: ClassScores | None = None
 
     def __post_init__(self) -> None:
         parts = [(self.classes, Labels), *((output, Tensor) for output in self.outputs)]

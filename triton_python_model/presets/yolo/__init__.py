@@ -116,7 +116,9 @@ class YoloPose(YoloSettings, PostKeypointDetectionModel):
 
 
 def _hints(model: Any, **columns: int) -> Hints:
-    return Hints(model.head, model.axis_order, len(kit.labels_of(model)), **columns)
+    # A head that the graph has reduced has three columns for its classes, however many those are.
+    count = 3 if kit.settings_of(model).get("best_class_of") else len(kit.labels_of(model))
+    return Hints(model.head, model.axis_order, count, **columns)
 
 
 def _find(
@@ -153,11 +155,13 @@ def _head_fits(model: Any, shape: Shape, **columns: int) -> bool:
     sizes = kit.per_image(shape, rank=2)
     if sizes is None or -1 in sizes:
         return sizes is not None
-    labels = kit.labels_of(model)
-    found = layouts(sizes, _hints(model, **columns))
-    if found and not any(layout.agrees_with(len(labels)) for layout in found):
-        likeliest = max(found, key=lambda layout: layout.candidates)
-        labels.expect(likeliest.class_count)
+    hints = _hints(model, **columns)
+    found = layouts(sizes, hints)
+    if found:
+        agreeing = [layout for layout in found if layout.agrees_with(hints.label_count)]
+        likeliest = max(agreeing or found, key=lambda layout: layout.candidates)
+        if likeliest.is_dense:
+            kit.labels_of(model).expect(kit.class_count(model, likeliest.class_count))
     return bool(found)
 
 

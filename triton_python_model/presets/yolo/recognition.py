@@ -32,6 +32,7 @@ def _read(task: str, network: kit.Network) -> kit.Reading | None:
     hints = _hints(task, network, outputs, len(classes.names))
     settings = _preprocessing(network)
     evidence = f"its metadata has the task {task}" if stated_task else None
+    scores = None
 
     shape = outputs[0].dims(rank=2) or ()
     if -1 in shape or hints.extras == -1:  # Untried, so the preset must settle it on the server.
@@ -49,11 +50,15 @@ def _read(task: str, network: kit.Network) -> kit.Reading | None:
         evidence = evidence or _evidence(task, network, layout, table)
         if evidence and layout.is_dense:
             classes.expect(layout.class_count)
+        if layout.is_dense:
+            axis, count = (-2 if layout.axis_order == "channels_first" else -1), layout.class_count
+            scores = kit.ClassScores(outputs[0], axis, shape[axis] - layout.extras - count, count)
     if hints.keypoint_size:
         source = "the metadata" if network.stated("kpt_shape") else "the head's shape"
         settings |= kit.settings_from(source, keypoint_size=hints.keypoint_size)
     for_client = kit.client_parameters(network, task, classes.names)
-    return kit.Reading(evidence, outputs, settings, classes, for_client, _largest_batch(network))
+    batch = _largest_batch(network)
+    return kit.Reading(evidence, outputs, settings, classes, for_client, batch, scores)
 
 
 def _head_and_prototypes(task: str, network: kit.Network) -> list[kit.Tensor]:

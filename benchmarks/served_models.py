@@ -1,0 +1,135 @@
+"""The repositories that `served` measures: ours as `new` writes them, and peers written by hand."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from benchmarks import scenes
+from tests.support.models import IMAGE, JSON, config, ensemble, write_model
+from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._tools import cli
+from triton_python_model.backend.config import ModelConfig
+
+BY_HAND = f"""
+import sys
+import numpy as np
+import triton_python_backend_utils as utils
+sys.path.append({str(Path(__file__).parents[1])!r})
+from benchmarks import by_hand
+from triton_python_model.backend.loading import keep_freed_memory
+from triton_python_model.backend.onnx_session import open_session
+keep_freed_memory()
+
+class TritonPythonModel:
+    def execute(self, requests):
+        return [utils.InferenceResponse([utils.Tensor(*pair) for pair in answer(request)])
+                for request in requests]
+
+def given(request, name):
+    return utils.get_input_tensor_by_name(request, name).as_numpy()
+"""
+PRE = """
+letterbox = by_hand.{letterbox}
+def answer(request):
+    pixels, geometry = letterbox(given(request, "image").item())
+    return ("pixels", pixels[None]), ("geometry", geometry[None])
+"""
+POST = """
+def answer(request):
+    document = by_hand.{decoder}(given(request, "head")[0], given(request, "geometry")[0])
+    return [("task_output", np.array([[document]], object))]
+"""
+ONE_MODEL = """
+letterbox, session = by_hand.{letterbox}, open_session({file!r}, threads={threads})
+name = session.get_inputs()[0].name
+def answer(request):
+    pixels, geometry = letterbox(given(request, "image").item())
+    (head,) = session.run(None, {{name: pixels[None]}})
+    return [("task_output", np.array([[by_hand.{decoder}(head[0], geometry)]], object))]
+"""
+IDENTITY = """
+import triton_python_backend_utils as utils
+
+class TritonPythonModel:
+    def execute(self, requests):
+        inputs = [utils.get_input_tensor_by_name(request, "x") for request in requests]
+        return [utils.InferenceResponse([utils.Tensor("y", x.as_numpy())]) for x in inputs]
+"""
+ONE_BOX = """
+import numpy as np
+from triton_python_model.task.detection import PostDetectionModel
+
+class TritonPythonModel(PostDetectionModel):
+    def post_process_per_image(self, inputs):
+        return inputs[0], np.array(["dog"])
+"""
+GEOMETRY, BOX = {"geometry": ("FP32", [8])}, {"x": ("FP32", [1, 5])}
+
+
+def constant_yolo(file: Path) -> Path:
+    """It adds 0 times one pixel to a fixed head, so that ONNX Runtime cannot fold any edit away."""
+    constants = {
+        "fixed": scenes.yolo_head(20, 10, faint=3800)[None],
+        "zero": np.float32(0),
+        "first": np.int64([[0, 0, 0, 0]]),
+    }
+    nodes = [
+        helper.make_node("GatherND", ["images", "first"], ["pixel"]),
+        helper.make_node("Mul", ["pixel", "zero"], ["nothing"]),
+        helper.make_node("Add", ["fixed", "nothing"], ["output0"]),
+    ]
+    image, head = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
+        for name, shape in (("images", (1, 3, 640, 640)), ("output0", (1, 84, 8400)))
+    )
+    weights = [numpy_helper.from_array(np.asarray(a), name) for name, a in constants.items()]
+    graph = helper.make_graph(nodes, "yolo", image, head, weights)
+    onnx.save(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), file
+    )
+    return file
+
+
+def write_ours(root: Path, file: Path) -> None:
+    """`default`, `cpu` and `gpu`."""
+    for name in ("default", "cpu", "gpu"):
+        device = [] if name == "default" else ["--device", name]
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert not cli.main(["new", str(root), "--onnx", str(file), "--name", name, *device])
+
+
+def write_peer_ensemble(root: Path, name: str, network: str, letterbox: str, decoder: str) -> None:
+    """Round the very network of one of our ensembles."""
+    stated = ModelConfig.from_dict(ModelFolder.read(root / network).config)
+    (image,), (output,) = stated.inputs.values(), stated.outputs.values()
+    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[-3:]))}
+    head = {"head": ("FP32", list(output.dims[-2:]))}
+    pre, post = PRE.format(letterbox=letterbox), POST.format(decoder=decoder)
+    write_model(root / f"{name}_pre", config(IMAGE, pixels | GEOMETRY, batch=1), BY_HAND + pre)
+    write_model(root / f"{name}_post", config(head | GEOMETRY, batch=1), BY_HAND + post)
+    steps = (
+        (f"{name}_pre", {"image": "image"}, {"pixels": "pixels", "geometry": "geometry"}),
+        (network, {image.name: "pixels"}, {output.name: "head"}),
+        (f"{name}_post", {"head": "head", "geometry": "geometry"}, {"task_output": "task_output"}),
+    )
+    write_model(root / name, ensemble(IMAGE, JSON, *steps, batch=1))
+
+
+def write_peer_model(root: Path, name: str, letterbox: str, decoder: str, cores: int) -> None:
+    """With the instances and the threads of our `cpu`."""
+    count = ModelFolder.read(root / "cpu").config["instance_group"][0]["count"]
+    file = str(root / "cpu/1/model.onnx")
+    code = ONE_MODEL.format(letterbox=letterbox, decoder=decoder, file=file, threads=cores // count)
+    instances = f"instance_group {{ count: {count} }}"
+    write_model(root / name, config(IMAGE, batch=1, more=instances), BY_HAND + code)
+
+
+def write_one_box(root: Path) -> None:
+    write_model(root / "identity", config(BOX, {"y": BOX["x"]}), IDENTITY)
+    write_model(root / "one_box", config(BOX), ONE_BOX)

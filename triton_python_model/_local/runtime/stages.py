@@ -1,0 +1,32 @@
+"""Pre-processing and the network, whether each is a model or all are inside one."""
+
+from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, arrays_of
+from triton_python_model._local.runtime import onnx_backend
+from triton_python_model._local.runtime.local_model import LocalModel
+from triton_python_model._tensors import Array
+from triton_python_model.preprocess import PreImageModel
+from triton_python_model.task.in_process import InProcessNetwork
+
+
+def stages_of(model: LocalModel) -> list[object]:
+    """The objects that do this model's own work, in their order."""
+    network = getattr(getattr(model.instance, "_triton_driver", None), "network", None)
+    own = [] if model.instance is None else [model.instance]
+    return [network.pre, network, *own] if network else own
+
+
+def pre_of(model: LocalModel) -> PreImageModel | None:
+    return next((stage for stage in stages_of(model) if isinstance(stage, PreImageModel)), None)
+
+
+def network_tensors(
+    model: LocalModel, request: InferenceRequest, response: InferenceResponse
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """What the model's network, if it has one, was fed and gave for its latest request."""
+    for stage in stages_of(model):
+        if isinstance(stage, InProcessNetwork):
+            return stage.last_run
+        if isinstance(stage, onnx_backend.TritonPythonModel):
+            fed = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+            return fed, {} if response.has_error() else arrays_of(response)
+    return {}, {}
