@@ -5,6 +5,8 @@ NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model._local.server.wheel 
 
 # The tests start hundreds of interpreters, and without bytecode each compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
+# OpenBLAS's threads spin in each of them, on cores that the other workers need.
+export OPENBLAS_NUM_THREADS := 1
 # More workers than cores, since a test that has a server often waits for it.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 PYTEST := -m pytest --numprocesses $(WORKERS) --dist worksteal
@@ -70,14 +72,14 @@ docs: $(VENV)-docs/.done
 
 # Without the two MALLOC settings, page faults make the torch peers look several times slower.
 bench: $(VENV)-peers/.done $(VENV)-dev/.done weights
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.served
+	OMP_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.served
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 YOLO_OFFLINE=1 \
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-peers/bin/python -m benchmarks.peers $(ARGS)
+	OMP_NUM_THREADS=1 $(VENV)-peers/bin/python -m benchmarks.peers $(ARGS)
 	YOLO_OFFLINE=1 $(VENV)-peers/bin/python -m benchmarks.pixels
 	$(VENV)-peers/bin/python -m benchmarks.pipelines
 	$(VENV)-dev/bin/python -m benchmarks.views
 	$(VENV)-dev/bin/python -m benchmarks.overhead
-	OPENBLAS_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.scaling
+	$(VENV)-dev/bin/python -m benchmarks.scaling
 
 zoo: $(VENV)-zoo/.done-no-deps $(VENV)-dev/.done
 	$(VENV)-zoo/bin/python -m zoo $(ARGS)

@@ -29,6 +29,7 @@ nav:
   - docs/client.md
   - docs/pictures.md
   - docs/deployment.md
+  - docs/layouts.md
   - docs/models.md
   - docs/tasks.md
   - docs/preprocessing.md

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,11 +86,15 @@ class Geometry:
         """The `geometry` tensor of one image."""
         return np.array([*self.image_size, *self.input_size, *self.scale, *self.offset], np.float32)
 
-    @property
+    @cached_property
     def resized_size(self) -> Size:
         """The image's size in input pixels, before padding or cropping."""
         height, width = self.image_size
         return round(height * self.scale[1]), round(width * self.scale[0])
+
+    @cached_property
+    def _as_arrays(self) -> list[Array]:
+        return list(np.array([self.offset, self.scale, self.image_size[::-1]], np.float64))
 
     @property
     def visible_box(self) -> tuple[int, int, int, int]:
@@ -111,12 +116,12 @@ class Geometry:
         xy = result[..., :2]
         if normalized:
             xy *= self.input_size[::-1]
-        xy -= self.offset
-        xy /= self.scale
+        offset, scale, far_corner = self._as_arrays
+        xy -= offset
+        xy /= scale
         if clip:
             # Infinities stay, so that the result's check sees them.
-            is_finite = np.isfinite(xy)
-            np.minimum(np.maximum(xy, 0), self.image_size[::-1], out=xy, where=is_finite)
+            np.minimum(np.maximum(xy, 0.0), far_corner, out=xy, where=np.isfinite(xy))
         return result
 
     def boxes_to_image(

@@ -54,6 +54,7 @@ def main() -> int:
             write(Path(repository), folder / reference.onnx, product.flags(row, folder), "net")
             with Server(repository) as server:
                 found = list(differences(_clients(server), "net", files * 2, row.parameters))
+                server.process.kill()  # Asked to stop, it would take three seconds.
         print(f"| {row.name} | {'; '.join(found) or 'the same in each layout'} |", flush=True)
         verdicts.append(not found)
     print(f"{sum(verdicts)} of {len(verdicts)} exports give the same JSON in each layout.")

@@ -60,7 +60,7 @@ def test_every_setting_names_its_source_and_the_assumed_ones_are_listed(tmp_path
     assert "is a classifier (softmax-classification): its output is" in printed[0]
     (assumed,) = (line for line in printed if line.startswith("Assumed"))
     assert set(re.findall(r"(\w+)=", assumed)) == {k for k, v in sources.items() if v == "assumed"}
-    assert len(printed) < 8 + 3  # And how to save an example.
+    assert len(printed) < 8 + 1 + 3  # And what a layout would save, and how to save an example.
 
 
 def test_ultralytics_metadata_gives_the_names_and_reaches_its_client(tmp_path, capsys):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
 
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array
@@ -83,15 +86,17 @@ class Driver(ABC, Generic[M]):
 
     def split(self, request: Any) -> tuple[list[Inputs], list[Context]]:
         """The hook's two arguments, for each image of a request."""
-        arrays = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        arrays = triton.input_arrays(request)
         # Triton only counts a request's inputs, so an optional one can hide a missing one.
         if missing := self._required_inputs - arrays.keys():
             raise InvalidInputError(f"the request lacks the inputs {sorted(missing)}")
         images = self._unbatched(arrays) if self.config.batched else [arrays]
         names, request_id = self.model.input_names, request.request_id()
         inputs = [Inputs(map(image.get, names), names) for image in images]
-        geometries = enumerate(for_each_image(self._geometry, images))
-        return inputs, [Context(self._values, request_id, i, g) for i, g in geometries]
+        geometries: Sequence[Geometry | None] = [None] * len(images)
+        if GEOMETRY in arrays:
+            geometries = for_each_image(self._geometry, images)
+        return inputs, [Context(self._values, request_id, i, g) for i, g in enumerate(geometries)]
 
     @abstractmethod
     def answer(self, inputs: Inputs, context: Context) -> Any:
@@ -110,10 +115,10 @@ class Driver(ABC, Generic[M]):
     def _unbatched(self, arrays: dict[str, Array]) -> list[dict[str, Array]]:
         if self.fixed_batch and GEOMETRY in arrays:  # The network's further rows are padding.
             arrays = {name: array[: len(arrays[GEOMETRY])] for name, array in arrays.items()}
-        lengths = {name: len(array) for name, array in arrays.items()}
-        if len(set(lengths.values())) != 1:
+        count, *others = set(map(len, arrays.values())) or {0}
+        if others:
+            lengths = {name: len(array) for name, array in arrays.items()}
             raise InvalidInputError(f"the inputs must share a batch length; got {lengths}")
-        count = max(lengths.values())
         if not 0 < count <= self.config.max_batch_size:  # With a fixed batch, Triton cannot know.
             raise InvalidInputError(f"send 1 to {self.config.max_batch_size} images; got {count}")
         images = []
@@ -123,9 +128,14 @@ class Driver(ABC, Generic[M]):
             images.append({name: array[rows, ...] for name, array in arrays.items()})
         return images
 
-    def _geometry(self, image: dict[str, Array]) -> Geometry | None:
-        if GEOMETRY not in image:
-            return None
-        geometry = Geometry.from_array(image[GEOMETRY])
-        check_image_size(geometry.image_size, self.model.max_image_pixels)
-        return geometry
+    def _geometry(self, image: dict[str, Array]) -> Geometry:
+        return _checked_geometry(
+            np.asarray(image[GEOMETRY], np.float32).tobytes(), self.model.max_image_pixels
+        )
+
+
+@lru_cache(maxsize=64)  # A camera's images all have one size.
+def _checked_geometry(numbers: bytes, max_pixels: int) -> Geometry:
+    geometry = Geometry.from_array(np.frombuffer(numbers, np.float32))
+    check_image_size(geometry.image_size, max_pixels)
+    return geometry

@@ -38,15 +38,20 @@ def is_real() -> bool:
 class RequestWith:
     """A request with other inputs."""
 
-    def __init__(self, request: Any, arrays: Mapping[str, Array]) -> None:
-        self._request, tensor = request, _utils().Tensor
-        self._inputs = [tensor(name, array) for name, array in arrays.items()]
+    def __init__(self, request: Any, arrays: dict[str, Array]) -> None:
+        self._request, self.arrays = request, arrays
 
     def inputs(self) -> list[Any]:
-        return self._inputs
+        return [_utils().Tensor(name, array) for name, array in self.arrays.items()]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._request, name)
+
+
+def input_arrays(request: Any) -> dict[str, Array]:
+    if isinstance(request, RequestWith):
+        return request.arrays
+    return {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
 
 
 def version_folder() -> str:

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -158,6 +159,7 @@ class Result(ABC):
         return [stack(arrays) for arrays in zip(*tuples, strict=True)]
 
 
+@lru_cache(maxsize=256)
 def task_key(task: str) -> str:
     """From "TASK_SEMANTIC_SEGMENTATION" or "semantic-segmentation" to its key in the JSON."""
     return task.lower().replace("-", "_").removeprefix("task_")

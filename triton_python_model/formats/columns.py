@@ -73,7 +73,8 @@ class TextColumn(Column):
         return np.full(shape, self.blank, object)
 
     def is_padding(self, rows: Array) -> Any:
-        return [np.isscalar(row) and row in self._blanks() for row in rows.tolist()]
+        blanks = self._blanks()
+        return [np.isscalar(row) and row in blanks for row in rows.tolist()]
 
     def pack(self, result: Any, labels: Labels) -> Array:
         return object_array(list(getattr(result, self.name)))
@@ -125,22 +126,21 @@ def label_names(values: Array, labels: Labels) -> list[str]:
 
 def read_tuple(columns: Sequence[Column], arrays: Any) -> dict[str, Any]:
     """From a plain tuple, the values of the result's fields. Padding rows are dropped."""
-    required = sum(not column.optional for column in columns)
+    required = len([column for column in columns if not column.optional])
     if not isinstance(arrays, tuple | list) or not required <= len(arrays) <= len(columns):
         raise ResultError(f"got {describe(arrays)}")
-    table = {
-        column: column.rows(values)
+    table = [
+        (column, column.rows(values))
         for column, values in zip(columns, arrays, strict=False)
         if values is not None or not column.optional
-    }
-    count = common_length({column.name: rows for column, rows in table.items()})
-    padding: Sequence[int] = range(count)
-    for column, rows in table.items():
+    ]
+    padding: Sequence[int] = range(common_length({column.name: rows for column, rows in table}))
+    for column, rows in reversed(table):  # Labels tend to come last, and are the quickest to tell.
         if column.marks_padding and padding:
             is_padding = column.is_padding(rows)
             padding = [row for row in padding if is_padding[row]]
     fields: dict[str, Any] = {}
-    for column, rows in table.items():
+    for column, rows in table:
         fields |= column.unpack(np.delete(rows, padding, axis=0) if padding else rows)
     return fields
 

@@ -18,11 +18,12 @@ from triton_python_model.formats.description import columns_of, fields_of
 from triton_python_model.formats.fields import Box, ClassId, Corners, Field, Label, Score, field_of
 from triton_python_model.formats.fields.attributes import ATTRIBUTES
 from triton_python_model.formats.fields.plain import class_ids
-from triton_python_model.formats.fields.positions import box_beside_corners, clipped_hulls
+from triton_python_model.formats.fields.positions import box_beside_corners
 from triton_python_model.labels import Labels
+from triton_python_model.ops.boxes import clipped
 from triton_python_model.ops.frames import Frame
 from triton_python_model.ops.nms import nms
-from triton_python_model.ops.quads import box_corners, quad_nms
+from triton_python_model.ops.quads import box_corners, quad_nms, upright_hulls
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,6 +40,7 @@ class Objects(Result):
     objects_key: ClassVar[str] = "objects"
     tuple_order: ClassVar[Sequence[str]] = ()
     _fields: ClassVar[tuple[Field, ...]] = (ATTRIBUTES,)
+    _depend_on_the_image: ClassVar[Sequence[Field]] = _fields
     _columns: ClassVar[Sequence[Column]] = ()
 
     attributes: Mapping[str, Array] = field_of(ATTRIBUTES)
@@ -48,6 +50,9 @@ class Objects(Result):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._fields = tuple(fields_of(cls))
+        cls._depend_on_the_image = [
+            field for field in cls._fields if type(field).fitted_to is not Field.fitted_to
+        ]
         cls._columns = columns_of(cls)
         cls.tensor_form = [column.form for column in cls._columns]
 
@@ -76,8 +81,8 @@ class Objects(Result):
             return values.get(_name_of_kind(self._fields, kind))
 
         if (corners := siblings(Corners)) is not None and (box := self._hull_field()):
-            clipped = values.get(box.name) if self.boxes_are_clipped else None
-            values[box.name] = box_beside_corners(clipped, corners)
+            cut = values.get(box.name) if self.boxes_are_clipped else None
+            values[box.name] = box_beside_corners(cut, corners)
         count = common_length({k: v for k, v in values.items() if not isinstance(v, dict)})
         return {
             field.name: field.complete(values.get(field.name), count, siblings)
@@ -143,8 +148,9 @@ class Objects(Result):
     # JSON.
 
     def to_body(self, labels: Labels) -> Json:
-        found: list[Json] = [{} for _ in range(len(self))]
-        for field, values in self._present():
+        present = self._present()
+        found: list[Json] = [{} for _ in range(len(present[0][1]))]
+        for field, values in present:
             if not len(values):  # No objects, or no attributes.
                 continue
             for item, value in zip(found, field.write(values, labels), strict=True):
@@ -222,11 +228,13 @@ class Objects(Result):
     def _fitted_to(self, image_size: Size) -> Self:
         fitted = {
             field.name: field.fitted_to(values, image_size, self.values_of)
-            for field, values in self._present()
+            for field in self._depend_on_the_image
+            if (values := getattr(self, field.name)) is not None and len(values)
         }
         if (corners := self.values_of(Corners)) is not None and (box := self._hull_field()):
-            fitted |= {box.name: clipped_hulls(corners, image_size), "boxes_are_clipped": True}
-        return self._replace_unchecked(fitted)
+            hulls = clipped(upright_hulls(corners), image_size)
+            fitted |= {box.name: hulls, "boxes_are_clipped": True}
+        return self._replace_unchecked(fitted) if fitted else self
 
     def _with_class_ids(self, labels: Labels | None) -> Self:
         if not (name := _name_of_kind(self._fields, ClassId)):

@@ -1,8 +1,11 @@
 """Box forms. Boxes are (..., 4) arrays."""
 
+import sys
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from triton_python_model import core
 from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ResultError
 
@@ -76,9 +79,12 @@ def sound_rows(xyxy: Array) -> Array:
 def whole_pixel_boxes(xyxy: ArrayLike, image_size: Size) -> Array:
     """The int64 xyxy boxes of the pixels whose centres lie inside, clipped to (height, width)."""
     boxes = as_boxes(xyxy)
-    if not np.isfinite(boxes).all():
+    if not core.all_within(boxes, sys.float_info.max):
         raise ResultError("there is a NaN or an infinity in the boxes")
     refuse_inverted(boxes.reshape(-1, 4))
-    height, width = image_size
-    edges: Array = np.clip(np.ceil(boxes - 0.5), 0, (width, height, width, height))
-    return edges.astype(np.int64)
+    return clipped(np.ceil(boxes - 0.5), image_size).astype(np.int64)
+
+
+def clipped(xyxy: Array, image_size: Size) -> Array:
+    inside: Array = np.minimum(np.maximum(xyxy, 0), tuple(image_size[::-1]) * 2)
+    return inside

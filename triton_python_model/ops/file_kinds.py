@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+from functools import cache, partial
 
 from triton_python_model.errors import InvalidInputError
 
@@ -24,6 +25,7 @@ _REFUSED = {
         rb"[a-z0-9]+://|[^\x00-\x1f]{1,255}\.(?i:jpe?g|png|webp|tiff?|bmp|gif)$"
     ),
 }
+_compiled = cache(partial(re.compile, flags=re.DOTALL))
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -47,8 +49,10 @@ def identify(data: bytes, max_bytes: int) -> tuple[bytes, str]:
 
 
 def _match(signatures: dict[str, bytes], data: bytes) -> str | None:
-    head = data[:300]
-    return next((name for name, magic in signatures.items() if re.match(magic, head, re.S)), None)
+    for name, magic in signatures.items():
+        if _compiled(magic).match(data, endpos=300):
+            return name
+    return None
 
 
 def _from_base64(data: bytes) -> bytes:

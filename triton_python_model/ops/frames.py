@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from triton_python_model._tensors import Array, Size
+from triton_python_model.ops.boxes import clipped
 from triton_python_model.ops.quads import box_corners, upright_hulls
 
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
@@ -60,9 +61,7 @@ class Frame:
 
     def boxes_to_image(self, xyxy: Array) -> Array:
         """The upright hull of each mapped box, clipped to the image."""
-        height, width = self.image_size
-        hulls = upright_hulls(self.points_to_image(box_corners(xyxy)))
-        return np.clip(hulls, 0, (width, height, width, height))
+        return clipped(upright_hulls(self.points_to_image(box_corners(xyxy))), self.image_size)
 
     def boxes_from_image(self, xyxy: Array) -> Array:
         return upright_hulls(self.points_from_image(box_corners(xyxy)))

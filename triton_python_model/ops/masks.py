@@ -97,7 +97,7 @@ class _Grid:
     def __init__(self, size: tuple[int, ...], geometry: Geometry) -> None:
         rows, columns = geometry.grid_positions(size)
         self._rows, self._columns = rows, columns.clip(0, size[1] - 1)
-        self._step = (rows[-1] - rows[0]) / (len(rows) - 1) if rows[-1] > rows[0] else 1
+        self._step = float(rows[-1] - rows[0]) / (len(rows) - 1) if rows[-1] > rows[0] else 1
 
     def rle(self, planes: Array, weights: Array, box: list[int]) -> str:
         """Of the planes' weighted sum in a box. Only what lies under the box is read."""
@@ -106,7 +106,9 @@ class _Grid:
             raise ValueError(f"the box {box} is not within the image")
         if right == left or bottom == top:
             return _EMPTY
-        columns, first, last = self._columns[left:right], self._rows[top], self._rows[bottom - 1]
-        row, column = min(max(int(first), 0), planes.shape[1] - 1), int(columns[0])
-        window = planes[:, row : max(math.ceil(last), row) + 1, column : math.ceil(columns[-1]) + 1]
+        # As Python's floats, these are several times quicker to calculate with.
+        columns, first, last = self._columns[left:right], *map(self._rows.item, (top, bottom - 1))
+        row, column = min(max(int(first), 0), planes.shape[1] - 1), int(columns.item(0))
+        stop = math.ceil(columns.item(-1)) + 1
+        window = planes[:, row : max(math.ceil(last), row) + 1, column:stop]
         return _rle(window, weights, columns - column, first - row, self._step, bottom - top)

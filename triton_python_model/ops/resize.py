@@ -66,8 +66,9 @@ def pad(planes: Array, geometry: Geometry, values: Array) -> None:
     row = np.empty_like(planes[:, :1])
     row[:] = values[:, None, None]
     planes[:, : rows.start] = planes[:, rows.stop :] = row
-    for side in (slice(columns.start), slice(columns.stop, None)):
-        planes[:, rows, side] = row[:, :, side]
+    for side in (slice(0, columns.start), slice(columns.stop, planes.shape[2])):
+        if side.start < side.stop:
+            planes[:, rows, side] = row[:, :, side]
 
 
 def squared(pixels: Array, colour: Array, *, centered: bool) -> Array:

@@ -43,15 +43,15 @@ class PreDriver(Driver["PreImageModel"]):
             self.settings["round_down"],
             keeps_precision=bool(self.overridden),  # An override may go on calculating with them.
         )
+        self._leading_axes = (1,) * (len(self.pixels.spec.shape) - 3)
         # The heavy work releases the GIL. A user's method may not expect threads, so it must ask.
         threads = model.threads or (1 if self.overridden else min(4, os.cpu_count() or 1))
         self.threads = ThreadPoolExecutor(threads) if threads > 1 else None
 
     def answer(self, inputs: Inputs, context: Context) -> dict[str, Array]:
-        pixels, geometry = self._checked(self.hook(inputs, context))
-        spec = self.pixels.spec
-        fitted = spec.fit(with_batch_axis(pixels, spec.shape), spec.shape)
-        outputs = {spec.name: np.ascontiguousarray(fitted)}
+        spec, returned = self.pixels.spec, self.hook(inputs, context)
+        pixels, geometry = self._checked(returned) if self.overridden else returned
+        outputs = {spec.name: pixels.reshape(self._leading_axes + pixels.shape[-3:])}
         for name, other in self.config.outputs.items():
             if name == GEOMETRY:
                 outputs[name] = geometry.to_array().reshape(other.shape)
@@ -78,7 +78,7 @@ class PreDriver(Driver["PreImageModel"]):
         return {name: stack(arrays) for name, arrays in batches.items()}
 
     def _checked(self, returned: Any) -> tuple[Array, Any]:
-        """The pixels and the geometry. With no other output, a hook may give the pixels alone."""
+        """A user's pixels and geometry. With no other output, the pixels alone will do."""
         is_pair = isinstance(returned, tuple) and len(returned) == 2
         pixels, geometry = returned if is_pair else (returned, None)
         lacks_geometry = len(self.config.outputs) > 1 and not isinstance(geometry, Geometry)
@@ -87,8 +87,8 @@ class PreDriver(Driver["PreImageModel"]):
                 f"{self.hook_name} gave {describe(returned)}. "
                 "Return an array of pixels and a Geometry, as self.prepare(image) does."
             )
-        if self.overridden:
-            pixels = pixels.copy()  # The user's code may reuse its buffer for the next image.
-            if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-                raise ResultError("there is a NaN or an infinity in the pixels")
-        return pixels, geometry
+        pixels = pixels.copy()  # The user's code may reuse its buffer for the next image.
+        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+            raise ResultError("there is a NaN or an infinity in the pixels")
+        spec = self.pixels.spec
+        return spec.fit(with_batch_axis(pixels, spec.shape), spec.shape), geometry

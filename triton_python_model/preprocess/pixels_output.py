@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ RESIZE_MODES = {
     "pad_square": ("size", "pad_value", "pad_position"),
 }
 _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the image, unstretched.
+# The settings that decide an image's place. A hook or a request may change them.
+_PLACING = attrgetter(
+    *("resize", "pad_position", "upscale", "crop_fraction", "max_size"),
+    *("max_image_pixels", "max_resized_pixels"),
+)
 
 
 class PixelsOutput:
@@ -56,6 +62,7 @@ class PixelsOutput:
         self._data_type = "TYPE_FP32" if is_halved_later else self.spec.data_type
         self._input_size = _input_size((height, width), settings.size, settings.resize)
         self._check_normalisation()
+        self._remembered = lru_cache(maxsize=64)(self._place)
         if self._pad_multiple and (
             settings.resize not in _WHOLE_MODES or (height, width) != (-1, -1)
         ):
@@ -66,6 +73,9 @@ class PixelsOutput:
 
     def place(self, image_size: Size) -> Geometry:
         """Where an image of this size goes in the network's input."""
+        return self._remembered(image_size, _PLACING(self._settings))
+
+    def _place(self, image_size: Size, cache_key: object) -> Geometry:
         settings = self._settings
         check_image_size(image_size, settings.max_image_pixels)
         geometry = self._placement(image_size)

@@ -64,7 +64,9 @@ class PostDriver(Driver["PostModel"]):
 
     def to_result(self, returned: Any, context: Context) -> Result:
         """From what a hook gave to a checked result that fits the image."""
-        if isinstance(returned, self.result_type):
+        if type(returned) is tuple:  # `isinstance` is slow on the classes below.
+            result = self.result_type.from_tuple(returned)
+        elif isinstance(returned, self.result_type):
             # A user's code may have written to its arrays since it was made and checked.
             result = returned._rechecked() if self.has_users_hook else returned
         elif isinstance(returned, Result):
@@ -75,7 +77,7 @@ class PostDriver(Driver["PostModel"]):
 
     def assemble(self, answers: list[Result], wanted: Collection[str]) -> dict[str, Array]:
         labels = labels_of(self.model)
-        arrays = self.outputs.tensors(answers, labels, wanted)
+        arrays = self.outputs.tensors(answers, labels, wanted) if self.outputs.specs else {}
         if JSON_OUTPUT in wanted:
             write = partial(write_document, labels, self.settings["include_class_id"])
             arrays[JSON_OUTPUT] = object_array(

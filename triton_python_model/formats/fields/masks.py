@@ -13,7 +13,7 @@ from triton_python_model.formats.columns import Column, TextColumn
 from triton_python_model.formats.fields.base import Field, Siblings
 from triton_python_model.formats.fields.positions import WholeBox
 from triton_python_model.ops import rle
-from triton_python_model.ops.boxes import whole_pixel_boxes
+from triton_python_model.ops.boxes import clipped, whole_pixel_boxes
 from triton_python_model.ops.frames import Frame
 from triton_python_model.ops.runs import CountedRle, counted
 
@@ -55,10 +55,9 @@ class Mask(_MaskField):
 
     def fitted_to(self, values: Array, image_size: Size, siblings: Siblings) -> Array:
         boxes = siblings(WholeBox)
-        clipped = whole_pixel_boxes(boxes, image_size)
-        masks = values.copy()
-        for row in np.flatnonzero((clipped != boxes).any(axis=1)):
-            masks[row] = rle.reframe(masks[row], boxes[row], clipped[row])
+        inside, masks = clipped(boxes, image_size), values.copy()
+        for row in set((inside != boxes).nonzero()[0].tolist()):
+            masks[row] = rle.reframe(masks[row], boxes[row], inside[row])
         return masks
 
 
@@ -98,12 +97,13 @@ def encode_all(masks: Array, sizes: Sequence[Size], *, covers: str, remedy: str)
     rles = []
     with bad_masks_are_result_errors():
         for index, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
-            if misfit := _misfit(mask, size):
+            is_known = isinstance(mask, CountedRle) and mask.pixel_count == size[0] * size[1]
+            if not is_known and (misfit := _misfit(mask, size)):
                 raise ResultError(
                     f"mask {index} must cover {covers}, {size[0]} high and {size[1]} wide, "
                     f"but {misfit}. {remedy}"
                 )
-            rles.append(_as_rle(mask, size))
+            rles.append(mask if is_known else _as_rle(mask, size))
     return object_array(rles)
 
 
@@ -122,8 +122,6 @@ def _misfit(mask: Any, size: Size) -> str | None:
 
 
 def _as_rle(mask: Any, size: Size) -> str:
-    if isinstance(mask, CountedRle):
-        return mask
     if isinstance(mask, str | bytes):
         return counted(text("RLE", mask).replace(" ", ""), size[0] * size[1])
     return rle.encode(mask)

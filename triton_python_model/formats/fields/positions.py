@@ -13,6 +13,7 @@ from triton_python_model.formats.fields.base import Field, Siblings
 from triton_python_model.labels import Labels
 from triton_python_model.ops import quads
 from triton_python_model.ops.boxes import (
+    clipped,
     ltwh_to_xyxy,
     refuse_inverted,
     whole_pixel_boxes,
@@ -84,7 +85,7 @@ class WholeBox(Box):
         return mapped if frame.shift is not None else whole_pixel_boxes(mapped, frame.image_size)
 
     def fitted_to(self, values: Array, image_size: Size, siblings: Siblings) -> Array:
-        return whole_pixel_boxes(values, image_size)
+        return clipped(values, image_size)
 
     def column(self) -> Column:
         return ltwh_column(self.name, marks_padding=False)  # The empty mask marks it.
@@ -160,21 +161,16 @@ class Points(Field):
         return Column(self.name, (-1, 3), note="as x, y, v")
 
 
-def box_beside_corners(clipped: Array | None, corners: Array) -> Array:
-    """The corners' hulls or, if they are known, those hulls as an image clipped them."""
+def box_beside_corners(cut: Array | None, corners: Array) -> Array:
+    """The corners' hulls or, if they are known, those hulls as an image has `cut` them."""
     hulls = quads.upright_hulls(corners)
-    if clipped is None or len(clipped) != len(hulls):
+    if cut is None or len(cut) != len(hulls):
         return hulls
-    has_area = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
-    overhang = np.maximum(hulls[:, :2] - clipped[:, :2], clipped[:, 2:] - hulls[:, 2:])
+    has_area = (cut[:, 2:] > cut[:, :2]).all(axis=1)
+    overhang = np.maximum(hulls[:, :2] - cut[:, :2], cut[:, 2:] - hulls[:, 2:])
     if (overhang[has_area] > 1).any():
         raise ResultError("a box reaches beyond its corners. With new corners, give xyxy=None.")
-    return clipped
-
-
-def clipped_hulls(corners: Array, image_size: Size) -> Array:
-    height, width = image_size
-    return np.clip(quads.upright_hulls(corners), 0, (width, height, width, height))
+    return cut
 
 
 def _shifted(values: Array, *offsets: float) -> Array:

@@ -28,7 +28,8 @@ def decode(model: Any, context: Context, table: Array, layout: Layout, *, orient
     # With each coordinate's values side by side, NumPy's inner loops are long.
     boxes = finite(np.asfortranarray(table[:, :4]), "the boxes")
     coordinates = "normalized" if layout.head == "rt_detr" else model.coordinates
-    if coordinates is None and 0 < boxes.max(initial=0) <= FRACTIONS_UP_TO:
+    is_in_doubt = coordinates is None and len(boxes) and boxes[-1, 0] <= FRACTIONS_UP_TO
+    if is_in_doubt and 0 < boxes.max() <= FRACTIONS_UP_TO:
         raise ConfigError(
             f"no coordinate is above {FRACTIONS_UP_TO}, so they may be fractions of the input. "
             "Set the parameter 'coordinates' to normalized or pixels."
@@ -52,7 +53,8 @@ def decode(model: Any, context: Context, table: Array, layout: Layout, *, orient
         scores, classes = probabilities(table[:, 4], "the scores"), _class_column(table)
         suppress = layout.head == "before_nms" and suppress
         picked = kit.pick_finished(model, context, xyxy, scores, classes, suppress=suppress)
-    return Found(picked, finite(extras[picked.rows]), coordinates == "normalized")
+    extras = finite(extras[picked.rows]) if layout.extras else extras[: len(picked.rows)]
+    return Found(picked, extras, coordinates == "normalized")
 
 
 def _class_column(table: Array) -> Array:
