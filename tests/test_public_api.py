@@ -26,7 +26,14 @@ MODULES = [
     *("ops.placement", "ops.quads", "ops.resize", "ops.rle", "ops.scores", "parameters"),
     *("pipeline", "preprocess", "presets", "presets.kit", "supervision", "task.base"),
     *("task.classification", "task.detection", "task.embedding", "task.instance_segmentation"),
-    *("task.keypoint", "task.ocr", "task.semantic_segmentation", "task.unspecified"),
+    *(
+        "task.depth",
+        "task.matte",
+        "task.keypoint",
+        "task.ocr",
+        "task.semantic_segmentation",
+        "task.unspecified",
+    ),
     *("testing", "video", ""),
 ]
 

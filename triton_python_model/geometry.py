@@ -165,6 +165,30 @@ class Geometry:
         seen = grid.take(columns[left:right], axis=1).take(rows[top:bottom], axis=0)
         return self.pad_unseen(seen, fill)
 
+    def map_to_image(self, values: ArrayLike, *, fill: float = math.nan) -> Array:
+        """From (h, w) numbers that span the input, float32 ones that span the image.
+
+        They keep their resolution. Padding is cut off, and what a crop left out gets `fill`.
+        """
+        plane = np.asarray(values, np.float32)
+        if plane.ndim != 2 or plane.size == 0:
+            raise ValueError(f"a map must have shape (height, width); got {plane.shape}")
+        if self.resized_size == tuple(self.input_size) and not any(self.offset):
+            return plane
+        for axis in (0, 1):  # Each turn works on the rows, and then transposes.
+            length, density = len(plane), len(plane) / self.input_size[axis]
+            count = max(1, round(self.resized_size[axis] * density))
+            in_input = (np.arange(count) + 0.5) * self.resized_size[axis] / count
+            at = ((in_input + self.offset[1 - axis]) * density - 0.5).round(4)
+            before, after = (
+                to(at).clip(0, length - 1).astype(np.intp) for to in (np.floor, np.ceil)
+            )
+            share = (at - np.floor(at)).astype(np.float32)[:, None]
+            plane = plane[before] + (plane[after] - plane[before]) * share
+            plane[(at < -0.5) | (at > length - 0.5)] = fill
+            plane = plane.T
+        return plane
+
     def pad_unseen(self, seen: Array, fill: int) -> Array:
         """Grow an array that covers `visible_box` to the whole image."""
         if seen.shape == self.image_size:

@@ -21,7 +21,8 @@ def open_session(path: str | os.PathLike[str], *, optimize: bool = True, threads
     if fault := pointer_fault(Path(os.fsdecode(native_path(path))), path):
         raise ConfigError(fault)
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 3, threads
+    options.log_severity_level = 4  # It raises its errors too.
+    options.intra_op_num_threads = threads
     # Idle threads that spin would take the cores from pre- and post-processing.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimize:

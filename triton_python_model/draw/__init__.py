@@ -11,9 +11,11 @@ from triton_python_model.draw.canvas import Canvas
 from triton_python_model.draw.captions import object_captions, summary
 from triton_python_model.draw.colours import WHITE, Colour, object_colours
 from triton_python_model.draw.labelling import Subject, write_labels, write_legend
+from triton_python_model.draw.maps import cut_out, draw_map, draw_scale
 from triton_python_model.draw.shapes import Skeleton, draw_outline, draw_pose, tint
 from triton_python_model.formats import Objects, Result, Stuffs
 from triton_python_model.formats.fields import Box, Corners, Mask, Points, Score, Text
+from triton_python_model.formats.maps import Depth, Map, Matte
 from triton_python_model.ops import rle
 from triton_python_model.ops.images import decode_image, upright_rgb
 from triton_python_model.ops.pixels import from_array
@@ -29,7 +31,7 @@ def draw(
     skeleton: Skeleton | None = None,
     font: str | None = None,
 ) -> Image.Image:
-    """A copy of the upright image with one result on it.
+    """A copy of the upright image with one result on it. For a matte, it is an RGBA cut-out.
 
     `skeleton` pairs the keypoints to join; 17 keypoints get COCO's. `font` is a font file.
     """
@@ -39,8 +41,14 @@ def draw(
         image = from_array(image)
     elif not isinstance(image, Image.Image):
         image = decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+    if isinstance(result, Matte) and result.corners is None:
+        return cut_out(upright_rgb(image), result)
     canvas = Canvas(upright_rgb(image), font)
-    if isinstance(result, Stuffs):
+    if isinstance(result, Map):
+        draw_map(canvas, result)
+        if isinstance(result, Depth):
+            draw_scale(canvas, result)
+    elif isinstance(result, Stuffs):
         _draw_stuffs(canvas, result)
     elif isinstance(result, Objects):
         _draw_objects(canvas, result, skeleton)
@@ -88,6 +96,10 @@ def _with_inner_results(found: Objects) -> list[Objects]:
 
 
 def _draw_masks_and_poses(canvas: Canvas, found: Objects, skeleton: Skeleton | None) -> None:
+    for column in found.attributes.values():
+        for item in column[::-1]:  # The best object's comes last, on top.
+            if isinstance(item, Map):
+                draw_map(canvas, item)
     masks, poses, colours = found.values_of(Mask), found.values_of(Points), object_colours(found)
     if masks is not None:
         boxes = found.values_of(Box).tolist()

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from triton_python_model.formats import (
     Classification,
+    Depth,
     Embedding,
+    Matte,
     Objects,
     RawOutputs,
     Result,
@@ -52,7 +54,9 @@ def summary(result: Result) -> list[str]:
 def _attribute(item: object) -> str:
     if isinstance(item, Stuffs):
         return ", ".join(label_names(item.labels, Labels()))
-    if item is None or isinstance(item, Objects):  # Inner objects get labels of their own.
+    if isinstance(item, Depth):
+        return " to ".join(f"{end:.4g}" for end in item._range())
+    if item is None or isinstance(item, Objects | Matte):  # Those show in the picture itself.
         return ""
     if isinstance(item, Result):
         # Every match of a multi-label network holds, but runners-up do not.

@@ -7,6 +7,7 @@ from triton_python_model.formats.document import parse_document
 from triton_python_model.formats.embedding import Embedding
 from triton_python_model.formats.instance_segmentation import Instances
 from triton_python_model.formats.keypoint import Keypoints
+from triton_python_model.formats.maps import Depth, Matte
 from triton_python_model.formats.objects import Objects, result_classes
 from triton_python_model.formats.ocr import Texts
 from triton_python_model.formats.semantic_segmentation import Stuffs
@@ -14,10 +15,12 @@ from triton_python_model.formats.unspecified import RawOutputs
 
 __all__ = [
     "Classification",
+    "Depth",
     "Detections",
     "Embedding",
     "Instances",
     "Keypoints",
+    "Matte",
     "Objects",
     "RawOutputs",
     "Result",

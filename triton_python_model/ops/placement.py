@@ -83,6 +83,16 @@ def shortest_edge(image_size: Size, size: int, max_size: int | None = None) -> G
     return Geometry.stretch(image_size, (new_short, new_long) if is_wide else (new_long, new_short))
 
 
+def fixed_height(image_size: Size, input_size: Size, widest: int | None) -> Geometry:
+    """A line of text at the input's height, padded on the right, as PP-OCR does it.
+
+    The input widens for a long line. Past `widest`, the line is squeezed.
+    """
+    height, exact = input_size[0], input_size[0] * image_size[1] / image_size[0]
+    width = max(input_size[1], int(min(exact, widest or exact)))
+    return Geometry.placed(image_size, (height, width), (height, min(math.ceil(exact), width)))
+
+
 def _padded(image_size: Size, input_size: Size, resized: Size, centered: bool) -> Geometry:
     top, left = ((input_size[axis] - resized[axis]) // 2 if centered else 0 for axis in (0, 1))
     return Geometry.placed(image_size, input_size, resized, (left, top))

@@ -79,7 +79,9 @@ def best_classes(
     if objectness is not None:
         objectness = np.broadcast_to(probabilities(objectness, "the objectness"), len(table))
     if (found := core.best_classes(table, objectness, confidence)) is None:
-        raise _out_of_range(finite(table, "the class scores"), "the class scores")
+        table = finite(table, "the class scores")
+        column = int(np.abs(table - 0.5).max(axis=0).argmax())
+        raise _out_of_range(table[:, column], f"for class {column}, the class scores")
     return found
 
 

@@ -29,6 +29,7 @@ RESIZE_MODES = {
     "shortest_edge": ("size", "max_size"),
     "none": (),
     "pad_square": ("size", "pad_value", "pad_position"),
+    "fixed_height": ("size", "max_size", "pad_value"),
 }
 _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the image, unstretched.
 # The settings that decide an image's place. A hook or a request may change them.
@@ -56,6 +57,7 @@ class PixelsOutput:
             channels, height, width = self.spec.shape[-3:]
         else:
             height, width, channels = self.spec.shape[-3:]
+        self._fixed_width = None if width == -1 else width
         self._channels = 3 if channels == -1 else channels
         self._is_grey = channels == 1 or settings.channel_order == "grey"
         is_halved_later = keeps_precision and self.spec.data_type == "TYPE_FP16"
@@ -153,6 +155,8 @@ class PixelsOutput:
                 stretch=settings.resize == "stretch_crop",
                 round_down=self._round_down,
             )
+        if settings.resize == "fixed_height":
+            return placement.fixed_height(image_size, size, self._fixed_width or settings.max_size)
         if settings.resize == "shortest_edge":
             return placement.shortest_edge(image_size, size[0], settings.max_size)
         return Geometry.stretch(image_size, image_size if settings.resize == "none" else size)

@@ -1,14 +1,22 @@
 from .cascade import Cascade as Cascade
 from .classification import SoftmaxClassification as SoftmaxClassification
+from .ctc_text import CtcText as CtcText
 from .detr import DetrDetection as DetrDetection
 from .detr import DetrPreprocess as DetrPreprocess
 from .embedding import ImageEmbedding as ImageEmbedding
 from .finished_boxes import BoxDetection as BoxDetection
 from .finished_boxes import MaskRcnnSegmentation as MaskRcnnSegmentation
+from .gfl import GflDetection as GflDetection
+from .maps import ImageDepth as ImageDepth
+from .maps import ImageMatte as ImageMatte
 from .paddle_ocr import PaddleOcr as PaddleOcr
 from .preprocessing import TimmPreprocess as TimmPreprocess
 from .preprocessing import TorchvisionPreprocess as TorchvisionPreprocess
 from .preprocessing import YoloPreprocess as YoloPreprocess
+from .retinaface import RetinaFaceKeypoints as RetinaFaceKeypoints
+from .scored_boxes import ScoredBoxDetection as ScoredBoxDetection
+from .scrfd import ScrfdDetection as ScrfdDetection
+from .scrfd import ScrfdKeypoints as ScrfdKeypoints
 from .semantic import SemanticSegmentation as SemanticSegmentation
 from .tiled import Tiled as Tiled
 from .yolo import YoloDetection as YoloDetection
@@ -17,3 +25,4 @@ from .yolo import YoloPose as YoloPose
 from .yolo import YoloSegmentation as YoloSegmentation
 from .yolox import YoloxDetection as YoloxDetection
 from .yolox import YoloxPreprocess as YoloxPreprocess
+from .yunet import YuNetKeypoints as YuNetKeypoints

@@ -10,7 +10,7 @@ from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
-from triton_python_model.ops.scores import above, finite, sigmoid, softmax
+from triton_python_model.ops.scores import above, are_probabilities, finite, sigmoid, softmax
 from triton_python_model.parameters import Setting
 from triton_python_model.preprocess import PreImageModel
 from triton_python_model.presets import TorchvisionPreprocess, kit
@@ -66,11 +66,7 @@ class DetrDetection(kit.ObjectSettings, PostDetectionModel):
             queries, classes = np.arange(len(table)), table.argmax(axis=1)
         xyxy, scores = cxcywh_to_xyxy(boxes[queries]), table[queries, classes]
         picked = kit.pick_finished(self, context, xyxy, scores, classes)
-        return Detections(
-            xyxy=kit.geometry_of(context).boxes_to_image(picked.xyxy, normalized=True),
-            scores=picked.scores,
-            labels=picked.classes,
-        )
+        return kit.detections_of(context, picked, normalized=True)
 
 
 def _boxes_come_first(first: Shape, second: Shape, first_name: str) -> bool:
@@ -194,7 +190,15 @@ def _logits_and_boxes(network: kit.Network) -> list[kit.Tensor]:
     has_boxes = (
         boxes.values is None or boxes.shape[-1] != 4 or _are_fractions(boxes.values.reshape(-1, 4))
     )
-    return pair if boxes.shape[-1] in (4, -1) and has_boxes else []
+    return pair if boxes.shape[-1] in (4, -1) and has_boxes and not _are_scored(*pair) else []
+
+
+def _are_scored(logits: kit.Tensor, boxes: kit.Tensor) -> bool:
+    """Finished scores beside corners are another family's, though all lie between 0 and 1."""
+    if logits.values is None or boxes.values is None or boxes.values.size < 100:
+        return False
+    are_corners = (boxes.values[..., 2:] > boxes.values[..., :2]).mean() > 0.99
+    return bool(are_corners and are_probabilities(logits.values))
 
 
 DETR = kit.Preset(

@@ -37,9 +37,7 @@ class BoxDetection(kit.ObjectSettings, PostDetectionModel):
         _BOXES.check(self, _fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
-        picked, _ = _pick(self, _BOXES, inputs, context)
-        xyxy = kit.geometry_of(context).boxes_to_image(picked.xyxy)
-        return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
+        return kit.detections_of(context, _pick(self, _BOXES, inputs, context)[0])
 
 
 class MaskRcnnSegmentation(kit.ObjectSettings, PostInstanceSegmentationModel):

@@ -10,7 +10,10 @@ from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels
+from triton_python_model.ops import rle
 from triton_python_model.ops.class_maps import logits_to_class_map
+from triton_python_model.ops.masks import logit_rles
+from triton_python_model.ops.scores import are_probabilities
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import TorchvisionPreprocess, kit
 from triton_python_model.presets.kit import Array, Shape
@@ -19,38 +22,59 @@ from triton_python_model.task.semantic_segmentation import PostSemanticSegmentat
 _EXPECTED = kit.Expected(
     1, "logits [classes, h, w] or [h, w, classes], or an integer class map [h, w]"
 )
+_NEEDS_THRESHOLD = "needs the parameter 'threshold': 0 for logits, 0.5 for probabilities."
 
 
 class SemanticSegmentation(PostSemanticSegmentationModel):
     """Logits are upsampled, then the best class taken. A class map is resized by nearest neighbour.
 
     One channel of scores needs `threshold`: class 1 is above it, and class 0 the rest. With more
-    channels, a pixel whose best score is not above it has no class.
+    channels, a pixel whose best score is not above it has no class. With `multi_label`, each
+    class is wherever its own score is above it, so masks may overlap.
     """
 
     axis_order = Setting(str, choices=("channels_first", "channels_last"))
     threshold = Setting(float)
+    multi_label = Setting(bool, False, attribute=False)
 
     classes = Parameter(tuple[str, ...], ())
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
         _EXPECTED.check(self, partial(_fits, self))
+        if kit.settings_of(self)["multi_label"] and self.threshold is None:
+            raise ConfigError(f"multi_label {_NEEDS_THRESHOLD}")
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Stuffs:
-        (tensor,) = kit.tensors_of(self, inputs)
-        stuffs = Stuffs.from_class_map(_class_map(self, tensor, kit.geometry_of(context)))
+        geometry = kit.geometry_of(context)
+        maps = _channels(self, kit.tensors_of(self, inputs)[0], geometry)
+        if kit.settings_of(self)["multi_label"]:
+            stuffs = _each_class_alone(self, maps, geometry)
+        else:
+            stuffs = Stuffs.from_class_map(_class_map(self, maps, geometry))
         if wanted := context.parameters["classes"]:
             return stuffs[np.isin(stuffs.labels, kit.labels_of(self).indices(wanted))]
         return stuffs
 
 
-def _class_map(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -> Array:
-    labels, order = kit.labels_of(model), model.axis_order
-    maps = _EXPECTED.one_image(tensor[None], rank=3)  # A class map gains its one channel.
-    if len(maps) == 1 or maps.shape[2] == 1:
+def _channels(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -> Array:
+    maps, order = _EXPECTED.one_image(tensor[None], rank=3), model.axis_order
+    if len(maps) == 1 or maps.shape[2] == 1:  # A class map has gained its one channel.
         order = "channels_first" if len(maps) == 1 else "channels_last"
-    maps = kit.channels_first(maps, geometry.input_size, order, len(labels))
+    return kit.channels_first(maps, geometry.input_size, order, len(kit.labels_of(model)))
+
+
+def _each_class_alone(model: SemanticSegmentation, maps: Array, geometry: Geometry) -> Stuffs:
+    kit.labels_of(model).expect(len(maps))
+    seen, size = geometry.visible_box, geometry.image_size
+    masks = logit_rles(maps, np.tile(seen, (len(maps), 1)), geometry, model.threshold or 0)
+    present = [index for index, mask in enumerate(masks) if rle.area(mask)]
+    rles = np.array([rle.to_image(masks[index], seen, size) for index in present], object)
+    return Stuffs(rles=rles, labels=np.array(present, np.int64), image_size=size)
+
+
+def _class_map(model: SemanticSegmentation, maps: Array, geometry: Geometry) -> Array:
+    labels = kit.labels_of(model)
     if model.threshold is not None:
         labels.expect(max(2, len(maps)))
         floor = np.full(maps[:1].shape, model.threshold, np.float32)
@@ -62,8 +86,7 @@ def _class_map(model: SemanticSegmentation, tensor: Array, geometry: Geometry) -
     if maps.dtype.kind != "f":
         return geometry.mask_to_image(maps[0], fill=-1)
     raise ConfigError(
-        "one channel of floats needs the parameter 'threshold': 0 for logits, 0.5 for "
-        "probabilities. A class map must have an integer type."
+        f"one channel of floats {_NEEDS_THRESHOLD} A class map must have an integer type."
     )
 
 
@@ -92,12 +115,33 @@ def _read(network: kit.Network) -> kit.Reading | None:
     evidence = _evidence(network, maps, shape, classes)
     settings = kit.stated_preprocessing(network) or _usual_preprocessing(network)
     if not network.task:
+        settings |= _thresholds(network, maps, shape, is_recognised=bool(evidence))
         return kit.Reading(evidence, [maps], settings, classes)
     for_client = kit.client_parameters(network, "semantic", classes.names)
     if len(classes.names) == 1:  # Its one class is then class 1, against the background.
         classes = Labels(("background", *classes.names), classes.source)
         settings |= kit.settings_from("ultralytics", threshold=0) if maps.is_float else {}
     return kit.Reading(evidence, [maps], settings, classes, for_client)
+
+
+def _thresholds(
+    network: kit.Network, maps: kit.Tensor, shape: Shape, *, is_recognised: bool
+) -> kit.Settings:
+    """For one channel, and for channels that each stand alone."""
+    settings: kit.Settings = {}
+    is_single = 1 in (shape[0], shape[2])
+    if maps.operator == "Sigmoid" and not is_single:
+        if is_recognised and "multi_label" not in network.chosen:  # Saved commands get this.
+            return kit.settings_from(kit.ASSUMED, multi_label=False)
+        settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
+    stand_alone = network.chosen.get("multi_label", str(bool(settings))).lower() in (
+        "true",
+        "yes",
+        "1",
+    )
+    if maps.values is not None and maps.is_float and (is_single or stand_alone):
+        settings |= kit.settings_from(kit.TRIAL, threshold=0.5 * are_probabilities(maps.values))
+    return settings
 
 
 def _evidence(network: kit.Network, maps: kit.Tensor, shape: Shape, classes: Labels) -> str | None:

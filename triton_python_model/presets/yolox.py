@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from triton_python_model.presets.kit import Array, Shape, Size
 from triton_python_model.task.detection import Detections, PostDetectionModel
 
 _EXPECTED = kit.Expected(1, "one head [cells, 5 + classes], of box, objectness and class scores")
-_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 
 
 class YoloxPreprocess(PreImageModel):
@@ -56,7 +54,10 @@ class YoloxDetection(kit.NmsSettings, PostDetectionModel):
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
         geometry = kit.geometry_of(context)
         table = _EXPECTED.one_image(kit.tensors_of(self, inputs)[0], rank=2)
-        boxes, cells = finite(table[:, :4], "the boxes"), _cells(geometry.input_size, len(table))
+        boxes, cells = (
+            finite(table[:, :4], "the boxes"),
+            kit.grid_cells(geometry.input_size, len(table)),
+        )
         if cells is None or table.shape[1] <= 5:
             height, width = geometry.input_size
             raise ConfigError(f"{_EXPECTED.misfit(table.shape)} for a {width} x {height} input")
@@ -68,20 +69,6 @@ class YoloxDetection(kit.NmsSettings, PostDetectionModel):
         picked = kit.pick_dense(self, context, boxes_at, table[:, 5:], objectness=table[:, 4])
         xyxy = _with_one_ratio(geometry).boxes_to_image(picked.xyxy)
         return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
-
-
-@lru_cache(maxsize=16)
-def _cells(input_size: Size, count: int) -> Array | None:
-    """The column, row and stride of each of `count` cells. None if no grids have that many."""
-    for strides in _STRIDES:
-        grids = []
-        for stride in strides:
-            rows, columns = np.indices([-(-side // stride) for side in input_size]).reshape(2, -1)
-            grids.append(np.column_stack([columns, rows, np.full(len(rows), stride)]))
-        cells: Array = np.concatenate(grids)
-        if len(cells) == count:
-            return cells
-    return None
 
 
 def _in_pixels(offsets: Array, cells: Array) -> Array:
@@ -109,7 +96,7 @@ def _with_one_ratio(geometry: Geometry) -> Geometry:
 
 def _ignores_its_cell(x: Array, input_size: Size) -> bool:
     """Offsets are alike all over the grid. Positions, or fractions, rise from left to right."""
-    cells = _cells(input_size, len(x))
+    cells = kit.grid_cells(input_size, len(x))
     if cells is None or not np.ptp(x):
         return False
     return bool(np.corrcoef(x, cells[:, 0] * cells[:, 2])[0, 1] < 0.5)
@@ -120,7 +107,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
     shape = head.dims(rank=2)
     if len(network.outputs) != 1 or not shape or network.task:
         return None
-    if -1 not in shape and (shape[1] <= 5 or _cells(network.input_size, shape[0]) is None):
+    if -1 not in shape and (shape[1] <= 5 or kit.grid_cells(network.input_size, shape[0]) is None):
         return None
     classes = kit.class_names(network, from_side_files=False)
     settings = kit.preprocessing_from(kit.ASSUMED, YoloxPreprocess, size=640)

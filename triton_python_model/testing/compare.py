@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from triton_python_model.errors import describe
+from triton_python_model.formats.maps import largest_gap
 from triton_python_model.ops import rle
 
 _PIXEL_KEYS = {"top", "left", "width", "height", "x", "y"}
@@ -24,6 +25,7 @@ def assert_documents_close(
     """Fail, with a line for each difference, unless the documents agree. Order counts.
 
     Coordinates may differ by `pixels` and other numbers by `tolerance`. Masks need `mask_iou`.
+    For a map, `tolerance` is a share of its range.
     """
     __tracebackhide__ = True
     found = list(_Comparison(tolerance, pixels, mask_iou).differences(actual, expected, ""))
@@ -61,6 +63,9 @@ class _Comparison:
             where = f"{path}.{key}".lstrip(".")
             if key not in actual or key not in expected:
                 yield f"{where}: {'missing' if key in expected else 'not expected'}"
+            elif key == "png":
+                if (gap := largest_gap(actual, expected)) > self.tolerance:
+                    yield f"{where}: off by {gap:.3g} of its range, expected ± {self.tolerance}"
             elif key != "rle":
                 yield from self.differences(actual[key], expected[key], where)
             elif (overlap := mask_iou(actual, expected)) < self.mask_iou:

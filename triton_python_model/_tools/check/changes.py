@@ -9,6 +9,7 @@ from PIL import Image
 from triton_python_model._tensors import Array
 from triton_python_model.formats import Objects, Stuffs
 from triton_python_model.formats.fields import Box, Label, Mask, Points, Score
+from triton_python_model.formats.maps import Map, Matte
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import box_iou
 
@@ -16,6 +17,7 @@ Sides = tuple[int, int]  # Width and height, as in Pillow.
 _BEST = 3  # Of each photo's objects. Doubtful ones come and go with any change.
 # Trained networks seldom fall below these, and wrong hooks seldom reach them.
 _BOX_IOU, _MASK_IOU, _NEAR_POINTS = 0.6, 0.2, 0.25
+_MAP_CORRELATION = 0.6
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,19 @@ CHANGES = (
         lambda width, height: ((1, 1), (0, height // 2), (width, height + height // 2)),
     ),
 )
+
+
+def map_agreements(
+    found: Map, changed: Map, change: Change, sides: Sides
+) -> Iterator[tuple[str, bool]]:
+    """Whether the copy's map rises and falls where the photo's does. A level one says nothing."""
+    copy_sides = change.placing(*sides)[2]
+    ours = found.resized(sides[::-1])._plane
+    theirs = change.mask_back(changed.resized(copy_sides[::-1])._plane, sides)
+    pairs = np.array([ours, theirs])[:, ::4, ::4].reshape(2, -1)
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if pairs.size and pairs.std(axis=1).min() > (0.1 if isinstance(found, Matte) else 0):
+        yield "maps", np.corrcoef(pairs)[0, 1] >= _MAP_CORRELATION
 
 
 def agreements(

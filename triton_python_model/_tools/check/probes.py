@@ -1,7 +1,7 @@
 """Probes: a right answer moves with its picture, so a wrong one shows without any reference."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from triton_python_model._local.fake.messages import InferenceRequest, Inference
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as OnnxModel
 from triton_python_model._local.runtime.stages import network_tensors, pre_of
-from triton_python_model._tools.check.changes import CHANGES, agreements
+from triton_python_model._tools.check.changes import CHANGES, agreements, map_agreements
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.compare.gaps import Bar, pairs_of
 from triton_python_model._tools.examples import examples_in
@@ -26,6 +26,7 @@ from triton_python_model.formats import Objects, Stuffs, parse_document
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box, Label, Points, Score, Text
+from triton_python_model.formats.maps import Map
 from triton_python_model.ops.images import decode_image
 from triton_python_model.task.base import PostModel
 
@@ -86,6 +87,8 @@ class _Probes:
                 "inputs, the pixels' scale saturates the network, or its outputs are constants.",
                 is_warning=True,
             )
+        elif isinstance(results[0], Map):
+            self._change_the_photos(list(zip(photos, results, strict=True)), map_agreements)
         elif _are_in_one_corner(results, photos):
             self._say(
                 "every box lies in the top left corner. Usual cause: fractions, or a grid's cells, "
@@ -93,9 +96,8 @@ class _Probes:
             )
         else:
             self._look_for_duplicates(results)
-            self._change_the_photos(
-                [(p, r) for p, r in zip(photos, results, strict=True) if len(r)]
-            )
+            seen = [(p, r) for p, r in zip(photos, results, strict=True) if len(r)]
+            self._change_the_photos(seen, agreements)
 
     def _compare_with_a_batch(self, files: Sequence[Path], alone: Sequence[Json]) -> None:
         try:
@@ -124,16 +126,18 @@ class _Probes:
                 is_warning=True,
             )
 
-    def _change_the_photos(self, seen: Sequence[tuple[Image.Image, Objects]]) -> None:
-        has_text = any(result.values_of(Text) is not None for _, result in seen)
+    def _change_the_photos(
+        self,
+        seen: Sequence[tuple[Image.Image, Any]],
+        judge: Callable[..., Iterator[tuple[str, bool]]],
+    ) -> None:
+        has_text = any(isinstance(r, Objects) and r.values_of(Text) is not None for _, r in seen)
         changes, most_judged = [c for c in CHANGES if not (has_text and c.mirrors)], 0
         for change in with_progress(changes, len(changes), "probe"):
             by_part = defaultdict(list)
             for photo, result in seen:
                 document = self._predict(change.apply(photo), f"a photo that {change.words}")
-                for part, agrees in agreements(
-                    result, parse_document(document)[0], change, photo.size
-                ):
+                for part, agrees in judge(result, parse_document(document)[0], change, photo.size):
                     by_part[part].append(agrees)
             for part, verdicts in by_part.items():
                 strays, most_judged = len(verdicts) - sum(verdicts), max(most_judged, len(verdicts))
@@ -177,14 +181,17 @@ def _may_be_at_fault(model: LocalModel) -> bool:
 
 
 def _has_positions(result: object) -> bool:
-    return isinstance(result, Stuffs) or (
+    return isinstance(result, Stuffs | Map) or (
         isinstance(result, Objects) and any(result.values_of(k) is not None for k in (Box, Points))
     )
 
 
-def _are_all_the_same(results: Sequence[Objects]) -> bool:
+def _are_all_the_same(results: Sequence[Any]) -> bool:
     """Boxes that are mapped back follow the photo's size even so. Scores do not."""
     first, *others = results
+    if isinstance(first, Map):  # A matte is rightly empty where no photo has its subject.
+        are_equal = [np.array_equal(first._plane, r._plane, equal_nan=True) for r in others]
+        return bool(others and all(are_equal) and first._plane.any())
     scores = first.values_of(Score)
     if not others or scores is None or not len(scores):
         return False

@@ -15,13 +15,11 @@ from triton_python_model._tools.compare.gaps import Bar
 from triton_python_model._tools.compare.sides import Side, is_coco
 from triton_python_model._tools.compare.tally import Differing, Tally
 from triton_python_model._tools.images.listing import find_images
-from triton_python_model._tools.images.pictures import picture_paths, save_picture
+from triton_python_model._tools.images.pictures import opaque_picture, picture_paths, save_picture
 from triton_python_model._tools.images.stills import until_the_model_fails
 from triton_python_model._tools.terminal import report, with_progress
 from triton_python_model.coco.dataset import read_annotations
-from triton_python_model.draw import draw
 from triton_python_model.errors import InvalidInputError, TritonModelError
-from triton_python_model.formats import Detections, parse_document
 
 _LIMITS = {
     "score": "the most that a score, or any other number, may differ by",
@@ -115,10 +113,7 @@ def _draw(worst: Iterable[Differing], folder: Path) -> None:
                 from triton_python_model.video import read_frames
 
                 image = next(read_frames(source, skip=range(frame))).image
-            left, right = (
-                draw(image, parse_document(side)[0] if side else Detections.empty())
-                for side in (differing.a, differing.b)
-            )
+            left, right = (opaque_picture(image, side) for side in (differing.a, differing.b))
         except (TritonModelError, OSError, ValueError, StopIteration) as error:
             report(f"warning: cannot draw {differing.name}: {error}")
             continue

@@ -63,6 +63,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("PHOTO", "TENSOR"),
         help="a photo, and the .npy that your own code fed the network for it; may be repeated",
     )
+    parser.add_argument(
+        "--output",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an output of the network to use; may be repeated (default: any)",
+    )
     options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
     parser.add_argument(
         "--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph"
@@ -104,8 +111,11 @@ def main(arguments: argparse.Namespace) -> int:
             f"{what} one --onnx network. It is not for --config or a pipeline; pass it when you "
             "add the networks that a pipeline will call."
         )
-    if arguments.example and is_pipeline:
-        raise InvalidInputError("--example is for one network. Pass it when you add that network.")
+    for flag in ("example", "output"):
+        if getattr(arguments, flag) and is_pipeline:
+            raise InvalidInputError(
+                f"--{flag} is for one network. Pass it when you add that network."
+            )
     if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
         raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
     ending: list[str] = []
@@ -143,6 +153,8 @@ def _add_network(
     else:
         refuse_to_overwrite(directory, names, may_add=arguments.name is not None)
     source = source or OnnxNetwork(arguments.onnx[0])
+    command = ["triton-model", "new", str(directory), "--config" if arguments.config else "--onnx"]
+    command += [str(source.path), *(["--name", arguments.name] if arguments.name else [])]
     plan = make_plan(
         source,
         names,
@@ -152,6 +164,8 @@ def _add_network(
         first_label=first_class(arguments.labels, labels) if labels else 0,
         chosen=dict(arguments.set),
         example_files=arguments.example,
+        outputs=arguments.output,
+        command=command,
     )
     lines, ending = conclusions(plan), way_to_certainty(plan)
     if isinstance(source, OnnxNetwork):

@@ -10,6 +10,7 @@ import numpy as np
 from triton_python_model.coco.dataset import plain_name
 from triton_python_model.errors import describe
 from triton_python_model.formats.base import Json
+from triton_python_model.formats.maps import largest_gap
 from triton_python_model.ops.boxes import box_iou
 from triton_python_model.testing.compare import mask_iou, xyxy_of
 
@@ -131,9 +132,13 @@ def _gaps(a: Any, b: Any, key: str, bar: Bar) -> Iterator[Gap]:
         yield from _point_gaps(a, b, key, bar)
     elif isinstance(a, dict) and isinstance(b, dict):
         for name in a | b:
+            if "png" in a and name in ("minimum", "maximum"):
+                continue  # The map's own gap takes them in.
             if name not in a or name not in b:
                 if not bar.is_coco and name != "class_id":
                     yield Gap("", 0, f"only {'A' if name in a else 'B'} has {name}")
+            elif name == "png":
+                yield _off("score", largest_gap(a, b), "as a share of its range, the map")
             elif name == "rle":
                 yield Gap("mask_iou", (iou := mask_iou(a, b)), f"the masks' IoU is {iou:.3f}")
             else:

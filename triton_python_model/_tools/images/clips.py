@@ -5,11 +5,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from triton_python_model._tools.images.in_flight import map_in_flight
-from triton_python_model._tools.images.pictures import SIGNATURE, whole_or_absent
+from triton_python_model._tools.images.pictures import SIGNATURE, opaque_picture, whole_or_absent
 from triton_python_model._tools.images.stills import Outcome, Predict, attempt
-from triton_python_model.draw import draw
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats import Detections, parse_document
 from triton_python_model.formats.base import Json
 from triton_python_model.video import Frame, read_frames
 from triton_python_model.video.container import frame_rate, open_clip
@@ -43,12 +41,12 @@ def predict_clip(
             nonlocal frame
             document = earlier[frame.index] if frame.index in earlier else predict(frame.image)
             if video:
-                frame = replace(frame, image=draw(frame.image, parse_document(document)[0]))
+                frame = replace(frame, image=opaque_picture(frame.image, document))
             return document
 
         outcome = replace(attempt(source, work), frame=frame.index, time=frame.time)
-        if video and outcome.error:  # Drawing nothing gives it the size of the other frames.
-            frame = replace(frame, image=draw(frame.image, Detections.empty()))
+        if video and outcome.error:
+            frame = replace(frame, image=opaque_picture(frame.image, None))
         return outcome, frame
 
     with ExitStack() as stack:

@@ -4,11 +4,16 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image
 
 from triton_python_model._tools.images import is_clip
+from triton_python_model.draw import draw
+from triton_python_model.draw.maps import on_chequerboard
 from triton_python_model.errors import InvalidInputError
+from triton_python_model.formats import Detections, parse_document
+from triton_python_model.formats.base import Json
 
 SIGNATURE = "triton-model --draw"
 # Any other kind of image is drawn as a PNG, and any other kind of clip as an MP4.
@@ -29,6 +34,9 @@ def is_our_picture(file: str) -> bool:
 
 def save_picture(picture: Image.Image, file: str) -> None:
     """Signed, so that a later run can tell it from an original."""
+    if picture.mode == "RGBA" and not file.lower().endswith((".png", ".webp")):
+        file += ".png"  # A cut-out, which a JPEG cannot hold.
+        _refuse_to_replace(file)
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = SIGNATURE
     with whole_or_absent(file) as unfinished:
@@ -64,9 +72,23 @@ def picture_paths(images: Mapping[str, str], folder: Path) -> dict[str, str]:
         while path.casefold() in taken:
             last_copy[wanted] = last_copy.get(wanted, 1) + 1
             path = os.path.join(folder, f"{stem}-{last_copy[wanted]}{suffix}")
-        if os.path.realpath(path) in sources or (os.path.exists(path) and not is_our_picture(path)):
-            kind = "video" if is_clip(path) else "picture"
-            raise InvalidInputError(f"a {kind} would replace {path}. Draw into another folder.")
+        _refuse_to_replace(path, is_a_source=os.path.realpath(path) in sources)
         taken.add(path.casefold())
         paths[source] = path
     return paths
+
+
+def _refuse_to_replace(path: str, *, is_a_source: bool = False) -> None:
+    if is_a_source or (os.path.exists(path) and not is_our_picture(path)):
+        kind = "video" if is_clip(path) else "picture"
+        raise InvalidInputError(f"a {kind} would replace {path}. Draw into another folder.")
+
+
+def opaque_picture(image: Any, document: Json | None) -> Image.Image:
+    """For a video, or beside another. Any answer, and none, gives a picture of the same size."""
+    if document:
+        picture = draw(image, parse_document(document)[0])
+        if picture.mode == "RGB":
+            return picture
+        image = on_chequerboard(picture)
+    return draw(image, Detections.empty())

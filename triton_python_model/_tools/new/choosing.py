@@ -1,9 +1,12 @@
 """Asking the presets which of them a network, or a pipeline's parts, are for."""
 
+import shlex
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from triton_python_model._plugins import passing_over
+from triton_python_model._tools.new.outputs import described
 from triton_python_model._tools.new.plugins import Plugin, installed_presets
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
@@ -11,10 +14,6 @@ from triton_python_model.presets.kit import Assembly, Network, Parts, Preset, Re
 
 T = TypeVar("T")
 
-HOOK_ADVICE = (
-    "For any other network, --task NAME writes a repository with a hook for you to fill in, as "
-    "docs/models.md describes."
-)
 SET_ADVICE = "--set NAME=VALUE sets a parameter."
 
 
@@ -52,51 +51,49 @@ class _Answers(Generic[T]):
 
 
 def choose_reading(
-    network: Network, named: Plugin[Preset] | None
+    network: Network, named: Plugin[Preset] | None, way_out: str
 ) -> tuple[Plugin[Preset], Reading, str]:
     """The preset that was `named`, or the one that has evidence, or a refusal that says what would
     settle it. Last comes a sentence on what the network is, if that is not what the user said.
     """
-    answers = _Answers(
-        Reading,
-        lambda preset: preset.read(network) if preset.read else None,
-        named,
-        installed_presets(),
-    )
+    answers = _ask(network, named)
     readings, questions = answers.found, answers.questions
     recognised = [preset for preset, reading in readings.items() if reading.evidence]
+    doubt = ""
     if named is None:
         if len(recognised) == 1:
             return recognised[0], readings[recognised[0]], ""
-        if recognised:
-            lines = ["the network can be read in several ways.", *_offers(recognised)]
-        elif questions:
-            lines = [
-                *dict.fromkeys(questions.values()),
-                SET_ADVICE,
-                *_offers(readings),
-                HOOK_ADVICE,
-            ]
-        else:
-            lines = ["nothing shows the network to be of a known family."]
-            lines += [_seen(network), *_offers(readings), HOOK_ADVICE]
-        raise ConfigError("\n".join(lines))
+        fault = "nothing shows the network to be of a known family."
+        fault = "the network can be read in several ways." if recognised else fault
+        advice = _offers(recognised or readings)
+        # Several presets of one family may ask the same.
+        for question, preset in {text: p for p, text in reversed(questions.items())}.items():
+            advice += [f"For {preset.offered.what}, pass --preset {preset.entry.name}; {question}"]
+    else:
+        others = [other for other in recognised if other.offered.model is not named.offered.model]
+        if len(others) == 1:
+            what, evidence = others[0].offered.what, readings[others[0]].evidence
+            doubt = f"It looks like {what}: {evidence}. For that, leave out --preset."
+        if named in readings:
+            return named, readings[named], doubt
+        fault = f"{named.entry.name} expects {named.offered.expects}, with values of those kinds."
+        if doubt:
+            fault = f"the network does not fit {named.entry.name}. {doubt}"
+        elif named in questions:
+            fault = f"{questions[named]}\n{SET_ADVICE}"
+        advice = [] if doubt or named in questions else _offers(readings)
+    if not (readings or questions) and len(network.outputs) > 1:
+        first = network.outputs[0]
+        fitting = _ask(replace(network, outputs=[first]), named).found
+        advice = _offers(fitting, f"--output {shlex.quote(first.name)} ")
+    raise ConfigError("\n".join([fault, described(network), *advice, way_out]))
 
-    doubt = ""
-    others = [other for other in recognised if other.offered.model is not named.offered.model]
-    if len(others) == 1:
-        what, evidence = others[0].offered.what, readings[others[0]].evidence
-        doubt = f"It looks like {what}: {evidence}. For that, leave out --preset."
-    if named in readings:
-        return named, readings[named], doubt
-    if doubt:
-        raise ConfigError(f"the network does not fit {named.entry.name}. {doubt}")
-    if named in questions:
-        raise ConfigError(f"{questions[named]}\n{SET_ADVICE}")
-    raise ConfigError(
-        f"{named.entry.name} expects {named.offered.expects}, with values of those kinds.\n"
-        f"{_seen(network)}\n{HOOK_ADVICE}"
-    )
+
+def _ask(network: Network, named: Plugin[Preset] | None) -> _Answers[Reading]:
+    def read(preset: Preset) -> Reading | None:
+        return preset.read(network) if preset.read else None
+
+    return _Answers(Reading, read, named, installed_presets())
 
 
 def choose_assembly(parts: Parts, named: Plugin[Preset] | None) -> tuple[Plugin[Preset], Assembly]:
@@ -119,15 +116,8 @@ def choose_assembly(parts: Parts, named: Plugin[Preset] | None) -> tuple[Plugin[
     raise ConfigError("\n".join(lines))
 
 
-def _seen(network: Network) -> str:
-    lines = [f"  output {output}" for output in network.outputs]
-    lines.append(f"  metadata: {', '.join(map(repr, network.metadata)) or 'none'}")
-    lines.append(f"  side files: {', '.join(network.side_files) or 'none'}")
-    height, width = network.input_size
-    return "\n".join([f"For a {width} x {height} image it has:", *lines])
-
-
-def _offers(presets: Iterable[Plugin[Preset]]) -> list[str]:
+def _offers(presets: Iterable[Plugin[Preset]], more_flags: str = "") -> list[str]:
     return [
-        f"If you know it to be {p.offered.what}, pass --preset {p.entry.name}." for p in presets
+        f"If you know it to be {p.offered.what}, pass {more_flags}--preset {p.entry.name}."
+        for p in presets
     ]

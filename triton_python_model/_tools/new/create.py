@@ -8,7 +8,7 @@ import numpy as np
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._tools.examples import STEM
 from triton_python_model._tools.new import scaffold, templates
-from triton_python_model._tools.new.choosing import HOOK_ADVICE, SET_ADVICE
+from triton_python_model._tools.new.choosing import SET_ADVICE
 from triton_python_model._tools.new.draft import Draft, drafting
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.plan import Plan
@@ -35,8 +35,9 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
             shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
         if faults := _faults(draft, plan):
             headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
-            advice = f"{SET_ADVICE} {HOOK_ADVICE}"
-            raise ConfigError("\n".join([headline, *faults, plan.doubt or advice]))
+            raise ConfigError(
+                "\n".join([headline, *faults, plan.doubt or SET_ADVICE, plan.way_out])
+            )
 
 
 def _files(plan: Plan) -> dict[str, str]:

@@ -35,7 +35,8 @@ from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
 
 _BATCH_SIZES = (8, 4, 2)
-_USUAL_SIDES = (640, 224, 512, 384)  # Tried in turn where nothing states the input's size.
+# Tried in turn where nothing states the input's size. The last two are for a line of text.
+_USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 320))
 
 
 class OnnxNetwork(Source):
@@ -115,7 +116,7 @@ class OnnxNetwork(Source):
     def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
         """The outputs for the trial photo, at the first size that the network takes."""
         height, width = self.signature.sides
-        guesses = [stated] if stated else [(side, side) for side in _USUAL_SIDES]
+        guesses = [stated] if stated else _USUAL_SIZES
         sizes = [(h if height < 0 else height, w if width < 0 else width) for h, w in guesses]
         failures = []
         for size in dict.fromkeys(sizes):

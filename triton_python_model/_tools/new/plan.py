@@ -1,5 +1,6 @@
 """Deciding how a network is served, before anything is written."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from triton_python_model._tensors import Size
 from triton_python_model._tools.new import recipes
 from triton_python_model._tools.new.choosing import choose_reading
 from triton_python_model._tools.new.fitting import Example, read_example
+from triton_python_model._tools.new.outputs import with_outputs
 from triton_python_model._tools.new.plugins import Plugin, named
 from triton_python_model._tools.new.settings import (
     final_settings,
@@ -54,6 +56,7 @@ class Plan:
     doubt: str = ""  # Set if the network looks like another preset's than the one asked for.
     examples: Sequence[Example] = ()
     open_question: str = ""  # Set if the examples fit several recipes.
+    way_out: str = ""  # The ending of a refusal.
     instances: int = 0  # Set if one model does all, with the network in its own process.
 
     @property
@@ -71,8 +74,13 @@ def make_plan(
     first_label: int = 0,
     chosen: Mapping[str, str] | None = None,
     example_files: Sequence[Sequence[Path]] = (),
+    outputs: Sequence[str] = (),
+    command: Sequence[str] = (),
 ) -> Plan:
-    """With neither `preset` nor `task`, the network must be recognised."""
+    """With neither `preset` nor `task`, the network must be recognised.
+
+    `command` is the start of one that a refusal may offer.
+    """
     chosen = chosen or {}
     typed = recipes.parsed(chosen) if example_files else {}
     examples = [read_example(a, b, source.signature, typed) for a, b in example_files]
@@ -88,6 +96,8 @@ def make_plan(
                 f"{source.path} was written by {flag}, and has {network.metadata[key]} in its "
                 "graph. Give the original network."
             )
+    network = with_outputs(network, outputs)
+    way_out = _hook_advice(command, network.input_size if -1 in source.signature.sides else None)
     plugin: Plugin[Any]
     post: Any
     if task is not None:
@@ -95,8 +105,8 @@ def make_plan(
         result, post = plugin.offered
         post = PostModel if post is result else post
     else:
-        plugin, reading, doubt = choose_reading(network, preset)
-        post = plugin.offered.model
+        plugin, reading, doubt = choose_reading(network, preset, way_out)
+        post = reading.model or plugin.offered.model
         result = post._result_type
         if labels and reading.classes.source != (given := sources.class_names(network)).source:
             given.expect(len(reading.classes) or len(given))
@@ -126,6 +136,16 @@ def make_plan(
         doubt,
         examples,
         question,
+        way_out,
+    )
+
+
+def _hook_advice(command: Sequence[str], size: Size | None) -> str:
+    """It ends in a command that works for any network that could be run."""
+    flags = [*(["--set", f"size={size[0]},{size[1]}"] if size else []), "--task", "unspecified"]
+    return (
+        "For any other network, --task NAME writes a hook for you to fill in, as docs/models.md "
+        f"describes. This one starts from its raw outputs:\n    {shlex.join([*command, *flags])}"
     )
 
 

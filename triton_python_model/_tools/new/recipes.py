@@ -47,9 +47,17 @@ def levels_output(recipe: Recipe, channels: int) -> PixelsOutput:
     return PixelsOutput(settings, [spec], settings.pad_multiple, settings.round_down)
 
 
-def placements(sizes: Sequence[Size], *, may_vary: bool) -> Iterator[Recipe]:
-    """The ways to put a photo in inputs of these sizes, the likelier first."""
+def placements(sizes: Sequence[Size], sides: Size) -> Iterator[Recipe]:
+    """The ways to put a photo in inputs of these sizes, the likelier first.
+
+    The network's `sides` are -1 where they are open.
+    """
+    (height, width), may_vary = min(sizes), sides == (-1, -1)
     is_square = sizes[0][0] == sizes[0][1]
+    if height <= min(64, width / 2):  # A line of text.
+        narrowest, widest = ((width, 320, 1), None) if sides[1] == -1 else ([width], width)
+        line_sizes = [(height, least) for least in narrowest]
+        yield from _each(resize=["fixed_height"], size=line_sizes, max_size=[widest])
     if may_vary and not is_square:
         yield from _varying(sizes)
     yield from _fixed(sizes[0])

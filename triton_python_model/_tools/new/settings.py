@@ -52,7 +52,8 @@ def idle(settings: Settings) -> set[str]:
 
 def size_varies(settings: Settings) -> bool:
     """Whether images of different proportions give inputs of different sizes."""
-    return settings["resize"].value in _VARYING_MODES or "pad_multiple" in settings
+    widens = settings["resize"].value == "fixed_height" and "size" in settings
+    return widens or settings["resize"].value in _VARYING_MODES or "pad_multiple" in settings
 
 
 def input_size(settings: Settings, signature: Signature, tried: Size) -> Size:

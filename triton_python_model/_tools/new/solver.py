@@ -115,7 +115,7 @@ def _likely_places(
     sizes = [example.size for example in examples]
     of_its_mode = {"resize", "pad_multiple", *RESIZE_MODES[prior["resize"]]} - {"pad_value"}
     usual = {n: v for n, v in (recipes.DEFAULTS | prior).items() if n in of_its_mode}
-    placings = [usual, *recipes.placements(sizes, may_vary=signature.sides == (-1, -1))]
+    placings = [usual, *recipes.placements(sizes, signature.sides)]
     typed_placing = {name: value for name, value in typed.items() if name in recipes.PLACING}
     groups: dict[tuple[bool, tuple[Geometry, ...]], list[Recipe]] = {}
     for placing in placings:

@@ -8,10 +8,15 @@ from .._sources import class_names as class_names
 from .._sources import stated_preprocessing as stated_preprocessing
 from .._sources import without_foreign_side_files as without_foreign_side_files
 from .._sources.ultralytics import client_parameters as client_parameters
+from .grids import boxes_round as boxes_round
+from .grids import grid_cells as grid_cells
+from .grids import join_grids as join_grids
 from .picking import NmsSettings as NmsSettings
 from .picking import ObjectSettings as ObjectSettings
 from .picking import Picked as Picked
 from .picking import class_count as class_count
+from .picking import detections_of as detections_of
+from .picking import keypoints_of as keypoints_of
 from .picking import pick_dense as pick_dense
 from .picking import pick_finished as pick_finished
 from .preset import ASSUMED as ASSUMED
@@ -34,3 +39,4 @@ from .serving import settings_of as settings_of
 from .serving import spans_input as spans_input
 from .serving import tensor_names as tensor_names
 from .serving import tensors_of as tensors_of
+from .text import read_ctc as read_ctc

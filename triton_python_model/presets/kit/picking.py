@@ -8,11 +8,13 @@ import numpy as np
 from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
 from triton_python_model.errors import ConfigError
+from triton_python_model.formats import Detections, Keypoints
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import has_inverted, sound_rows
 from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import above, best_classes, finite
 from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.presets.kit.serving import geometry_of
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.labels import labels_of
 
@@ -107,6 +109,21 @@ def pick_dense(
         classes = class_scores[rows, 1].astype(np.int64)
     return _wanted(
         Picked(rows, boxes_at(rows), scores, classes), labels, context.parameters, suppress
+    )
+
+
+def detections_of(context: Context, picked: Picked, *, normalized: bool = False) -> Detections:
+    """The result, from objects in the input's pixels or, if `normalized`, in fractions of it."""
+    xyxy = geometry_of(context).boxes_to_image(picked.xyxy, normalized=normalized)
+    return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
+
+
+def keypoints_of(context: Context, picked: Picked, xy: Array) -> Keypoints:
+    """The result, from objects and their (n, K, 2) points in the input's pixels. Each `v` is 1."""
+    geometry = geometry_of(context)
+    points = geometry.points_to_image(np.dstack([xy, np.ones(xy.shape[:2])]))
+    return Keypoints(
+        keypoints=points, xyxy=geometry.boxes_to_image(picked.xyxy), scores=picked.scores
     )
 
 

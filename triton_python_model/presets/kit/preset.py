@@ -92,6 +92,11 @@ class Network:
         by_name = {output.name: output for output in self.outputs}
         return next((by_name[name] for name in names if name in by_name), None)
 
+    @property
+    def values(self) -> list[Array]:
+        """Each output's values in the trial. The list is empty if the network was not tried."""
+        return [output.values for output in self.outputs if output.values is not None]
+
     def stated(self, key: str) -> Any:
         """A value in the metadata, read as a Python literal if it is one, or None."""
         gathered = _literal(self.metadata.get(ALL_METADATA))
@@ -158,6 +163,7 @@ class Reading:
         network_parameters: Parameters for the network's own config.
         largest_batch: Set if the network is known to go wrong beyond some size.
         class_scores: Set if the model needs only each candidate's best class.
+        model: The class that serves this network, if that is not the preset's own.
     """
 
     evidence: str | None
@@ -167,6 +173,7 @@ class Reading:
     network_parameters: Mapping[str, str] = field(default_factory=dict)
     largest_batch: int | None = None
     class_scores: ClassScores | None = None
+    model: type[Model] | None = None
 
     def __post_init__(self) -> None:
         parts = [(self.classes, Labels), *((output, Tensor) for output in self.outputs)]

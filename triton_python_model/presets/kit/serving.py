@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Expected:
-    """The tensors that a preset takes: how many, and a `text` that describes them in a refusal."""
+    """The tensors that a preset takes: how many, if that is fixed, and a `text` for a refusal."""
 
-    count: int
+    count: int | None
     text: str
     needs_geometry: bool = True
 
@@ -38,7 +38,7 @@ class Expected:
                 "which PreImageModel gives"
             )
         shapes = [inputs[name].shape for name in tensor_names(model)]
-        if len(shapes) != self.count or not fits(*shapes):
+        if self.count not in (None, len(shapes)) or not fits(*shapes):
             raise self.misfit(*shapes)
 
     def one_image(self, array: Array, rank: int) -> Array:

@@ -66,7 +66,8 @@ class PaddleOcr(Pipeline):
         ):
             batch = lines.as_batch([views[row] for row in rows], (self.line_height, width))
             for row, steps in zip(rows, _run(self, "recognition", batch), strict=True):
-                texts[row], scores[row] = lines.decode(steps, self.alphabet)
+                characters = lines.characters_for(self.alphabet, steps.shape[1])
+                texts[row], scores[row] = kit.read_ctc(steps, characters)
         read = Texts(corners=corners, texts=np.array(texts, object), scores=scores)
         read = read[[row for row in above(scores, self.confidence) if texts[row].strip()]]
         return read[lines.reading_order(np.asarray(read.corners))]

@@ -55,18 +55,6 @@ def characters_for(alphabet: Sequence[str], class_count: int) -> list[str]:
     return ["", *alphabet, " "][:class_count]
 
 
-def decode(steps: Array, alphabet: Sequence[str]) -> tuple[str, float]:
-    """The text and its mean confidence, from (steps, classes) CTC probabilities."""
-    characters = characters_for(alphabet, steps.shape[1])
-    classes = steps.argmax(axis=1)
-    # A character lasts for several steps. A blank comes between two that are the same.
-    starts = np.flatnonzero((classes != 0) & (np.diff(classes, prepend=0) != 0))
-    if not len(starts):
-        return "", 0.0
-    text = "".join(characters[index] for index in classes[starts])
-    return text, float(steps[starts, classes[starts]].mean())
-
-
 def reading_order(corners: Array) -> Array:
     """Row by row, and along each row. On a page that is turned, so are its rows."""
     if not len(corners):

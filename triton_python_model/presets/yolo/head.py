@@ -5,12 +5,12 @@ are mask coefficients, keypoints or an angle. A *dense* head has a score for eve
 other names one class in each row.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from triton_python_model.errors import ConfigError
+from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape, Size
 
 AXIS_ORDERS = ("channels_first", "channels_last")
@@ -43,7 +43,7 @@ class Layout:
     def is_on_grid(self, input_size: Size) -> bool:
         """Whether this is a dense head with a candidate for each anchor of each cell."""
         anchors = _ANCHORS_PER_CELL.get(self.head)
-        return anchors is not None and self.candidates / anchors in cell_counts(input_size)
+        return anchors is not None and is_on_grid(input_size, self.candidates, anchors)
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,8 @@ class Hints:
     keypoint_size: int = 0  # If set, the extras are however many keypoints of this size are left.
 
 
-def cell_counts(input_size: Size) -> set[int]:
-    """The number of cells in all of a head's grids, for each usual set of strides."""
-    height, width = input_size
-    return {
-        sum(math.ceil(height / stride) * math.ceil(width / stride) for stride in strides)
-        for strides in _STRIDES
-    }
+def is_on_grid(input_size: Size, candidates: int, anchors: int) -> bool:
+    return kit.grid_cells(input_size, candidates, anchors, _STRIDES) is not None
 
 
 def layouts(shape: Shape, hints: Hints) -> list[Layout]:
@@ -104,7 +99,7 @@ def settle(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | 
     elif hints.label_count:
         best = [layout for layout in found if layout.agrees_with(hints.label_count)]
     else:
-        # kit.Reading a head as end-to-end is safe to try: its class column must then be whole.
+        # Reading a head as end-to-end is safe to try: its class column must then be whole.
         best = [f for f in found if (f.head, f.axis_order) == ("end_to_end", "channels_last")]
     return best[0] if len(best) == 1 and len(on_grid) < 2 else None
 

@@ -16,7 +16,7 @@ from triton_python_model.presets.yolo.head import (
     Hints,
     Layout,
     ambiguity,
-    cell_counts,
+    is_on_grid,
     layouts,
     settle,
 )
@@ -142,7 +142,14 @@ def _layout(
         return None
     if settled := settle(found, network.input_size, hints):
         return settled
+    if head is not None and not (hints.head or network.task) and _is_something_else(head, network):
+        return None
     raise ambiguity(shape, network.input_size)
+
+
+def _is_something_else(head: Array, network: kit.Network) -> bool:
+    """A map of the image, or a softmax for each step of a line of text."""
+    return kit.spans_input(head.shape, network.input_size) or np.allclose(head.sum(1), 1, atol=0.01)
 
 
 def _values_fit(task: str, layout: Layout, table: Array, hints: Hints) -> bool:
@@ -164,8 +171,7 @@ def _values_fit(task: str, layout: Layout, table: Array, hints: Hints) -> bool:
 def _kind_of_rows(task: str, network: kit.Network, layout: Layout, table: Array) -> Layout:
     """Which of the heads of box, score and class this is."""
     is_sorted = bool((np.diff(table[:, 4]) <= 0).all())
-    cells = cell_counts(network.input_size)
-    if not is_sorted and {layout.candidates, layout.candidates / 3} & cells:
+    if not is_sorted and any(is_on_grid(network.input_size, layout.candidates, n) for n in (1, 3)):
         return replace(layout, head="before_nms")
     boxes = table[table[:, 4] > 0, :4]
     inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)

@@ -1,0 +1,93 @@
+"""Networks that give one number for each pixel: a matte, or depth."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from triton_python_model.backend import Context, Inputs
+from triton_python_model.errors import ResultError
+from triton_python_model.ops.scores import are_probabilities, finite, sigmoid
+from triton_python_model.parameters import Setting
+from triton_python_model.presets import kit
+from triton_python_model.presets.kit import Array, Shape
+from triton_python_model.task.depth import Depth, PostDepthModel
+from triton_python_model.task.matte import Matte, PostMatteModel
+
+_EXPECTED = kit.Expected(1, "one channel of floats that spans the input, such as [1, h, w]")
+
+
+class ImageMatte(PostMatteModel):
+    """Set `sigmoid` to true if the network gives logits."""
+
+    sigmoid = Setting(bool, False)
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        _EXPECTED.check(self, _fits)
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Matte:
+        plane = finite(_plane(self, inputs), "the matte")
+        alpha = sigmoid(plane) if self.sigmoid else plane
+        return Matte(alpha=kit.geometry_of(context).map_to_image(alpha, fill=0))
+
+
+class ImageDepth(PostDepthModel):
+    """The values are the network's own, be they metres or only relative."""
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        _EXPECTED.check(self, _fits)
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Depth:
+        return Depth(values=kit.geometry_of(context).map_to_image(_plane(self, inputs)))
+
+
+def _plane(model: Any, inputs: Inputs) -> Array:
+    (tensor,) = kit.tensors_of(model, inputs)
+    if tensor.dtype.kind != "f" or tensor.squeeze().ndim != 2:
+        raise ResultError(str(_EXPECTED.misfit(tensor.shape)))
+    return tensor.squeeze()
+
+
+def _fits(shape: Shape) -> bool:
+    sizes = [size for size in shape if size != 1]
+    return len(sizes) >= 2 >= len(sizes) - sizes.count(-1)
+
+
+def _only_map(network: kit.Network) -> kit.Tensor | None:
+    output = network.outputs[0]
+    sides = tuple(size for size in output.shape if size != 1)
+    if len(network.outputs) != 1 or network.task or not (output.is_float and _fits(sides)):
+        return None
+    return output if -1 in sides or kit.spans_input(sides, network.input_size) else None
+
+
+def _pixels(network: kit.Network) -> kit.Settings:
+    usual = kit.preprocessing_from(kit.ASSUMED, size=network.input_size, antialias=False)
+    return kit.stated_preprocessing(network) or usual
+
+
+def _read_matte(network: kit.Network) -> kit.Reading | None:
+    """Masks, depth and text maps look the same, so no file proves to be a matte."""
+    if (output := _only_map(network)) is None:
+        return None
+    are_logits = output.values is not None and not are_probabilities(output.values)
+    if output.values is not None and are_logits and output.values.min() >= 0:
+        return None
+    source = kit.ASSUMED if output.values is None else kit.TRIAL
+    settings = _pixels(network) | kit.settings_from(source, sigmoid=are_logits)
+    return kit.Reading(None, [output], settings)
+
+
+def _read_depth(network: kit.Network) -> kit.Reading | None:
+    if (output := _only_map(network)) is None:
+        return None
+    evidence = None
+    if network.stated("task") == "depth":
+        evidence = "its metadata has the task depth"
+    elif "ForDepthEstimation" in network.architecture:
+        evidence = f"config.json has the architecture {network.architecture}"
+    return kit.Reading(evidence, [output], _pixels(network))
+
+
+MATTE = kit.Preset("a matte, for removing the background", ImageMatte, _EXPECTED.text, _read_matte)
+DEPTH = kit.Preset("a depth map", ImageDepth, _EXPECTED.text, _read_depth)
