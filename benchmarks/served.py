@@ -69,9 +69,10 @@ def serving(root: Path, *names: str) -> Iterator[dict[str, Way]]:
 
 def assert_agree(ways: Mapping[str, Way], file: bytes) -> None:
     answers = [way.client.predict(file) for way in ways.values()]
-    assert answers[0]["task_outputs"][0]["detection"]["objects"]
+    (body,) = answers[0]["task_outputs"][0].values()
+    assert all(body.values())
     for answer in answers:
-        assert_documents_close(answer, answers[0])
+        assert_documents_close(answer, answers[0], tolerance=0.004)  # A matte's level.
 
 
 def cpu_milliseconds(ways: Mapping[str, Way], file: bytes, rounds: int) -> list[dict[str, float]]:
@@ -103,9 +104,15 @@ def requests_a_second(ways: Mapping[str, Way], file: bytes) -> dict[str, float]:
 def layouts(scratch: Path) -> None:
     root = scratch / "models"
     models.write_ours(root, models.constant_yolo(scratch / "yolo.onnx"))
-    models.write_peer_ensemble(root, "theirs", "default_infer", "Letterbox()", "detection")
-    models.write_peer_ensemble(root, "tricks", "gpu_infer", "Letterbox(np.uint8)", "best_class")
-    models.write_peer_model(root, "alone", "Letterbox()", "detection", usable_cores())
+    models.write_peer_ensemble(
+        root, "theirs", "default_infer", "by_hand.Letterbox()", "by_hand.detection"
+    )
+    models.write_peer_ensemble(
+        root, "tricks", "gpu_infer", "by_hand.Letterbox(np.uint8)", "by_hand.best_class"
+    )
+    models.write_peer_model(
+        root, "alone", "by_hand.Letterbox()", "by_hand.detection", usable_cores()
+    )
     with serving(root, "default", "cpu", "gpu", "theirs", "tricks", "alone") as ways:
         for index, (height, width) in enumerate((scenes.VGA, scenes.ODD_SIZE)):
             outside, whole = cpu_milliseconds(ways, scenes.jpeg((height, width)), ROUNDS)
@@ -121,13 +128,12 @@ def layouts(scratch: Path) -> None:
 
 
 def trained_yolox(scratch: Path) -> None:
-    root, network = scratch / "models", DATA / "models/yolox_nano.onnx"
-    if not network.exists():
-        print(f"{network} is absent; set TRITON_MODEL_TEST_DATA", file=sys.stderr)
-        return
-    models.write_ours(root, network)
-    models.write_peer_ensemble(root, "theirs", "default_infer", "yolox_pixels", "yolox")
-    models.write_peer_model(root, "alone", "yolox_pixels", "yolox", usable_cores())
+    root = scratch / "models"
+    models.write_ours(root, DATA / "models/yolox_nano.onnx")
+    models.write_peer_ensemble(
+        root, "theirs", "default_infer", "by_hand.yolox_pixels", "by_hand.yolox"
+    )
+    models.write_peer_model(root, "alone", "by_hand.yolox_pixels", "by_hand.yolox", usable_cores())
     names = {"default": "The default", "cpu": "--device cpu", "gpu": "--device gpu"}
     names |= {"theirs": ENSEMBLE, "alone": ONE_MODEL}
     with serving(root, *names) as ways:
@@ -136,6 +142,22 @@ def trained_yolox(scratch: Path) -> None:
     row("Trained YOLOX, 640 x 480", "CPU, ms", f"Requests a second, from {CALLERS} callers")
     for name, words in names.items():
         row(words, ms[name], rates[name])
+
+
+def trained_families(scratch: Path) -> None:
+    file = (DATA / "photos/coco_252219.jpg").read_bytes()  # People, at 640 x 428.
+    for name, network, flags in [
+        ("retinaface", "retinaface_640.onnx", []),
+        ("nanodet", "nanodet_m_320.onnx", []),
+        ("matte", "selfie_segmentation.onnx", ["--preset=matte"]),
+    ]:
+        root, peer = scratch / name, (f"families_by_hand.{name}_pixels", f"families_by_hand.{name}")
+        models.write_ours(root, DATA / "models" / network, *flags)
+        models.write_peer_ensemble(root, "theirs", "default_infer", *peer)
+        with serving(root, "default", "gpu", "theirs") as ways:
+            ms, _ = cpu_milliseconds(ways, file, rounds=11)
+        versus(f"{name}, the default", ENSEMBLE, ms["default"], ms["theirs"], 1)
+        versus(f"{name}, --device gpu", ENSEMBLE, ms["gpu"], ms["theirs"], 1)
 
 
 def one_box(scratch: Path) -> None:
@@ -162,8 +184,12 @@ def one_box(scratch: Path) -> None:
 
 def main() -> None:
     row("Work", "Peer", "Ours, ms", "Peer, ms", "Speed-up", "Target")
-    for part in (layouts, one_box, trained_yolox):
-        if " ".join(sys.argv[1:]) in part.__name__:
+    for part in (layouts, one_box, trained_families, trained_yolox):
+        if part.__name__.startswith("trained") and not DATA.is_dir():
+            print(
+                f"{part.__name__} needs the test data; set TRITON_MODEL_TEST_DATA", file=sys.stderr
+            )
+        elif " ".join(sys.argv[1:]) in part.__name__:
             with TemporaryDirectory() as scratch:
                 part(Path(scratch))
 

@@ -21,7 +21,7 @@ import sys
 import numpy as np
 import triton_python_backend_utils as utils
 sys.path.append({str(Path(__file__).parents[1])!r})
-from benchmarks import by_hand
+from benchmarks import by_hand, families_by_hand
 from triton_python_model.backend.loading import keep_freed_memory
 from triton_python_model.backend.onnx_session import open_session
 keep_freed_memory()
@@ -35,23 +35,23 @@ def given(request, name):
     return utils.get_input_tensor_by_name(request, name).as_numpy()
 """
 PRE = """
-letterbox = by_hand.{letterbox}
+letterbox = {letterbox}
 def answer(request):
     pixels, geometry = letterbox(given(request, "image").item())
     return ("pixels", pixels[None]), ("geometry", geometry[None])
 """
 POST = """
 def answer(request):
-    document = by_hand.{decoder}(given(request, "head")[0], given(request, "geometry")[0])
+    document = {decoder}(*(given(request, name)[0] for name in {names}))
     return [("task_output", np.array([[document]], object))]
 """
 ONE_MODEL = """
-letterbox, session = by_hand.{letterbox}, open_session({file!r}, threads={threads})
+letterbox, session = {letterbox}, open_session({file!r}, threads={threads})
 name = session.get_inputs()[0].name
 def answer(request):
     pixels, geometry = letterbox(given(request, "image").item())
-    (head,) = session.run(None, {{name: pixels[None]}})
-    return [("task_output", np.array([[by_hand.{decoder}(head[0], geometry)]], object))]
+    tensors = [tensor[0] for tensor in session.run(None, {{name: pixels[None]}})]
+    return [("task_output", np.array([[{decoder}(*tensors, geometry)]], object))]
 """
 IDENTITY = """
 import triton_python_backend_utils as utils
@@ -96,27 +96,31 @@ def constant_yolo(file: Path) -> Path:
     return file
 
 
-def write_ours(root: Path, file: Path) -> None:
+def write_ours(root: Path, file: Path, *flags: str) -> None:
     """`default`, `cpu` and `gpu`."""
     for name in ("default", "cpu", "gpu"):
         device = [] if name == "default" else ["--device", name]
         with contextlib.redirect_stdout(io.StringIO()):
-            assert not cli.main(["new", str(root), "--onnx", str(file), "--name", name, *device])
+            assert not cli.main(
+                ["new", str(root), "--onnx", str(file), "--name", name, *device, *flags]
+            )
 
 
 def write_peer_ensemble(root: Path, name: str, network: str, letterbox: str, decoder: str) -> None:
     """Round the very network of one of our ensembles."""
     stated = ModelConfig.from_dict(ModelFolder.read(root / network).config)
-    (image,), (output,) = stated.inputs.values(), stated.outputs.values()
-    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[-3:]))}
-    head = {"head": ("FP32", list(output.dims[-2:]))}
-    pre, post = PRE.format(letterbox=letterbox), POST.format(decoder=decoder)
+    (image,) = stated.inputs.values()
+    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[1:]))}
+    heads = {name: ("FP32", list(spec.dims[1:])) for name, spec in stated.outputs.items()}
+    wires = {name: name for name in heads}
+    pre = PRE.format(letterbox=letterbox)
+    post = POST.format(decoder=decoder, names=[*heads, "geometry"])
     write_model(root / f"{name}_pre", config(IMAGE, pixels | GEOMETRY, batch=1), BY_HAND + pre)
-    write_model(root / f"{name}_post", config(head | GEOMETRY, batch=1), BY_HAND + post)
+    write_model(root / f"{name}_post", config(heads | GEOMETRY, batch=1), BY_HAND + post)
     steps = (
         (f"{name}_pre", {"image": "image"}, {"pixels": "pixels", "geometry": "geometry"}),
-        (network, {image.name: "pixels"}, {output.name: "head"}),
-        (f"{name}_post", {"head": "head", "geometry": "geometry"}, {"task_output": "task_output"}),
+        (network, {image.name: "pixels"}, wires),
+        (f"{name}_post", wires | {"geometry": "geometry"}, {"task_output": "task_output"}),
     )
     write_model(root / name, ensemble(IMAGE, JSON, *steps, batch=1))
 

@@ -9,17 +9,20 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
+from triton_python_model.testing import assert_documents_close
 from zoo import photos, product
 from zoo.reference import Reference
 from zoo.rows import ROWS
 
 DEVICES = ("cpu", "gpu")
 CONFIDENCES = (0.001, 0.25)
+LAST_DIGITS = 0.001  # In pixels. ONNX Runtime rounds otherwise on another number of threads.
 
 
 def write(repository: Path, onnx: Path, flags: Sequence[str], name: str) -> None:
@@ -30,34 +33,46 @@ def write(repository: Path, onnx: Path, flags: Sequence[str], name: str) -> None
 
 
 def differences(
-    model: Callable[[str], Any], name: str, files: Sequence[Path], parameters: Mapping[str, Any]
+    model: Callable[[str], Any],
+    name: str,
+    files: Sequence[Path],
+    parameters: Mapping[str, Any],
+    pixels: float = 0,
 ) -> Iterator[str]:
-    """Not even a last digit may differ, for a photo alone or for all in a batch."""
+    """Coordinates may differ by `pixels`, and nothing else at all, alone or in a batch."""
     for confidence in CONFIDENCES:
         sent = {**parameters, "confidence": confidence}
         for images, words in ((files[:1], "alone"), (files, "in a batch")):
             expected = model(name).predict(images, parameters=sent)
             for device in DEVICES:
-                if model(f"{name}-{device}").predict(images, parameters=sent) != expected:
-                    yield f"--device {device} differs at {confidence}, {words}"
+                found = model(f"{name}-{device}").predict(images, parameters=sent)
+                try:
+                    assert_documents_close(found, expected, tolerance=0, pixels=pixels)
+                except AssertionError as error:
+                    yield f"--device {device} at {confidence}, {words}: {str(error)[:200]}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m zoo.layouts", description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path(".zoo"), metavar="DIR")
-    cache, verdicts = parser.parse_args().cache.resolve(), []
-    for row in ROWS.values():
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all")
+    arguments = parser.parse_args()
+    cache, verdicts = arguments.cache.resolve(), []
+    for row in map(ROWS.__getitem__, arguments.rows or ROWS):
         if row.control_of or not (reference := Reference.load(cache / row.export)):
             continue
         folder, files = cache / row.export, [photos.file(name, cache) for name in row.photos]
         with tempfile.TemporaryDirectory() as repository:
             write(Path(repository), folder / reference.onnx, product.flags(row, folder), "net")
             with Server(repository) as server:
-                found = list(differences(_clients(server), "net", files * 2, row.parameters))
+                compare = partial(differences, _clients(server), "net", files * 2, row.parameters)
+                is_exact = not any(compare())
+                found = [] if is_exact else list(compare(pixels=LAST_DIGITS))
                 server.process.kill()  # Asked to stop, it would take three seconds.
-        print(f"| {row.name} | {'; '.join(found) or 'the same in each layout'} |", flush=True)
+        alike = "the same" if is_exact else f"coordinates within {LAST_DIGITS} px"
+        print(f"| {row.name} | {'; '.join(found) or alike} |", flush=True)
         verdicts.append(not found)
-    print(f"{sum(verdicts)} of {len(verdicts)} exports give the same JSON in each layout.")
+    print(f"{sum(verdicts)} of {len(verdicts)} exports agree in the three layouts.")
     return int(not (verdicts and all(verdicts)))
 
 

@@ -145,7 +145,19 @@ DETRS = [
     _recorded(_row("rfdetr-3-classes", "rfdetr.RfDetr", {"confidence": 0.5}, classes=3)),
 ]
 
-EXPORTS = {row.name: row for row in ULTRALYTICS + OTHER_YOLOS + HUGGING_FACE + TORCHVISION + DETRS}
+_RAW_YOLO = Row("yolo-raw", "grid_heads.RawYolo", {"yaml": "yolov8n"}, NMS, labels=True)
+GRID_HEADS = [
+    _recorded(_RAW_YOLO),
+    replace(_RAW_YOLO, name="yolo-raw-apart", options={"yaml": "yolov8n", "apart": True}),
+    _recorded(_row("picodet", "grid_heads.PicoDet", TIGHT_NMS)),
+    _recorded(_row("scrfd", "grid_heads.Scrfd", TIGHT_NMS)),
+    _recorded(_row("scrfd-points", "grid_heads.Scrfd", TIGHT_NMS, points=True)),
+]
+
+EXPORTS = {
+    row.name: row
+    for row in ULTRALYTICS + OTHER_YOLOS + HUGGING_FACE + TORCHVISION + DETRS + GRID_HEADS
+}
 
 
 def _control(name: str, setting: str) -> Row:

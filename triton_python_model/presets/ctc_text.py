@@ -92,7 +92,7 @@ def _alphabet(given: list[str], class_count: int, source: str) -> Labels:
     """They may be on one line, and may name the blank. PP-OCR's leave out a last space."""
     characters = list(given[0]) if len(given) == 1 else given
     characters = [name for name in characters if not _NAMES_THE_BLANK.fullmatch(name)]
-    if class_count == len(characters) + 2 and " " not in characters:
+    if class_count == len(characters) + 2:
         characters.append(" ")
     if class_count not in (-1, len(characters) + 1):
         raise ConfigError(

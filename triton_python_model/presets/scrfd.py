@@ -1,12 +1,14 @@
 """SCRFD, InsightFace's face detector."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.labels import Labels
+from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import are_probabilities
 from triton_python_model.parameters import Parameter
 from triton_python_model.presets import kit
@@ -30,7 +32,7 @@ class ScrfdDetection(kit.NmsSettings, PostDetectionModel):
         _EXPECTED.check(self, lambda *shapes: _has(_BOXES, shapes))
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
-        return kit.detections_of(context, _pick(self, inputs, context)[0])
+        return kit.detections_of(_with_one_ratio(context), _pick(self, inputs, context)[0])
 
 
 class ScrfdKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
@@ -46,7 +48,7 @@ class ScrfdKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
         picked, cells, points = _pick(self, inputs, context)
         at = cells[picked.rows, None]
         xy = (at[..., :2] + points[picked.rows].reshape(-1, 5, 2)) * at[..., 2:]
-        return kit.keypoints_of(context, picked, xy)
+        return kit.keypoints_of(_with_one_ratio(context), picked, xy)
 
 
 def _pick(model: Any, inputs: Inputs, context: Context) -> tuple[kit.Picked, Array, Array]:
@@ -59,7 +61,12 @@ def _pick(model: Any, inputs: Inputs, context: Context) -> tuple[kit.Picked, Arr
     def boxes_at(rows: Array) -> Array:
         return kit.boxes_round(cells[rows], tables[1][rows])
 
-    return kit.pick_dense(model, context, boxes_at, tables[0]), cells, tables[-1]
+    def suppress(found: kit.Picked, rivals: Array | None, limit: int) -> Array:
+        # InsightFace's NMS counts a box's last row and column of the image's pixels too.
+        grown = found.xyxy + np.array([0, 0, 1, 1]) * kit.geometry_of(context).scale[1]
+        return nms(grown, found.scores, context.parameters["iou"], max_detections=limit)
+
+    return kit.pick_dense(model, context, boxes_at, tables[0], suppress=suppress), cells, tables[-1]
 
 
 def _cells(tables: list[Array], input_size: Size) -> Array | None:
@@ -67,6 +74,15 @@ def _cells(tables: list[Array], input_size: Size) -> Array | None:
     count = len(tables[0]) if tables else 0
     cells = kit.grid_cells(input_size, count, 2, ((8, 16, 32),))
     return kit.grid_cells(input_size, count, 1, ((8, 16, 32, 64, 128),)) if cells is None else cells
+
+
+def _with_one_ratio(context: Context) -> Context:
+    """InsightFace's way back from its letterbox has the height's ratio for the width too."""
+    geometry = kit.geometry_of(context)
+    across, down = geometry.scale
+    if any(geometry.offset) or abs(across / down - 1) > 0.02:
+        return context
+    return replace(context, geometry=replace(geometry, scale=(down, down)))
 
 
 def _has(kinds: list[Any], shapes: tuple[Shape, ...]) -> bool:

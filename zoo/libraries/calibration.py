@@ -25,7 +25,11 @@ _COLOURS = (3, 12)  # The channels of a first layer. YOLOX stacks four pixels.
 
 
 def pictures(
-    size: Sequence[int], mean: Any = 0.0, std: Any = 1.0, place: tuple[float, float] | None = None
+    size: Sequence[int],
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    place: tuple[float, float] | None = None,
+    padding: tuple[int, int, int] = _GREY,
 ) -> Tensor:
     """The photos at (height, width), and the grey of padding, which should get no objects.
 
@@ -33,8 +37,8 @@ def pictures(
     """
     sides, images = (size[1], size[0]), [photos.image(name) for name in photos.CONTRASTY]
     if place:
-        images = [ImageOps.pad(image, sides, color=_GREY, centering=place) for image in images]
-    images = [*(image.resize(sides) for image in images), Image.new("RGB", sides, _GREY)]
+        images = [ImageOps.pad(image, sides, color=padding, centering=place) for image in images]
+    images = [*(image.resize(sides) for image in images), Image.new("RGB", sides, padding)]
     batch = torch.from_numpy(np.stack(images)) / 255
     return ((batch - torch.tensor(mean)) / torch.tensor(std)).permute(0, 3, 1, 2).contiguous()
 

@@ -114,6 +114,7 @@ def _why_unsteady(
             shaken = network.answer(file, partial(shake, chance_up))
             for item in shaken.items:  # The comparison expects our side to be clipped.
                 item.box = item.box and clipped(item.box, size).tolist()
+                item.points = item.points and clipped(item.points, size).tolist()
             Comparison(agreement, photo, size, row.confidence).run(shaken, answers[photo])
             if shortfalls := agreement.shortfalls():
                 return f"unsteady: {shortfalls[0]}"

@@ -22,7 +22,7 @@ from zoo.libraries.queries import QUERY_BOXES, QUERY_SCORES, follow_encoder
 
 # From a cell to each side of its box, in cells, at each stride. Neighbours then overlap, so that
 # NMS has work to do.
-_REACH = (3.2, 2.0, 1.2)
+REACH = (3.2, 2.0, 1.2)
 
 
 class Yolo(base.Network):
@@ -142,10 +142,10 @@ def _last_layers(head: nn.Module) -> Heads:
     found, joints = {}, 0.7 * torch.randn(getattr(head, "nk", 0))
     score_mean = -2.6 if head.nc == 1 else -2.9
     for branches in [head.one2many, *([head.one2one] if hasattr(head, "one2one_cv2") else [])]:
-        for level, reach in enumerate(_REACH):
+        for level, reach in enumerate(REACH):
             spread = 0.3 / 2**level  # In cells, so the same in pixels at every stride.
             targets = {
-                "box_head": _sides(reach, spread, head.reg_max),
+                "box_head": sides(reach, spread, head.reg_max),
                 "cls_head": (score_mean, 0.7),
                 "angle_head": (0.9 * level - 0.5, spread / 3),
                 "kpts_head" if "kpts_head" in branches else "pose_head": (joints, spread / 2),
@@ -158,7 +158,7 @@ def _last_layers(head: nn.Module) -> Heads:
     return found
 
 
-def _sides(reach: float, spread: float, bins: int) -> tuple[Any, float]:
+def sides(reach: float, spread: float, bins: int) -> tuple[Any, float]:
     """A side is one distance, or logits over whole distances."""
     if bins == 1:
         return reach, spread

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from triton_python_model._plugins import passing_over
 from triton_python_model._tools.new.outputs import described
 from triton_python_model._tools.new.plugins import Plugin, installed_presets
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.presets._registry import PRESETS
 from triton_python_model.presets.kit import Assembly, Network, Parts, Preset, Reading
 
@@ -43,6 +43,8 @@ class _Answers(Generic[T]):
                 answer = self._ask(preset.offered)
             except ConfigError as error:
                 self.questions[preset] = str(error)
+                return
+            except ResultError:  # The trial's values cannot be this family's, as with a NaN.
                 return
             if isinstance(answer, self._kind):
                 self.found[preset] = answer

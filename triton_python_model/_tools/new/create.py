@@ -35,9 +35,8 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
             shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
         if faults := _faults(draft, plan):
             headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
-            raise ConfigError(
-                "\n".join([headline, *faults, plan.doubt or SET_ADVICE, plan.way_out])
-            )
+            way_out = [plan.way_out] if plan.preset else []
+            raise ConfigError("\n".join([headline, *faults, plan.doubt or SET_ADVICE, *way_out]))
 
 
 def _files(plan: Plan) -> dict[str, str]:

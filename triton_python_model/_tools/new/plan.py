@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from triton_python_model._tensors import Size
 from triton_python_model._tools.new import recipes
 from triton_python_model._tools.new.choosing import choose_reading
@@ -97,7 +99,7 @@ def make_plan(
                 "graph. Give the original network."
             )
     network = with_outputs(network, outputs)
-    way_out = _hook_advice(command, network.input_size if -1 in source.signature.sides else None)
+    way_out = _hook_advice(command, network, is_open=-1 in source.signature.sides)
     plugin: Plugin[Any]
     post: Any
     if task is not None:
@@ -140,13 +142,14 @@ def make_plan(
     )
 
 
-def _hook_advice(command: Sequence[str], size: Size | None) -> str:
-    """It ends in a command that works for any network that could be run."""
-    flags = [*(["--set", f"size={size[0]},{size[1]}"] if size else []), "--task", "unspecified"]
-    return (
-        "For any other network, --task NAME writes a hook for you to fill in, as docs/models.md "
-        f"describes. This one starts from its raw outputs:\n    {shlex.join([*command, *flags])}"
-    )
+def _hook_advice(command: Sequence[str], network: Network, *, is_open: bool) -> str:
+    """It ends in a command that works, unless the outputs have what JSON cannot hold."""
+    advice = "For any other network, --task NAME writes a hook for you to fill in (docs/models.md)."
+    if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
+        return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
+    height, width = network.input_size
+    flags = [*(["--set", f"size={height},{width}"] if is_open else []), "--task", "unspecified"]
+    return f"{advice} This one starts from its raw outputs:\n    {shlex.join([*command, *flags])}"
 
 
 def _reading_for_a_hook(network: Network) -> Reading:

@@ -58,4 +58,11 @@ def _role(network: kit.Network) -> str | None:
     return role if role and is_possible[role] else None
 
 
-PRESET = kit.Preset("PP-OCR", PaddleOcr, _EXPECTS, assemble=_assemble)
+def _read(network: kit.Network) -> None:
+    if _role(network) == "detection" and network.outputs[0].operator == "Sigmoid":
+        raise ConfigError(
+            "its detection network needs the recognition network, as a second --onnx."
+        )
+
+
+PRESET = kit.Preset("PP-OCR", PaddleOcr, _EXPECTS, _read, _assemble)

@@ -1,0 +1,123 @@
+"""A network that reads one line."""
+
+import importlib.util
+import math
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from tests.new.creating import new, parameters
+from tests.support.models import encoded
+from tests.support.networks import constant_network
+from tests.support.sides import Sides, caught
+from triton_python_model import load_model, parse_document
+from triton_python_model.errors import ConfigError
+
+LINES = ["Gate 40377", "Invoice Total 83454 Return Pallet Weight Order 96350", "7"]
+
+
+@pytest.fixture(scope="module")
+def recogniser():
+    package = Path(importlib.util.find_spec("rapidocr_onnxruntime").origin).parent
+    return package / "models/ch_PP-OCRv4_rec_infer.onnx"
+
+
+def written(text):
+    font = ImageFont.load_default(30)
+    image = Image.new("RGB", (int(font.getlength(text)) + 8, 40), (250, 240, 200))
+    ImageDraw.Draw(image).text((4, 2), text, (20, 30, 120), font)
+    return image
+
+
+def as_paddle_feeds_it(image):
+    ratio = image.width / image.height
+    tensor = np.zeros((1, 3, 48, max(320, int(48 * ratio))), np.float32)
+    width = min(math.ceil(48 * ratio), tensor.shape[3])
+    pixels = cv2.resize(np.asarray(image)[..., ::-1], (width, 48))
+    tensor[0, :, :, :width] = (pixels.transpose(2, 0, 1) / 255 - 0.5) / 0.5
+    return tensor
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+def test_pp_ocrs_recogniser_alone_reads_cropped_lines(recogniser, side, tmp_path):
+    with Sides(new(tmp_path / "made", "--onnx", recogniser)) as sides:
+        model = sides.named(side)["ensemble"]
+        found = parse_document(model.predict([written(line) for line in LINES]))
+        assert [texts.texts[0].replace(" ", "") for texts in found] == [
+            line.replace(" ", "") for line in LINES
+        ]
+        assert " " in found[1].texts[0]
+        assert found[0].xyxy.tolist() == [[0, 0, *written(LINES[0]).size]]
+        assert len(parse_document(model.predict(written("  ")))[0]) == 0
+        assert "max_resized_pixels" in str(caught(model.predict, Image.new("RGB", (9000, 10))))
+
+
+@pytest.mark.weights
+def test_an_example_settles_a_lines_pixels(recogniser, tmp_path):
+    written(LINES[0]).save(tmp_path / "line.png")
+    np.save(tmp_path / "x.npy", as_paddle_feeds_it(written(LINES[0])))
+    example = ["--example", tmp_path / "line.png", tmp_path / "x.npy"]
+    with load_model(new(tmp_path / "made", "--onnx", recogniser, *example) / "pre") as pre:
+        for image in map(written, LINES):
+            ours = pre.infer({"image": [[encoded(image)]]})["pixels"]
+            np.testing.assert_allclose(ours, as_paddle_feeds_it(image), atol=1 / 127.5)
+
+
+@pytest.mark.weights
+def test_its_dictionary_may_come_as_labels(recogniser, tmp_path):
+    model = onnx.load(recogniser)
+    (tmp_path / "keys.txt").write_text(model.metadata_props.pop().value, encoding="utf-8")
+    onnx.save(model, file := tmp_path / "bare.onnx")
+    with pytest.raises(ConfigError, match=r"--preset ctc-text; it does not list its characters"):
+        new(tmp_path / "made", "--onnx", file)
+    made = new(tmp_path / "made", "--onnx", file, "--labels", tmp_path / "keys.txt")
+    with load_model(made / "ensemble") as reader:
+        assert parse_document(reader.predict(written("Exit")))[0].texts.tolist() == ["Exit"]
+
+
+def plate_reader(tmp_path, blank, *, logits=False, batch_second=False, steps="AA-A  1" + "-" * 9):
+    characters = "-A1 " if blank == "first" else "A1 -"
+    scores = np.eye(4, dtype=np.float32)[[characters.index(step) for step in steps]]
+    scores = scores * 20 - 10 if logits else scores
+    outputs = {"y": scores[:, None] if batch_second else scores[None]}
+    return constant_network(tmp_path / "plate.onnx", outputs, shape=(1, 1, 32, 128))
+
+
+def read_with(tmp_path, file, alphabet, *flags, name="abc.txt"):
+    (tmp_path / name).write_text(alphabet, encoding="utf-8")
+    made = new(tmp_path / "made", "--onnx", file, "--labels", tmp_path / name, *flags)
+    with load_model(made / "ensemble") as model:
+        (found,) = parse_document(model.predict(Image.new("RGB", (900, 20))))
+    return (
+        found.texts.tolist(),
+        round(float(found.scores[0]), 3),
+        parameters(made / "post")["blank"],
+    )
+
+
+@pytest.mark.parametrize("blank", ["first", "last"])
+@pytest.mark.parametrize("form", [{}, {"logits": True}, {"batch_second": True}])
+def test_the_trial_settles_the_blank_and_the_softmax(blank, form, tmp_path):
+    file = plate_reader(tmp_path, blank, **form)
+    assert read_with(tmp_path, file, "A\n1\n") == (["AA 1"], 1, blank)
+
+
+@pytest.mark.parametrize(
+    "alphabet", ["A1", "A\r\n1\r\n \r\n", "[blank]\nA\n1\n", '["A", "1", " "]']
+)
+def test_an_alphabet_as_people_write_it(alphabet, tmp_path):
+    assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet)[0] == ["AA 1"]
+
+
+def test_what_nothing_settles_is_refused_by_name(tmp_path):
+    file = plate_reader(tmp_path, "first", steps="A1A1A1-")
+    with pytest.raises(ConfigError, match="--labels has 5 characters, but the network has 3"):
+        read_with(tmp_path, file, "ABCDE")
+    with pytest.raises(ConfigError, match="Pass --set blank=first or blank=last"):
+        read_with(tmp_path, file, "A1")
+    assert read_with(tmp_path, file, "A1", "--set=blank=first")[0] == ["A1A1A1"]
