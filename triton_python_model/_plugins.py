@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 T = TypeVar("T")
+# We took these names after others were free to. So a task or a preset of a user's own keeps them.
+YIELDED_NAMES = frozenset(
+    {"ctc-text", "depth", "gfl-detection", "matte", "retinaface", "scored-boxes", "scrfd", "yunet"}
+)
 
 
 class PluginError(ConfigError):
@@ -31,7 +35,9 @@ class Plugins(Generic[T]):
         from importlib.metadata import entry_points  # Slow, and a served model seldom needs it.
 
         found = entry_points(group=f"{__package__}.{self.kind}s")
-        return sorted(found, key=lambda entry: (not is_built_in(entry), entry.name))
+        theirs = YIELDED_NAMES & {entry.name for entry in found if not is_built_in(entry)}
+        kept = [entry for entry in found if not (is_built_in(entry) and entry.name in theirs)]
+        return sorted(kept, key=lambda entry: (not is_built_in(entry), entry.name))
 
     def load(self, entry: EntryPoint) -> T:
         with self.blaming(entry):

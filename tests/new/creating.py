@@ -1,6 +1,6 @@
 """Running `triton-model new` in a test's own process."""
 
-from tests.support.networks import constant_network
+from tests.support.networks import OUTPUTS, constant_network
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model._tools.cli import build_parser
@@ -25,6 +25,12 @@ def create(tmp_path, outputs, *flags, **network):
     made = new(tmp_path / "made", "--onnx", onnx, *flags)
     assert faults(made) == []
     return made
+
+
+def create_for(tmp_path, preset, outputs=None):
+    """For the one preset that needs them, the network has its characters."""
+    metadata = {"character": "a\nb"} if preset == "ctc-text" else None
+    return create(tmp_path, outputs or OUTPUTS[preset], "--preset", preset, metadata=metadata)
 
 
 def parameters(model_folder):

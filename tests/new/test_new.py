@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from tests.new.creating import create, faults, new, parameters
+from tests.new.creating import create, create_for, faults, new, parameters
 from tests.support.data import DATA, EXAMPLES, PHOTOS
 from tests.support.models import command
-from tests.support.networks import MASK_RCNN, OUTPUTS, PLANES, constant_network, yolo_head
+from tests.support.networks import MASK_RCNN, PLANES, constant_network, yolo_head
 from tests.support.sides import Sides
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._tools.check.repository import check_repository
@@ -66,11 +66,18 @@ def test_new_check_run_and_its_own_tests_with_no_edit(tmp_path):
     assert max(len(path.read_text().splitlines()) for path in written) < 40
 
 
-@pytest.mark.parametrize("preset", [e.name for e, p in PRESETS.load_all().items() if p.read])
+@pytest.mark.parametrize(
+    "preset", [e.name for e, p in PRESETS.load_all().items() if not p.assemble]
+)
 def test_every_preset_finds_its_object(tmp_path, preset):
-    with load_model(create(tmp_path, OUTPUTS[preset], "--preset", preset) / "ensemble") as model:
+    with load_model(create_for(tmp_path, preset) / "ensemble") as model:
         (found,) = parse_document(model.predict(PHOTO))
-    assert len(found.vector[:1] if "embedding" in preset else getattr(found, "scores", found)) == 1
+    if preset in ("matte", "depth"):
+        assert np.count_nonzero(found.alpha if preset == "matte" else found.values) == 1
+    else:
+        assert (
+            len(found.vector[:1] if "embedding" in preset else getattr(found, "scores", found)) == 1
+        )
 
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
@@ -179,7 +186,7 @@ def test_it_never_overwrites(tmp_path):
 
 
 @pytest.mark.data
-@pytest.mark.parametrize("name", ["FastestDet.onnx", "yunet_n_640_640.onnx"])
+@pytest.mark.parametrize("name", ["FastestDet.onnx", "selfie_segmentation.onnx"])
 def test_real_files(tmp_path, name):
     with pytest.raises(ConfigError, match=r"(?s)known family.*output .*--task NAME"):
         new(tmp_path, "--onnx", DATA / "models" / name)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.new.creating import create, faults, new, parameters
+from tests.new.creating import create, create_for, faults, new, parameters
 from tests.support.data import DATA, PHOTOS
 from tests.support.models import command
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
@@ -134,7 +134,7 @@ def test_the_cores_are_those_that_the_process_may_use(tmp_path):
 def test_each_preset_gives_the_ensembles_answer(preset, tmp_path):
     outputs = {f"{name}, [é]": array for name, array in OUTPUTS[preset].items()}
     outputs = outputs if preset.startswith("yolo") else OUTPUTS[preset]
-    made = create(tmp_path, outputs, "--preset", preset)
+    made = create_for(tmp_path, preset, outputs)
     new(made, "--onnx", tmp_path / "network.onnx", "--preset", preset, "--name=one", CPU)
     assert faults(made) == []
     with load_model(made / "ensemble") as ensemble, load_model(made / "one") as one:

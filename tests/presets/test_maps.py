@@ -259,3 +259,9 @@ def test_logits_get_a_sigmoid(tmp_path):
     with load_model(create(tmp_path, {"y": logits}, "--preset=matte") / "ensemble") as model:
         (found,) = parse_document(model.predict(Image.new("RGB", (9, 9))))
     np.testing.assert_allclose(found.alpha, [[0, 0.5], [1, 0.881]], atol=0.003)
+
+
+def test_ultralytics_metadata_says_depth(tmp_path):
+    metadata = {"task": "depth", "names": "{0: 'depth'}"}
+    made = create(tmp_path, {"output0": np.full((1, 1, 64, 64), 3, np.float32)}, metadata=metadata)
+    assert "ImageDepth" in (made / "post/1/model.py").read_text()

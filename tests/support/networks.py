@@ -64,6 +64,17 @@ def yolox_head():
     return head
 
 
+def on_grids(*kinds, counts=(64, 16, 4)):
+    """For each kind, (the row of most candidates, that of one), a table for each grid."""
+    tables = {}
+    for index, (usual, special) in enumerate(kinds):
+        for count in counts:
+            tables[f"y{index}_{count}"] = np.tile(np.float32(usual), (1, count, 1))
+        tables[f"y{index}_{counts[0]}"][0, 27] = special
+    return tables
+
+
+SCORE, BOX, POINTS = ([0.01], [0.9]), ([1] * 4,) * 2, ([0] * 10,) * 2
 PLANES = np.zeros((1, 2, 16, 16), np.float32)
 QUERIES = {"logits": np.float32([[[9, 0, 0]]]), "boxes": np.float32([[[0.5, 0.5, 0.5, 0.5]]])}
 MASK_RCNN = {
@@ -86,6 +97,14 @@ OUTPUTS = {
     "mask-rcnn-segmentation": {name: array[None] for name, array in MASK_RCNN.items()},
     "semantic-segmentation": {"logits": PLANES},
     "softmax-classification": {"logits": np.float32([[0, 9]])},
+    "scored-boxes": on_grids(SCORE, ([8, 8, 40, 40],) * 2, counts=[64]),
+    "retinaface": on_grids(([0.99, 0.01], [0.1, 0.9]), ([-1] * 4,) * 2, POINTS, counts=[168]),
+    "scrfd": on_grids(SCORE, BOX, counts=(128, 32, 8)),
+    "yunet": on_grids(SCORE, SCORE, BOX, POINTS),
+    "gfl-detection": on_grids(SCORE, (np.tile(np.arange(8) + 2, 4),) * 2),
+    "ctc-text": {"y": np.eye(3, dtype=np.float32)[None, [0, 1, 0, 0]]},
+    "matte": {"y": np.float32([[[[0, 0], [0, 1]]]])},
+    "depth": {"y": np.float32([[[[0, 0], [0, 7]]]])},
 }
 
 

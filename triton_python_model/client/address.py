@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from triton_python_model.errors import InvalidInputError
+from triton_python_model.formats import Depth
 from triton_python_model.formats.base import TASKS
 
 _SCHEMES = ("http", "https", "grpc", "grpcs")
@@ -83,4 +84,4 @@ def _is_host(text: str) -> bool:
 def _task(ending: str | None) -> str | None:
     is_foreign = ending in _TRITON_ENDINGS or ending in _ULTRALYTICS_ENDINGS
     # A user's own task may have one of those names.
-    return None if is_foreign and ending not in TASKS else ending
+    return None if is_foreign and TASKS.get(ending or "") in (None, Depth) else ending

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import orjson
 
-from triton_python_model._plugins import Plugins
+from triton_python_model._plugins import YIELDED_NAMES, Plugins
 from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.added_names import keep_own_names
@@ -200,9 +200,17 @@ def dumps(value: Any) -> bytes:
 
 def _register(result: type[Result]) -> None:
     """A class that is defined again, as when a model reloads, replaces the old one. Nothing
-    replaces a task of the library's, and a subclass does not replace its base.
+    replaces a task of the library's, and a subclass does not replace its base. A task whose name
+    we yield is found only by its entry point, when nothing else has that name.
     """
-    known = TASKS.get(task_key(result.task))
-    if known and (issubclass(result, known) or known.__module__.startswith(f"{__package__}.")):
+    key = task_key(result.task)
+    known, yields = TASKS.get(key), key in YIELDED_NAMES
+    if yields and _is_ours(result):
         return
-    TASKS[task_key(result.task)] = tasks_in_view.get()[task_key(result.task)] = result
+    if known and (issubclass(result, known) or (_is_ours(known) and not yields)):
+        return
+    TASKS[key] = tasks_in_view.get()[key] = result
+
+
+def _is_ours(result: type[Result]) -> bool:
+    return result.__module__.startswith(f"{__package__}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import io
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ from triton_python_model.formats.base import Json, Result, TensorForm
 from triton_python_model.formats.fields import Corners
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
+from triton_python_model.ops.png import grey_png
 from triton_python_model.ops.quads import box_corners
 from triton_python_model.ops.scores import as_float32, probabilities
 
@@ -59,15 +59,10 @@ class Map(Result):
         return self._replace_unchecked({"corners": _CORNERS.moved(self.corners, dx, dy)})
 
     def to_body(self, labels: Labels) -> Json:
-        from PIL import Image
-
         levels, body = self._as_levels()
-        file = io.BytesIO()
-        # For such smooth pictures this is several times as fast as the default, and as small.
-        Image.fromarray(levels).save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
         if self.corners is not None:
             body["corners"] = _CORNERS.write(self.corners[None], labels)[0]
-        return {"png": base64.b64encode(file.getvalue()).decode(), **body}
+        return {"png": base64.b64encode(grey_png(levels)).decode(), **body}
 
     @classmethod
     def from_body(cls, body: Mapping[str, Any]) -> Self:
@@ -124,10 +119,12 @@ class Matte(Map):
     alpha: Array
 
     def _checked(self, plane: Array) -> Array:
-        return probabilities(plane, "alpha").clip(0, 1)
+        if 0 <= plane.min() <= plane.max() <= 1:
+            return plane.copy()
+        return probabilities(plane, "alpha").clip(0, 1)  # A quantised sigmoid may overshoot.
 
     def _as_levels(self) -> tuple[Array, Json]:
-        return np.rint(self.alpha * 255).astype(np.uint8), {}
+        return (self.alpha * 255 + 0.5).astype(np.uint8), {}
 
     @classmethod
     def _from_levels(cls, levels: Array, body: Mapping[str, Any]) -> Array:
@@ -176,7 +173,10 @@ class Depth(Map):
 def largest_gap(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     """Between the bodies of two maps, as a share of their range. A missing value is a gap of 1."""
     kind: type[Map] = Depth if "minimum" in first else Matte
-    maps = [kind.from_body(body) for body in (first, second)]
+    try:
+        maps = [kind.from_body(body) for body in (first, second)]
+    except (ResultError, KeyError):  # A user's own task may have the key `png` too.
+        return float(first["png"] != second["png"])
     size = max(found._plane.shape for found in maps)
     planes = np.array([found.resized((size[0], size[1]))._plane for found in maps], np.float64)
     span = 1.0 if kind is Matte else np.fmax.reduce(planes, None) - np.fmin.reduce(planes, None)

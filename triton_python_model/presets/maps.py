@@ -25,7 +25,7 @@ class ImageMatte(PostMatteModel):
         _EXPECTED.check(self, _fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Matte:
-        plane = finite(_plane(self, inputs), "the matte")
+        plane = finite(_plane(self, inputs), "the matte")  # Also in the padding.
         alpha = sigmoid(plane) if self.sigmoid else plane
         return Matte(alpha=kit.geometry_of(context).map_to_image(alpha, fill=0))
 

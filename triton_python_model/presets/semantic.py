@@ -103,6 +103,10 @@ def _read(network: kit.Network) -> kit.Reading | None:
     shape = kit.per_image((1, *maps.shape), rank=3) if maps else None
     if not maps or not shape or network.task not in (None, "semantic"):
         return None
+    if (
+        network.stated("task") == "depth"
+    ):  # ultralytics names its one channel as if it were a class.
+        return None
     spans = kit.spans_input(shape[1:], network.input_size) or kit.spans_input(
         shape[:2], network.input_size
     )

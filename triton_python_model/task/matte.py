@@ -12,7 +12,7 @@ class PostMatteModel(PostMapModel, result=Matte):
     Examples:
         >>> class TritonPythonModel(PostMatteModel):
         ...     def post_process_per_image(self, inputs, context):
-        ...         return Matte(alpha=context.geometry.map_to_image(inputs[0][0], fill=0))
+        ...         return Matte(alpha=context.geometry.map_to_image(inputs[0] > 0, fill=0))
     """
 
     _triton_stub = (

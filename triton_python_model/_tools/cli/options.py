@@ -24,7 +24,7 @@ from triton_python_model._tools.terminal import report
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.client.inputs import image_input
 from triton_python_model.client.predictor import Predictor
-from triton_python_model.formats.base import TASKS, Json, result_type
+from triton_python_model.formats.base import TASK_PLUGINS, Json, result_type
 from triton_python_model.parameters import fold
 
 
@@ -49,7 +49,8 @@ def positive(text: str) -> int:
 
 def add_request_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="the model's name (default: the outermost, or the URL's)")
-    parser.add_argument("--task", help=f"for a model without task_output: {', '.join(TASKS)}")
+    tasks = ", ".join(entry.name for entry in TASK_PLUGINS.entries()).replace("%", "%%")
+    parser.add_argument("--task", help=f"for a model without task_output: {tasks}")
     add_pairs(parser, "-p", "--parameter", help="a request parameter; may be repeated")
 
 

@@ -132,7 +132,10 @@ def _gaps(a: Any, b: Any, key: str, bar: Bar) -> Iterator[Gap]:
         yield from _point_gaps(a, b, key, bar)
     elif isinstance(a, dict) and isinstance(b, dict):
         for name in a | b:
-            if "png" in a and name in ("minimum", "maximum"):
+            if (
+                name in ("minimum", "maximum")
+                and {"png", "minimum", "maximum"} <= a.keys() & b.keys()
+            ):
                 continue  # The map's own gap takes them in.
             if name not in a or name not in b:
                 if not bar.is_coco and name != "class_id":

@@ -32,6 +32,15 @@ bool all_within(const Array *values, double limit) {
     return true;
 }
 
+INLINE int32_t maximum(const int32_t *scores, Index step, Index count, uint32_t *restrict lowest) {
+    int32_t best = 0;
+    for (Index i = 0; i < count; i++) {
+        best = MAX(best, scores[i * step]);
+        *lowest = MAX(*lowest, (uint32_t)scores[i * step]);
+    }
+    return best;
+}
+
 /* Writes the bits of each row's best score, and a column that is not after that score's. Returns
  * the bits of the most negative score, if there is one. Either way, memory is read in order. */
 VECTORISED static uint32_t row_maxima(const Array *table, Index first, Index count,
@@ -59,10 +68,9 @@ VECTORISED static uint32_t row_maxima(const Array *table, Index first, Index cou
     Index step = table->step[1] / (Index)sizeof(float);
     for (Index row = 0; row < count; row++) {
         const int32_t *scores = &AT(int32_t, table, first + row);
-        for (Index column = 0; column < table->size[1]; column++) {
-            maxima[row] = MAX(maxima[row], scores[column * step]);
-            lowest = MAX(lowest, (uint32_t)scores[column * step]);
-        }
+        /* With a constant step, the compiler makes a fast loop of its own. */
+        if (step == 1) maxima[row] = maximum(scores, 1, table->size[1], &lowest);
+        else maxima[row] = maximum(scores, step, table->size[1], &lowest);
     }
     return lowest;
 }
