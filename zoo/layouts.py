@@ -22,7 +22,8 @@ from zoo.rows import ROWS
 
 DEVICES = ("cpu", "gpu")
 CONFIDENCES = (0.001, 0.25)
-LAST_DIGITS = 0.001  # In pixels. ONNX Runtime rounds otherwise on another number of threads.
+# ONNX Runtime may round otherwise on another number of threads.
+LAST_DIGITS = {"pixels": 0.001, "tolerance": 1e-6}
 
 
 def write(repository: Path, onnx: Path, flags: Sequence[str], name: str) -> None:
@@ -37,9 +38,9 @@ def differences(
     name: str,
     files: Sequence[Path],
     parameters: Mapping[str, Any],
-    pixels: float = 0,
+    **allowed: float,
 ) -> Iterator[str]:
-    """Coordinates may differ by `pixels`, and nothing else at all, alone or in a batch."""
+    """Unless `allowed`, not even a last digit may differ, alone or in a batch."""
     for confidence in CONFIDENCES:
         sent = {**parameters, "confidence": confidence}
         for images, words in ((files[:1], "alone"), (files, "in a batch")):
@@ -47,7 +48,9 @@ def differences(
             for device in DEVICES:
                 found = model(f"{name}-{device}").predict(images, parameters=sent)
                 try:
-                    assert_documents_close(found, expected, tolerance=0, pixels=pixels)
+                    assert_documents_close(
+                        found, expected, **{"tolerance": 0, "pixels": 0} | allowed
+                    )
                 except AssertionError as error:
                     yield f"--device {device} at {confidence}, {words}: {str(error)[:200]}"
 
@@ -67,9 +70,9 @@ def main() -> int:
             with Server(repository) as server:
                 compare = partial(differences, _clients(server), "net", files * 2, row.parameters)
                 is_exact = not any(compare())
-                found = [] if is_exact else list(compare(pixels=LAST_DIGITS))
+                found = [] if is_exact else list(compare(**LAST_DIGITS))
                 server.process.kill()  # Asked to stop, it would take three seconds.
-        alike = "the same" if is_exact else f"coordinates within {LAST_DIGITS} px"
+        alike = "the same" if is_exact else f"the same within {LAST_DIGITS}"
         print(f"| {row.name} | {'; '.join(found) or alike} |", flush=True)
         verdicts.append(not found)
     print(f"{sum(verdicts)} of {len(verdicts)} exports agree in the three layouts.")

@@ -11,10 +11,11 @@ from PIL import Image
 from tests.new.creating import create, new, parameters
 from tests.support.data import DATA
 from tests.support.models import run_preset
-from tests.support.networks import constant_network
+from tests.support.networks import SCORE, constant_network, on_grids
 from triton_python_model import Geometry, load_model, parse_document, presets
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model.errors import ConfigError, InferenceError
+from triton_python_model.presets import kit, scored_boxes
 
 RANDOM = np.random.default_rng(0)
 PLANE = np.float32(RANDOM.random((1, 1, 64, 64)))
@@ -143,6 +144,32 @@ def test_scored_boxes_that_it_cannot_settle(tmp_path):
     assert "Pass --set background_column=none|first|last" in refusal(tmp_path, file)
     file = constant_network(tmp_path / "b.onnx", outputs | {"b": outputs["b"][..., [1, 0, 3, 2]]})
     assert "its boxes seem to be y1, x1, y2, x2" in refusal(tmp_path, file)
+
+
+def test_labels_must_put_the_background_where_the_network_does(tmp_path):
+    (tmp_path / "names.txt").write_text("face\nBackground\n")
+    file = constant_network(tmp_path / "a.onnx", scored("first", classes=1))
+    message = refusal(tmp_path, file, "--labels", tmp_path / "names.txt")
+    assert "its background comes first, but not so in --labels" in message
+
+
+def test_with_no_trial_only_a_name_tells_four_scores_from_boxes():
+    def read(*names):
+        outputs = [kit.Tensor(name, "TYPE_FP32", (1, 99, 4)) for name in names]
+        chosen = {"coordinates": "pixels", "background_column": "none"}
+        return scored_boxes.PRESET.read(kit.Network(outputs=outputs, chosen=chosen))
+
+    assert [output.name for output in read("Boxes", "s").outputs] == ["s", "Boxes"]
+    with pytest.raises(ConfigError, match="both outputs have four columns"):
+        read("b", "s")
+
+
+def test_near_misses_are_not_recognised(tmp_path):
+    in_pixels = on_grids(SCORE, ([90] * 4,) * 2, counts=(128, 32, 8))
+    assert "scrfd" not in refusal(tmp_path, constant_network(tmp_path / "a.onnx", in_pixels))
+    as_wide_as_its_cells = {"y": np.float32(RANDOM.random((1, 1, 48, 96)))}
+    file = constant_network(tmp_path / "b.onnx", as_wide_as_its_cells, shape=(1, 3, 48, 96))
+    assert "--preset matte" in refusal(tmp_path, file)
 
 
 def distributions(classes, cells=(96, 24, 6), bins=8):

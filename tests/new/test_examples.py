@@ -13,7 +13,7 @@ from PIL import Image
 
 from tests.new.creating import create, new, parameters
 from tests.support.data import PHOTOS
-from tests.support.networks import constant_network, yolox_head
+from tests.support.networks import constant_network, yolo_head, yolox_head
 from tests.support.recipes import IMAGENET, Recipe, example, photo_of
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
@@ -207,3 +207,10 @@ def test_with_no_example_new_ends_with_the_python_that_saves_one(tmp_path, capsy
     monkeypatch.chdir(tmp_path)
     exec("\n".join(line.strip() for line in printed.splitlines()[-2:]), {"x": np.ones(3)})
     assert np.load("input.npy").tolist() == [1, 1, 1]
+
+
+def test_an_example_in_fp16_settles_plain_numbers(tmp_path):
+    recipe, photo = Recipe((64, 64), scaling=(255, 0.5, 0.5)), PHOTOS / "chelsea.jpg"
+    np.save(tmp_path / "x.npy", recipe.tensor(photo).astype(np.float16))
+    made = create(tmp_path, {"y": yolo_head()}, "--example", photo, tmp_path / "x.npy")
+    assert [parameters(made / "pre")[name] for name in ("mean", "std")] == ["0.5", "0.5"]

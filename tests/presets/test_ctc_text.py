@@ -17,6 +17,7 @@ from tests.support.sides import Sides, caught
 from triton_python_model import load_model, parse_document
 from triton_python_model.errors import ConfigError
 
+ALPHABET = "A\n1\nU+0020\n"
 LINES = ["Gate 40377", "Invoice Total 83454 Return Pallet Weight Order 96350", "7"]
 
 
@@ -75,7 +76,12 @@ def test_its_dictionary_may_come_as_labels(recogniser, tmp_path):
     onnx.save(model, file := tmp_path / "bare.onnx")
     with pytest.raises(ConfigError, match=r"--preset ctc-text; it does not list its characters"):
         new(tmp_path / "made", "--onnx", file)
-    made = new(tmp_path / "made", "--onnx", file, "--labels", tmp_path / "keys.txt")
+    flags = ["--onnx", file, "--labels", tmp_path / "keys.txt", "--preset=ctc-text"]
+    with pytest.raises(ConfigError, match="PP-OCR's dictionaries need that as a last line"):
+        new(tmp_path / "made", *flags)
+    with (tmp_path / "keys.txt").open("a", encoding="utf-8") as keys:
+        keys.write("U+0020" if (tmp_path / "keys.txt").read_bytes().endswith(b"\n") else "\nU+0020")
+    made = new(tmp_path / "made", *flags)
     with load_model(made / "ensemble") as reader:
         assert parse_document(reader.predict(written("Exit")))[0].texts.tolist() == ["Exit"]
 
@@ -90,7 +96,9 @@ def plate_reader(tmp_path, blank, *, logits=False, batch_second=False, steps="AA
 
 def read_with(tmp_path, file, alphabet, *flags, name="abc.txt"):
     (tmp_path / name).write_text(alphabet, encoding="utf-8")
-    made = new(tmp_path / "made", "--onnx", file, "--labels", tmp_path / name, *flags)
+    made = new(
+        tmp_path / "made", "--onnx", file, "--labels", tmp_path / name, "--preset=ctc-text", *flags
+    )
     with load_model(made / "ensemble") as model:
         (found,) = parse_document(model.predict(Image.new("RGB", (900, 20))))
     return (
@@ -104,20 +112,39 @@ def read_with(tmp_path, file, alphabet, *flags, name="abc.txt"):
 @pytest.mark.parametrize("form", [{}, {"logits": True}, {"batch_second": True}])
 def test_the_trial_settles_the_blank_and_the_softmax(blank, form, tmp_path):
     file = plate_reader(tmp_path, blank, **form)
-    assert read_with(tmp_path, file, "A\n1\n") == (["AA 1"], 1, blank)
+    assert read_with(tmp_path, file, ALPHABET) == (["AA 1"], 1, blank)
 
 
 @pytest.mark.parametrize(
-    "alphabet", ["A1", "A\r\n1\r\n \r\n", "[blank]\nA\n1\n", '["A", "1", " "]']
+    ("alphabet", "text"),
+    [
+        ("A1#", "AA#1"),
+        ("A\r\n \r\n1\r\n", "AA1 "),
+        ("[blank]\nA\n1\nU+0020\n", "AA 1"),
+        ('["A", "1", " "]', "AA 1"),
+    ],
 )
-def test_an_alphabet_as_people_write_it(alphabet, tmp_path):
-    assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet)[0] == ["AA 1"]
+def test_an_alphabet_as_people_write_it(alphabet, text, tmp_path):
+    assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet)[0] == [text]
 
 
 def test_what_nothing_settles_is_refused_by_name(tmp_path):
     file = plate_reader(tmp_path, "first", steps="A1A1A1-")
-    with pytest.raises(ConfigError, match="--labels has 5 characters, but the network has 3"):
-        read_with(tmp_path, file, "ABCDE")
+    for alphabet, count in (("ABCDE", 5), (" A1", 2), ("A\n1\n", 2)):
+        with pytest.raises(ConfigError, match=f"has {count} characters, but the network has 3"):
+            read_with(tmp_path, file, alphabet)
     with pytest.raises(ConfigError, match="Pass --set blank=first or blank=last"):
-        read_with(tmp_path, file, "A1")
-    assert read_with(tmp_path, file, "A1", "--set=blank=first")[0] == ["A1A1A1"]
+        read_with(tmp_path, file, ALPHABET)
+    assert read_with(tmp_path, file, ALPHABET, "--set=blank=first")[0] == ["A1A1A1"]
+
+
+def test_it_might_be_a_reader_with_attention_so_the_user_names_the_preset(tmp_path):
+    (tmp_path / "abc.txt").write_text(ALPHABET)
+    with pytest.raises(ConfigError, match="one line of text, pass --preset ctc-text"):
+        new(
+            tmp_path / "made",
+            "--onnx",
+            plate_reader(tmp_path, "first"),
+            "--labels",
+            tmp_path / "abc.txt",
+        )

@@ -265,3 +265,13 @@ def test_ultralytics_metadata_says_depth(tmp_path):
     metadata = {"task": "depth", "names": "{0: 'depth'}"}
     made = create(tmp_path, {"output0": np.full((1, 1, 64, 64), 3, np.float32)}, metadata=metadata)
     assert "ImageDepth" in (made / "post/1/model.py").read_text()
+
+
+def test_an_overshoot_is_no_logit_and_an_infinite_sky_has_no_value(tmp_path):
+    def served(preset, values):
+        made = create(tmp_path / preset, {"y": np.float32([[values]])}, "--preset", preset)
+        with load_model(made / "ensemble") as model:
+            return parse_document(model.predict(Image.new("RGB", (9, 9))))[0]
+
+    assert served("matte", [[-0.03, 0], [1, 1.1]]).alpha.tolist() == [[0, 0], [1, 1]]
+    np.testing.assert_equal(served("depth", [[2, 3], [np.inf, 2]]).values, [[2, 3], [np.nan, 2]])

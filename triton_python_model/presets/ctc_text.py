@@ -62,6 +62,8 @@ def _read(network: kit.Network) -> kit.Reading | None:
     if not (listed or network.labels):
         raise ConfigError("it does not list its characters. Pass them as --labels, one a line.")
     given = [name or " " for name in network.labels] or listed.split("\n")
+    if not network.labels and output.shape[-1] == len(given) + 2:  # Paddle does not list its space.
+        given.append(" ")
     names = _alphabet(given, output.shape[-1], "--labels" if network.labels else "the metadata")
     shown: dict[str, object] = {}
     if output.values is not None:
@@ -84,20 +86,20 @@ def _read(network: kit.Network) -> kit.Reading | None:
     )
     settings = pixels | kit.settings_from(kit.TRIAL, **shown)
     settings |= kit.settings_from("one line", max_resized_pixels=_WIDEST * height**2)
-    evidence = f"each step has a score for each character in {names.source}, and for a blank"
+    # Otherwise it may be a reader with attention, whose doubled letters we would drop.
+    evidence = "it lists its characters as PP-OCR's readers do" if listed else None
     return kit.Reading(evidence, [output], settings, names)
 
 
 def _alphabet(given: list[str], class_count: int, source: str) -> Labels:
-    """They may be on one line, and may name the blank. PP-OCR's leave out a last space."""
+    """They may be on one line, and may name the blank."""
     characters = list(given[0]) if len(given) == 1 else given
     characters = [name for name in characters if not _NAMES_THE_BLANK.fullmatch(name)]
-    if class_count == len(characters) + 2:
-        characters.append(" ")
     if class_count not in (-1, len(characters) + 1):
         raise ConfigError(
             f"{source} has {len(characters)} characters, but the network has {class_count - 1} "
-            "besides its blank. Pass as --labels those that it was trained on."
+            "besides its blank. Pass as --labels those that it was trained on, one a line. Write a "
+            "space as U+0020; PP-OCR's dictionaries need that as a last line."
         )
     codes = (re.sub(r"\s", lambda space: f"U+{ord(space[0]):04X}", name) for name in characters)
     return Labels(tuple(codes), source)

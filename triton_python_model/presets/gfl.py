@@ -78,7 +78,7 @@ def _parts(
 def _readings(network: kit.Network) -> Iterator[tuple[dict[str, object], int]]:
     """The settings under which the trial's values make sense, each with its number of classes."""
     chosen = network.chosen.get("bins", "")
-    counts = [int(chosen)] if chosen.isdecimal() else _USUAL_BINS
+    counts = [int(chosen)] if chosen.isdecimal() and int(chosen) > 1 else _USUAL_BINS
     for order, count, bins_first in product(_ORDERS, counts, (False, True)):
         if parts := _parts(network.values, network.input_size, order, count, bins_first):
             scores, bins = (table[:: 1 + len(table) // 500] for table in parts[1:])

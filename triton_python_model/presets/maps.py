@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ResultError
-from triton_python_model.ops.scores import are_probabilities, finite, sigmoid
+from triton_python_model.ops.scores import finite, probabilities, sigmoid
 from triton_python_model.parameters import Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
@@ -25,8 +27,13 @@ class ImageMatte(PostMatteModel):
         _EXPECTED.check(self, _fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Matte:
-        plane = finite(_plane(self, inputs), "the matte")  # Also in the padding.
-        alpha = sigmoid(plane) if self.sigmoid else plane
+        alpha = _plane(self, inputs)
+        if self.sigmoid:
+            alpha = sigmoid(finite(alpha, "the matte"))
+        elif _is_alpha(alpha):
+            alpha = alpha.clip(0, 1)
+        else:  # This raises, and says why.
+            probabilities(alpha, "the matte")
         return Matte(alpha=kit.geometry_of(context).map_to_image(alpha, fill=0))
 
 
@@ -38,7 +45,9 @@ class ImageDepth(PostDepthModel):
         _EXPECTED.check(self, _fits)
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Depth:
-        return Depth(values=kit.geometry_of(context).map_to_image(_plane(self, inputs)))
+        plane = _plane(self, inputs)
+        plane = np.where(np.isinf(plane), np.nan, plane)  # Some give that for the sky.
+        return Depth(values=kit.geometry_of(context).map_to_image(plane))
 
 
 def _plane(model: Any, inputs: Inputs) -> Array:
@@ -46,6 +55,11 @@ def _plane(model: Any, inputs: Inputs) -> Array:
     if tensor.dtype.kind != "f" or tensor.squeeze().ndim != 2:
         raise ResultError(str(_EXPECTED.misfit(tensor.shape)))
     return tensor.squeeze()
+
+
+def _is_alpha(values: Array) -> bool:
+    """A cubic filter in the graph overshoots at edges."""
+    return bool(-0.25 <= values.min() <= values.max() <= 1.25)
 
 
 def _fits(shape: Shape) -> bool:
@@ -70,8 +84,9 @@ def _read_matte(network: kit.Network) -> kit.Reading | None:
     """Masks, depth and text maps look the same, so no file proves to be a matte."""
     if (output := _only_map(network)) is None:
         return None
-    are_logits = output.values is not None and not are_probabilities(output.values)
-    if output.values is not None and are_logits and output.values.min() >= 0:
+    are_logits = not all(map(_is_alpha, network.values))
+    # The logits of a background lie far below 0.
+    if are_logits and network.values[0].min() > -1 and "sigmoid" not in network.chosen:
         return None
     source = kit.ASSUMED if output.values is None else kit.TRIAL
     settings = _pixels(network) | kit.settings_from(source, sigmoid=are_logits)

@@ -52,6 +52,8 @@ def _read(network: kit.Network) -> kit.Reading | None:
     orders = [(s, b) for s, b in (pair, pair[::-1]) if _fits(s.shape, b.shape) and _holds(s, b)]
     if not orders:
         return None
+    if len(orders) == 2 and len(orders := [o for o in orders if "box" in o[1].name.lower()]) != 1:
+        raise ConfigError("both outputs have four columns. Put 'box' in the boxes' name alone.")
     (scores, boxes), shown, evidence = orders[0], {}, None
     if scores.values is not None and boxes.values is not None:
         shown = _shown_by(scores.values.reshape(-1, scores.shape[-1]), boxes.values)
@@ -103,6 +105,9 @@ def _run_along_rows(xyxy: Array) -> bool:
 
 def _with_background(network: kit.Network, columns: int, settings: Mapping[str, str]) -> Labels:
     given, place = kit.class_names(network, from_side_files=False), settings["background_column"]
+    named = [index for index, name in enumerate(given.names) if "background" in name.lower()]
+    if place != "none" and named and {"first": 0, "last": columns - 1}.get(place) not in named:
+        raise ConfigError(f"its background comes {place}, but not so in {given.source}.")
     if place == "none" or not given.names or len(given) != columns - 1:
         return given
     names = ("background", *given.names) if place == "first" else (*given.names, "background")

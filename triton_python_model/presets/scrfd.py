@@ -98,6 +98,8 @@ def _read(network: kit.Network) -> kit.Reading | None:
         tables = kit.join_grids(network.values)
         if _cells(tables, network.input_size) is None or not are_probabilities(tables[0]):
             return None
+        if np.median(tables[1][-8:]) > 20:  # On the coarsest grid, these are pixels already.
+            return None
         if np.mean(tables[1] > 0) > 0.9:  # Offsets from priors would lie round 0.
             evidence = "it has a score and four distances for each anchor of SCRFD's grids"
     pixels = kit.preprocessing_from(

@@ -134,8 +134,12 @@ def _thresholds(
     """For one channel, and for channels that each stand alone."""
     settings: kit.Settings = {}
     is_single = 1 in (shape[0], shape[2])
-    if maps.operator == "Sigmoid" and not is_single:
-        if is_recognised and "multi_label" not in network.chosen:  # Saved commands get this.
+    may_stand_alone = maps.operator == "Sigmoid" or (
+        maps.operator == "Resize" and maps.values is not None and are_probabilities(maps.values)
+    )
+    if may_stand_alone and not is_single and "multi_label" not in network.chosen:
+        # A file that is recognised keeps the reading that saved commands rely on.
+        if is_recognised or maps.operator != "Sigmoid":
             return kit.settings_from(kit.ASSUMED, multi_label=False)
         settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
     stand_alone = network.chosen.get("multi_label", str(bool(settings))).lower() in (

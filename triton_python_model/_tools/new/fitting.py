@@ -150,7 +150,8 @@ def _normalisation(levels: Array, values: Array, usual: Recipe, divide_by: float
         lines.append((slope, offset))
         spread = max(spread, float(np.std((y - offset) / slope - x)))
     slopes, offsets = np.transpose(lines)
-    ends, tolerance = np.array([0, 255]), max(0.002, spread / 3)
+    is_fp16 = np.array_equal(values.clip(-6e4, 6e4).astype(np.float16), values)
+    ends, tolerance = np.array([0, 255]), max(0.05 if is_fp16 else 0.002, spread / 3)
     at_ends = (np.outer(slopes, ends) + offsets[:, None])[:, None]
 
     def rounded(digits: int, divisor: float) -> Recipe:

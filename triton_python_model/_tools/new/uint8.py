@@ -55,8 +55,8 @@ def with_uint8(plan: Plan) -> tuple[Plan, str]:
         partial(onnx_copy.add_metadata, key=IN_GRAPH, value=moved),
     )
     line = (
-        f"{plan.names.pre} sends UINT8. The graph in {plan.names.network} has {moved}; to change "
-        "those, run new again."
+        f"{plan.names.pre} makes UINT8 pixels. The graph in {plan.names.network} has {moved}; "
+        "to change those, run new again."
     )
     order = slice(None, None, -1 if how.is_bgr else 1)
     examples = [replace(e, planes=as_levels(e.planes, values)[order]) for e in plan.examples]

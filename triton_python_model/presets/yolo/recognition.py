@@ -126,6 +126,8 @@ def _hints(task: str, network: kit.Network, outputs: list[kit.Tensor], label_cou
 def _layout(
     task: str, network: kit.Network, shape: Shape, head: Array | None, hints: Hints
 ) -> Layout | None:
+    if shape == network.input_size and not (hints.head or network.task):  # A value for each pixel.
+        return None
     found = layouts(shape, hints)
     if head is not None:
         found = [layout for layout in found if _values_fit(task, layout, layout.table(head), hints)]
