@@ -6,16 +6,19 @@ An argument chooses the parts whose name holds it.
 from __future__ import annotations
 
 import json
-import statistics
+import re
+import shutil
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import psutil
@@ -29,7 +32,7 @@ from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.testing import assert_documents_close
 
-ROUNDS, REQUESTS, CALLERS = 25, 20, 8
+STARTS, REQUESTS, CALLERS = 3, 20, 8
 ENSEMBLE, ONE_MODEL = "the OpenCV ensemble", "one OpenCV model with its own session"
 # Each ensemble's network. The peers share ours.
 NETWORKS = {"default": "default", "gpu": "gpu", "theirs": "default", "tricks": "gpu"}
@@ -53,6 +56,9 @@ class Way:
         return np.array([outside, outside + network])
 
 
+Measure = Callable[[Way, bytes], Any]
+
+
 def _processes(server: Server, names: Sequence[str]) -> list[int]:
     stubs = [p for p in psutil.Process(server.process.pid).children(True) if "triton" in p.name()]
     found = [[p.pid for p in stubs if f" {name}_0" in " ".join(p.cmdline())] for name in names]
@@ -60,11 +66,26 @@ def _processes(server: Server, names: Sequence[str]) -> list[int]:
     return [pid for pids in found for pid in pids]
 
 
-@contextmanager
-def serving(root: Path, *names: str) -> Iterator[dict[str, Way]]:
-    with Server(root) as server, ExitStack() as clients:
-        connect = partial(TritonRemoteModel, server.address("grpc"), scheme="grpc")
-        yield {name: Way(server, name, clients.enter_context(connect(name))) for name in names}
+def medians(
+    root: Path, names: Sequence[str], files: Sequence[bytes], rounds: int, *measures: Measure
+) -> list[dict[str, float]]:
+    """For each file, each measure and each of its figures: every model's median.
+
+    The models take turns. A process keeps its luck with memory, so the server starts several times.
+    """
+    samples = defaultdict(list)
+    for _ in range(STARTS):
+        with Server(root) as server, ExitStack() as clients:
+            connect = partial(TritonRemoteModel, server.address("grpc"), scheme="grpc")
+            ways = {name: Way(server, name, clients.enter_context(connect(name))) for name in names}
+            for file in files:
+                assert_agree(ways, file)
+            for _, name in product(range(rounds), names):
+                taken = [measure(ways[name], file) for file in files for measure in measures]
+                samples[name].append(np.hstack(taken))
+            server.process.kill()
+    columns = zip(*(np.median(samples[name], axis=0).tolist() for name in names), strict=True)
+    return [dict(zip(names, column, strict=True)) for column in columns]
 
 
 def assert_agree(ways: Mapping[str, Way], file: bytes) -> None:
@@ -75,30 +96,19 @@ def assert_agree(ways: Mapping[str, Way], file: bytes) -> None:
         assert_documents_close(answer, answers[0], tolerance=0.004)  # A matte's level.
 
 
-def cpu_milliseconds(ways: Mapping[str, Way], file: bytes, rounds: int) -> list[dict[str, float]]:
-    """For each request, by both clocks: the median of rounds in which the models take turns."""
-    assert_agree(ways, file)
-    times = defaultdict(list)
-    for _ in range(rounds):
-        for name, way in ways.items():
-            start = way.cpu_seconds()
-            for _ in range(REQUESTS):
-                way.client.infer({"image": [[file]]})
-            times[name].append(1000 * (way.cpu_seconds() - start) / REQUESTS)
-    return [
-        {name: float(np.median(own, 0)[clock]) for name, own in times.items()} for clock in (0, 1)
-    ]
+def cpu_milliseconds(way: Way, file: bytes) -> np.ndarray:
+    """For each request, by both clocks."""
+    start = way.cpu_seconds()
+    for _ in range(REQUESTS):
+        way.client.infer({"image": [[file]]})
+    return 1000 * (way.cpu_seconds() - start) / REQUESTS
 
 
-def requests_a_second(ways: Mapping[str, Way], file: bytes) -> dict[str, float]:
-    rates, requests = defaultdict(list), [{"image": [[file]]}] * 10 * CALLERS
+def requests_a_second(way: Way, file: bytes) -> float:
+    requests, start = [{"image": [[file]]}] * 10 * CALLERS, time.perf_counter()
     with ThreadPoolExecutor(CALLERS) as callers:
-        for _ in range(5):
-            for name, way in ways.items():
-                start = time.perf_counter()
-                list(callers.map(way.client.infer, requests))
-                rates[name].append(len(requests) / (time.perf_counter() - start))
-    return {name: statistics.median(own) for name, own in rates.items()}
+        list(callers.map(way.client.infer, requests))
+    return len(requests) / (time.perf_counter() - start)
 
 
 def layouts(scratch: Path) -> None:
@@ -113,18 +123,22 @@ def layouts(scratch: Path) -> None:
     models.write_peer_model(
         root, "alone", "by_hand.Letterbox()", "by_hand.detection", usable_cores()
     )
-    with serving(root, "default", "cpu", "gpu", "theirs", "tricks", "alone") as ways:
-        for index, (height, width) in enumerate((scenes.VGA, scenes.ODD_SIZE)):
-            outside, whole = cpu_milliseconds(ways, scenes.jpeg((height, width)), ROUNDS)
-            for work, peer, ms, ours, theirs, targets in [
-                ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (2, 1.35)),
-                ("--device cpu", ONE_MODEL, outside, "cpu", "alone", (1.2, 1.1)),
-                ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (1.55, 1.25)),
-                ("--device gpu", f"{ENSEMBLE}, as lean", outside, "gpu", "tricks", (1, 1)),
-                ("--device gpu, with the graph", ENSEMBLE, whole, "gpu", "theirs", (1, 1)),
-                ("The default", ENSEMBLE, outside, "default", "theirs", (1.1, 1.05)),
-            ]:
-                versus(f"{work}, {width} x {height}", peer, ms[ours], ms[theirs], targets[index])
+    sizes, names = (
+        (scenes.VGA, scenes.ODD_SIZE),
+        ("default", "cpu", "gpu", "theirs", "tricks", "alone"),
+    )
+    figures = medians(root, names, list(map(scenes.jpeg, sizes)), 8, cpu_milliseconds)
+    for index, (height, width) in enumerate(sizes):
+        outside, whole = figures[2 * index : 2 * index + 2]
+        for work, peer, ms, ours, theirs, targets in [
+            ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (2, 1.35)),
+            ("--device cpu", ONE_MODEL, outside, "cpu", "alone", (1.2, 1.1)),
+            ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (1.55, 1.25)),
+            ("--device gpu", f"{ENSEMBLE}, as lean", outside, "gpu", "tricks", (1, 1)),
+            ("--device gpu, with the graph", ENSEMBLE, whole, "gpu", "theirs", (1, 1)),
+            ("The default", ENSEMBLE, outside, "default", "theirs", (1.1, 1.05)),
+        ]:
+            versus(f"{work}, {width} x {height}", peer, ms[ours], ms[theirs], targets[index])
 
 
 def trained_yolox(scratch: Path) -> None:
@@ -135,10 +149,11 @@ def trained_yolox(scratch: Path) -> None:
     )
     models.write_peer_model(root, "alone", "by_hand.yolox_pixels", "by_hand.yolox", usable_cores())
     names = {"default": "The default", "cpu": "--device cpu", "gpu": "--device gpu"}
-    names |= {"theirs": ENSEMBLE, "alone": ONE_MODEL}
-    with serving(root, *names) as ways:
-        file = scenes.jpeg(scenes.VGA)
-        (_, ms), rates = cpu_milliseconds(ways, file, rounds=7), requests_a_second(ways, file)
+    config = shutil.copytree(root / "cpu", root / "single") / "config.pbtxt"
+    config.write_text(re.sub(r"count: \d+", "count: 1", config.read_text()))
+    names |= {"single": "--device cpu, with one instance", "theirs": ENSEMBLE, "alone": ONE_MODEL}
+    files = [scenes.jpeg(scenes.VGA)]
+    _, ms, rates = medians(root, list(names), files, 2, cpu_milliseconds, requests_a_second)
     row("Trained YOLOX, 640 x 480", "CPU, ms", f"Requests a second, from {CALLERS} callers")
     for name, words in names.items():
         row(words, ms[name], rates[name])
@@ -154,8 +169,7 @@ def trained_families(scratch: Path) -> None:
         root, peer = scratch / name, (f"families_by_hand.{name}_pixels", f"families_by_hand.{name}")
         models.write_ours(root, DATA / "models" / network, *flags)
         models.write_peer_ensemble(root, "theirs", "default_infer", *peer)
-        with serving(root, "default", "gpu", "theirs") as ways:
-            ms, _ = cpu_milliseconds(ways, file, rounds=11)
+        ms, _ = medians(root, ("default", "gpu", "theirs"), [file], 4, cpu_milliseconds)
         versus(f"{name}, the default", ENSEMBLE, ms["default"], ms["theirs"], 1)
         versus(f"{name}, --device gpu", ENSEMBLE, ms["gpu"], ms["theirs"], 1)
 
