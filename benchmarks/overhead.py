@@ -39,7 +39,7 @@ def reduced_decoding() -> None:
 
 
 def to_import() -> None:
-    modules = ["numpy", "triton_python_model.task.detection", "triton_python_model.presets"]
+    modules = ["numpy", "triton_python_model.task.detection", "triton_python_model.presets.yolo"]
     calls = (
         partial(subprocess.run, [sys.executable, "-c", f"import {m}"], check=True) for m in modules
     )

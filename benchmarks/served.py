@@ -60,8 +60,11 @@ Measure = Callable[[Way, bytes], Any]
 
 
 def _processes(server: Server, names: Sequence[str]) -> list[int]:
+    """Every instance's. A network has two."""
     stubs = [p for p in psutil.Process(server.process.pid).children(True) if "triton" in p.name()]
-    found = [[p.pid for p in stubs if f" {name}_0" in " ".join(p.cmdline())] for name in names]
+    found = [
+        [p.pid for p in stubs if re.search(rf" {name}_\d", " ".join(p.cmdline()))] for name in names
+    ]
     assert all(found), names
     return [pid for pids in found for pid in pids]
 

@@ -110,7 +110,7 @@ def test_pipelines_call_it(side, repository):
 @pytest.mark.server
 def test_the_instances_share_the_cores(sides):
     count = ModelFolder.read(sides.repository / "find").config["instance_group"][0]["count"]
-    assert count == min(usable_cores(), 4)
+    assert count == min(usable_cores(), 8)
     children = psutil.Process(sides.server.process.pid).children(True)
     find, three = (
         [p for p in children if "stub" in p.name() and f" {name}_0" in " ".join(p.cmdline())]

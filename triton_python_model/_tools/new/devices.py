@@ -14,7 +14,7 @@ from triton_python_model._tools.new.plan import Plan
 from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.presets.kit import Tensor, settings_from
 
-_MOST_INSTANCES = 4  # Each holds the weights. Further cores become their threads.
+_MOST_INSTANCES = 8  # They use cores better than threads do, but each holds the weights.
 
 
 def in_one_model(plan: Plan) -> tuple[Plan, str]:
