@@ -16,6 +16,7 @@ from tests.support.models import encoded
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
+from triton_python_model.presets import kit
 from triton_python_model.presets.paddle_ocr import lines
 
 pytestmark = pytest.mark.weights
@@ -124,4 +125,4 @@ def test_an_alphabet_from_a_file_and_no_direction_network(networks, tmp_path):
 
 def test_ctc_keeps_a_doubled_letter_and_a_space_of_the_alphabet():
     steps = np.eye(4)[[1, 1, 0, 1, 2, 3, 3, 0]]
-    assert lines.decode(steps, ["a", " "]) == ("aa  ", 1)
+    assert kit.read_ctc(steps, lines.characters_for(["a", " "], steps.shape[1])) == ("aa  ", 1)
