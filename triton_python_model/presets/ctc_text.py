@@ -8,7 +8,7 @@ import numpy as np
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
-from triton_python_model.ops.scores import are_probabilities, finite, probabilities, softmax
+from triton_python_model.ops.scores import above, are_probabilities, finite, probabilities, softmax
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Shape
@@ -43,7 +43,7 @@ class CtcText(PostOcrModel):
         steps = finite(tensor).reshape(-1, tensor.shape[-1])
         steps = softmax(steps) if self.softmax else probabilities(steps, "the characters' scores")
         text, score = kit.read_ctc(steps, self.characters)
-        if not text.strip() or not np.float32(score) > np.float32(self.confidence):
+        if not text.strip() or not len(above(score, self.confidence)):
             return Texts.empty()
         box = kit.geometry_of(context).visible_box
         return Texts(xyxy=np.array([box]), texts=np.array([text], object), scores=np.array([score]))

@@ -57,7 +57,7 @@ class TritonPythonModel:
 
     def _respond(self, request: Any) -> Any:
         try:
-            feeds = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+            feeds = triton.input_arrays(request)
             for name, array in feeds.items():
                 if array.dtype == object:  # ONNX Runtime would write bytes as "b'...'".
                     feeds[name] = object_array([item.decode() for item in array.flat], array.shape)

@@ -4,6 +4,7 @@ from triton_python_model._local.fake.messages import InferenceRequest, Inference
 from triton_python_model._local.runtime import onnx_backend
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._tensors import Array
+from triton_python_model.backend.triton import input_arrays
 from triton_python_model.preprocess import PreImageModel
 from triton_python_model.task.in_process import InProcessNetwork
 
@@ -27,6 +28,6 @@ def network_tensors(
         if isinstance(stage, InProcessNetwork):
             return stage.last_run
         if isinstance(stage, onnx_backend.TritonPythonModel):
-            fed = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+            fed = input_arrays(request)
             return fed, {} if response.has_error() else arrays_of(response)
     return {}, {}

@@ -16,6 +16,7 @@ from triton_python_model._local.runtime.stages import network_tensors, pre_of
 from triton_python_model._tensors import Array
 from triton_python_model._tools.images.pictures import save_picture
 from triton_python_model._tools.images.stills import Outcome
+from triton_python_model.backend.triton import input_arrays
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.ops.pixels import layouts_of
 from triton_python_model.preprocess import PreImageModel
@@ -33,7 +34,7 @@ class Dumps:
         self, model: LocalModel, request: InferenceRequest, answer: InferenceResponse
     ) -> None:
         if model.instance:  # An ensemble only passes its steps' tensors on.
-            arrays = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+            arrays = input_arrays(request)
             inputs = {name: a for name, a in arrays.items() if a.dtype != object}  # Not the file.
             fed, given = network_tensors(model, request, answer)
             outputs = {} if answer.has_error() else arrays_of(answer)
