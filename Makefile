@@ -7,9 +7,9 @@ NO_SERVER := $(shell $(PYTHON) -c 'from triton_python_model._local.server.wheel 
 unexport PYTHONDONTWRITEBYTECODE
 # OpenBLAS's threads spin in each of them, on cores that the other workers need.
 export OPENBLAS_NUM_THREADS := 1
-# More workers than cores, since a test that has a server often waits for it.
-WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
-PYTEST := -m pytest --numprocesses $(WORKERS) --dist worksteal
+CORES := $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count(), 8))')
+WORKERS ?= $(CORES)
+PYTEST = -m pytest --numprocesses $(WORKERS) --dist worksteal
 
 DETR := example_models/detection/infer/1/model.onnx
 RESNET := example_models/classification/infer/1/model.onnx
@@ -20,17 +20,24 @@ SANITIZED := build/sanitized
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -g -fno-wrapv -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: demo demo-picture docs weights lint bench zoo load-test clean
+.PHONY: demo page demo-picture docs weights lint bench zoo load-test clean
 .PHONY: test test-quick test-core test-numpy2 test-install
 
 demo: $(VENV)-demo/.done $(DETR)
 	@$(VENV)-demo/bin/triton-model run example_models/detection example_models/photos/coffee.jpg --draw demo
 	@echo "The picture is demo/coffee.jpg" >&2
+	@echo "To try your own photos, run 'make page' and open http://127.0.0.1:8080/" >&2
+
+page: $(VENV)-page/.done $(DETR)
+	$(VENV)-page/bin/triton-model serve example_models/detection --web-port 8080
 
 demo-picture: $(VENV)-dev/.done weights
 	$(VENV)-dev/bin/python -m example_models.demo_picture
 
 weights: $(DETR) $(RESNET)
+
+# More workers than cores, since a test that has a server often waits for it.
+test test-install: WORKERS = $(shell expr $(CORES) + 1)
 
 test: $(VENV)-dev/.done weights
 	$(VENV)-dev/bin/python $(PYTEST) $(ARGS)
@@ -73,10 +80,12 @@ docs: $(VENV)-docs/.done
 # Without the two MALLOC settings, page faults make the torch peers look several times slower.
 bench: $(VENV)-peers/.done $(VENV)-dev/.done weights
 	OMP_NUM_THREADS=1 $(VENV)-dev/bin/python -m benchmarks.served
+	$(VENV)-dev/bin/python -m benchmarks.gateway
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 YOLO_OFFLINE=1 \
 	OMP_NUM_THREADS=1 $(VENV)-peers/bin/python -m benchmarks.peers $(ARGS)
 	YOLO_OFFLINE=1 $(VENV)-peers/bin/python -m benchmarks.pixels
 	$(VENV)-peers/bin/python -m benchmarks.pipelines
+	$(VENV)-peers/bin/python -m benchmarks.text
 	$(VENV)-dev/bin/python -m benchmarks.views
 	$(VENV)-dev/bin/python -m benchmarks.overhead
 	$(VENV)-dev/bin/python -m benchmarks.scaling
@@ -86,8 +95,8 @@ zoo: $(VENV)-zoo/.done-no-deps $(VENV)-dev/.done
 	$(if $(NO_SERVER)$(ARGS),,$(VENV)-dev/bin/python -m zoo.layouts)
 
 load-test: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python -m benchmarks.load
-	$(VENV)-dev/bin/python -m benchmarks.load --device cpu
+	$(VENV)-dev/bin/python -m benchmarks.load $(ARGS)
+	$(if $(ARGS),,$(VENV)-dev/bin/python -m benchmarks.load --device cpu)
 
 clean:
 	rm -rf .venv .zoo build demo triton_python_model/core/*.so $(DETR) $(RESNET)
@@ -95,8 +104,9 @@ clean:
 example_models/%/infer/1/model.onnx: | $(VENV)-demo/.done
 	$(VENV)-demo/bin/python -m example_models.export $*
 
-WITHOUT_SERVER := onnx,ocr,supervision,video
+WITHOUT_SERVER := onnx,ocr,supervision,video,web
 PACKAGES_demo := -e ".[onnx]" -r example_models/export/requirements.txt
+PACKAGES_page := -e ".[server,web]"
 PACKAGES_dev := -e ".[$(if $(NO_SERVER),$(WITHOUT_SERVER),all)]" -r requirements-dev.txt
 PACKAGES_numpy2 := -e ".[$(WITHOUT_SERVER)]" -r requirements-dev.txt "numpy>=2"
 PACKAGES_peers := -e ".[onnx]" -r benchmarks/requirements.txt

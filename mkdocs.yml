@@ -24,12 +24,20 @@ plugins:
             extensions: [docs/listed.py]
 nav:
   - README.md
+  - docs/start.md
   - docs/presets.md
+  - docs/layouts.md
   - docs/proving.md
+  - docs/check.md
+  - docs/eval.md
+  - docs/running.md
+  - docs/video.md
+  - docs/gateway.md
   - docs/client.md
   - docs/pictures.md
   - docs/deployment.md
-  - docs/layouts.md
+  - docs/updating.md
+  - docs/limits.md
   - docs/models.md
   - docs/tasks.md
   - docs/preprocessing.md

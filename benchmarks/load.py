@@ -30,10 +30,12 @@ def main() -> None:
     print("|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         repository = write_repository(Path(scratch, "models"), arguments.device)
-        with Server(repository) as server:
+        with Server(
+            repository, arguments=["--model-control-mode=explicit", "--load-model=*"]
+        ) as server:
             many_callers(server, count)
             refusals(server)
-        a_large_folder(repository, Path(scratch), max(count // 10, FEWEST_IMAGES))
+        a_large_folder(repository, Path(scratch), min(max(count // 10, FEWEST_IMAGES), 10_000))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ import random
 from functools import cache
 from pathlib import Path
 
-from tests.support.echo import pixels, write_one_model, write_pipeline
-from tests.support.models import encoded
+from tests.support.echo import pixels, write_network, write_one_model, write_pipeline
+from tests.support.models import IMAGE, JSON, config, encoded, ensemble, write_model
 from tests.support.pipelines import write_preset, write_seeing
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
@@ -20,9 +20,24 @@ SCHEDULING = "dynamic_batching { max_queue_delay_microseconds: 500 }\ninstance_g
 def write_repository(root: Path, device: str | None) -> Path:
     """`cascade` asks `measure` for the size and the red of each object that `ensemble` finds."""
     (write_one_model if device == "cpu" else write_pipeline)(root, SCHEDULING)
+    if device != "cpu":
+        _add_a_network(root)
     write_seeing(root, "measure", "Embedding")
     write_preset(root, "cascade", "Cascade", first="ensemble", second="measure")
     return root
+
+
+def _add_a_network(root: Path) -> None:
+    tensor = ("UINT8", [4, 4, 3])
+    text = config({"x": tensor}, {"pixels": tensor}, batch=4, first='backend: "onnxruntime"')
+    write_network(write_model(root / "infer", text) / "1/model.onnx")
+    geometry = {"geometry": "geometry"}
+    steps = [
+        ("pre", {"image": "image"}, {"pixels": "x"} | geometry),
+        ("infer", {"x": "x"}, {"pixels": "pixels"}),
+        ("post", {"pixels": "pixels"} | geometry, {"task_output": "task_output"}),
+    ]
+    (root / "ensemble/config.pbtxt").write_text(ensemble(IMAGE, JSON, *steps, batch=4))
 
 
 @cache

@@ -1,10 +1,9 @@
-"""Tiling beside SAHI and supervision, and OCR beside RapidOCR, on the same networks."""
+"""Tiling beside SAHI and supervision, on the same network."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-import json
 import os
 import statistics
 import tempfile
@@ -14,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rapidocr_onnxruntime
 import supervision
 from sahi.models.base import DetectionModel
 from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 
-from benchmarks.harness import interleaved, row
+from benchmarks.harness import row
 from benchmarks.mosaics import mosaics
 from triton_python_model import coco
 from triton_python_model._tools import cli
@@ -139,34 +137,9 @@ def box_map(annotations: dict[str, Any], results: dict[int, Detections]) -> Any:
     return coco.evaluate(chosen, results.values()).metrics["boxes"]["mAP"]
 
 
-def ocr(repository: Path) -> None:
-    networks = Path(rapidocr_onnxruntime.__file__).with_name("models").glob("*.onnx")
-    new(repository, *(word for file in networks for word in ("--onnx", file)))
-    answers = json.loads((DATA / "pages" / "answers.json").read_text(encoding="utf-8"))
-    files = [(DATA / "pages" / name).read_bytes() for name in answers]
-    truths = [[line["text"] for line in page["truth"]] for page in answers.values()]
-    rapid = rapidocr_onnxruntime.RapidOCR()  # Like ours, it leaves the threads to ONNX Runtime.
-    with load_model(repository / "ocr") as model:
-        ways = {
-            "RapidOCR": lambda: [[line[1] for line in rapid(file)[0] or ()] for file in files],
-            "`PaddleOcr`": lambda: [parse_document(model.predict(file))[0].texts for file in files],
-        }
-        row("OCR", f"Lines right, of {sum(map(len, truths))}", "Seconds for all pages")
-        for (name, read), milliseconds in zip(
-            ways.items(), interleaved(*ways.values()), strict=True
-        ):
-            right = sum(
-                line.replace(" ", "") in [text.replace(" ", "") for text in texts]
-                for truth, texts in zip(truths, read(), strict=True)
-                for line in truth
-            )
-            row(name, right, milliseconds / 1000)
-
-
 if __name__ == "__main__":
     if not DATA.is_dir():
         print(f"No pipelines were measured: {DATA} is absent. Set TRITON_MODEL_TEST_DATA.")
     else:
         with tempfile.TemporaryDirectory() as scratch:
             tiling(Path(scratch, "tiling"))
-            ocr(Path(scratch, "ocr"))

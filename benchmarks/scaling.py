@@ -6,7 +6,7 @@ import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import scenes
+from benchmarks import crowds, scenes
 from benchmarks.harness import executor, interleaved, row
 from triton_python_model import presets
 from triton_python_model._tensors import Size
@@ -55,6 +55,7 @@ def main() -> None:
     ]:
         base, more, larger = interleaved(make(20, SMALL), make(200, SMALL), make(20, LARGE))
         row(name, more / base, larger / base, peak_megabytes(make(100, LARGE)))
+    crowds.main()
 
 
 if __name__ == "__main__":

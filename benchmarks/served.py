@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import time
+import timeit
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -70,7 +71,12 @@ def _processes(server: Server, names: Sequence[str]) -> list[int]:
 
 
 def medians(
-    root: Path, names: Sequence[str], files: Sequence[bytes], rounds: int, *measures: Measure
+    root: Path,
+    names: Sequence[str],
+    files: Sequence[bytes],
+    rounds: int,
+    *measures: Measure,
+    **server_options: Any,
 ) -> list[dict[str, float]]:
     """For each file, each measure and each of its figures: every model's median.
 
@@ -78,7 +84,7 @@ def medians(
     """
     samples = defaultdict(list)
     for _ in range(STARTS):
-        with Server(root) as server, ExitStack() as clients:
+        with Server(root, **server_options) as server, ExitStack() as clients:
             connect = partial(TritonRemoteModel, server.address("grpc"), scheme="grpc")
             ways = {name: Way(server, name, clients.enter_context(connect(name))) for name in names}
             for file in files:
@@ -99,11 +105,11 @@ def assert_agree(ways: Mapping[str, Way], file: bytes) -> None:
         assert_documents_close(answer, answers[0], tolerance=0.004)  # A matte's level.
 
 
-def cpu_milliseconds(way: Way, file: bytes) -> np.ndarray:
+def cpu_milliseconds(way: Way, file: bytes, request_id: str = "") -> np.ndarray:
     """For each request, by both clocks."""
     start = way.cpu_seconds()
     for _ in range(REQUESTS):
-        way.client.infer({"image": [[file]]})
+        way.client.infer({"image": [[file]]}, request_id=request_id)
     return 1000 * (way.cpu_seconds() - start) / REQUESTS
 
 
@@ -142,6 +148,38 @@ def layouts(scratch: Path) -> None:
             ("The default", ENSEMBLE, outside, "default", "theirs", (1.1, 1.05)),
         ]:
             versus(f"{work}, {width} x {height}", peer, ms[ours], ms[theirs], targets[index])
+
+
+def metrics(scratch: Path) -> None:
+    root, file = scratch / "models", scenes.jpeg(scenes.VGA)
+    models.write_ours(root, models.constant_yolo(scratch / "yolo.onnx"))
+    models.add_metrics_switch(root)
+    # In this order, neither way always comes first after the other model's turn.
+    ways = [partial(cpu_milliseconds, request_id=way) for way in ("on", "off", "off", "on")]
+    figures = medians(root, ("default", "cpu"), [file], 10, *ways, metrics_port=0)
+    for name, work in {"default": "The default", "cpu": "--device cpu"}.items():
+        on, off, off_again, on_again = (whole[name] for whole in figures[1::2])
+        versus(f"{work}, with metrics", "without", (on + on_again) / 2, (off + off_again) / 2, 0.97)
+
+
+def trained_first_requests(scratch: Path) -> None:
+    """The time on a client's clock, over a connection that is already open."""
+    roots = {"with warm-up": scratch / "warm", "without": scratch / "cold"}
+    for root in roots.values():
+        models.write_ours(root, DATA / "models/yolox_nano.onnx")
+    models.remove_warm_up(roots["without"])
+    inputs, samples = {"image": [[scenes.jpeg(scenes.VGA)]]}, defaultdict(list)
+    for _, (words, root) in product(range(STARTS), roots.items()):
+        with Server(root) as server:
+            for name in ("default", "cpu"):
+                with TritonRemoteModel(server.address("grpc"), name, "grpc") as client:
+                    client.triton_client.is_server_live()
+                    seconds = timeit.repeat(partial(client.infer, inputs), number=1, repeat=10)
+                samples[name, words].append(seconds)
+            server.process.kill()
+    row("Trained YOLOX, after a start", "First request, ms", "Tenth, ms")
+    for (name, words), seconds in sorted(samples.items()):
+        row(f"{name}, {words}", *(1000 * np.median(seconds, axis=0)[[0, 9]]).tolist())
 
 
 def trained_yolox(scratch: Path) -> None:
@@ -201,7 +239,14 @@ def one_box(scratch: Path) -> None:
 
 def main() -> None:
     row("Work", "Peer", "Ours, ms", "Peer, ms", "Speed-up", "Target")
-    for part in (layouts, one_box, trained_families, trained_yolox):
+    for part in (
+        layouts,
+        metrics,
+        one_box,
+        trained_families,
+        trained_yolox,
+        trained_first_requests,
+    ):
         if part.__name__.startswith("trained") and not DATA.is_dir():
             print(
                 f"{part.__name__} needs the test data; set TRITON_MODEL_TEST_DATA", file=sys.stderr

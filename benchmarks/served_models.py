@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,13 @@ class TritonPythonModel(PostDetectionModel):
     def post_process_per_image(self, inputs):
         return inputs[0], np.array(["dog"])
 """
+METRICS_SWITCH = """
+class TritonPythonModel(TritonPythonModel):
+    def execute(self, requests):
+        metrics = vars(self).setdefault("metrics", self._triton_driver._metrics)
+        self._triton_driver._metrics = metrics if requests[0].request_id() == "on" else None
+        return super().execute(requests)
+"""
 GEOMETRY, BOX = {"geometry": ("FP32", [8])}, {"x": ("FP32", [1, 5])}
 
 
@@ -104,6 +112,19 @@ def write_ours(root: Path, file: Path, *flags: str) -> None:
             assert not cli.main(
                 ["new", str(root), "--onnx", str(file), "--name", name, *device, *flags]
             )
+
+
+def add_metrics_switch(root: Path) -> None:
+    """Two processes differ by more than metrics cost. So the same ones serve both ways."""
+    for name in ("default_pre", "default_post", "cpu"):
+        with (root / name / "1/model.py").open("a") as code:
+            code.write(METRICS_SWITCH)
+
+
+def remove_warm_up(root: Path) -> None:
+    for file in root.glob("*/config.pbtxt"):
+        text = re.sub(r"(?ms)^model_warmup \{.*?^\}", "", file.read_text())
+        file.write_text(re.sub(r'(?s)("warm_up_at_load".*?)"true"', r'\1"false"', text))
 
 
 def write_peer_ensemble(root: Path, name: str, network: str, letterbox: str, decoder: str) -> None:

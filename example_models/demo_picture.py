@@ -1,15 +1,18 @@
-"""Make the README's picture from real networks' answers on the project's photos."""
+"""Make the README's pictures from real networks' answers on the project's photos."""
 
 from __future__ import annotations
 
 import importlib.util
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+from playwright.sync_api import sync_playwright
 
+from tests.support.processes import serving
 from triton_python_model.draw import draw
 from triton_python_model.formats import parse_document
 from triton_python_model.testing import load_model
@@ -66,6 +69,21 @@ def two_by_two(panels: dict[str, Image.Image]) -> Image.Image:
     return sheet
 
 
+def photograph_the_page() -> None:
+    with (
+        serving(EXAMPLES / "cascade", "--web-port=0") as (server, _),
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1180, "height": 700})
+        page.goto(server.stdout.readline().split()[-1])
+        page.get_by_label("Model").select_option("both")
+        names = ("coffee", "chelsea", "astronaut")
+        page.set_input_files("#files", [EXAMPLES / "photos" / f"{name}.jpg" for name in names])
+        page.wait_for_selector(".photo.stale", state="detached")
+        page.screenshot(path=TARGET.with_name("page.jpg"), quality=85)
+
+
 def main() -> None:
     if not YUNET.is_file():
         sys.exit(f"{YUNET} is missing. {EXAMPLES / 'README.md'} says where to fetch it.")
@@ -86,6 +104,7 @@ def main() -> None:
         }
     # Subsampled colour would smear the thin outlines.
     two_by_two(panels).save(TARGET, quality=82, subsampling=0, optimize=True)
+    photograph_the_page()
 
 
 if __name__ == "__main__":

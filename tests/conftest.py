@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,6 +18,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REAL = [pytest.param(name, marks=pytest.mark.server) for name in ("http", "grpc")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks every test and every module again.
 
 
 def pytest_runtest_setup(item):

@@ -110,7 +110,9 @@ def arguments(line):
 
 
 def takes_every_call(new, old):
-    """Whether a signature has only gained optional arguments, or defaults."""
+    """Whether a signature has only gained optional arguments or defaults, or a flag a spelling."""
+    if old.startswith("triton-model "):
+        return re.sub(r" --[\w-]+ = ", " = ", new, count=1) == old
     if "(" not in old or new.partition("(")[0] != old.partition("(")[0]:
         return False
     (now, now_named, now_stars), (before, before_named, stars) = arguments(new), arguments(old)
@@ -207,6 +209,10 @@ def test_what_counts_as_a_break():
     old = "f(a, b=1, *, c)"
     assert takes_every_call("f(a, b=1, d=2, *, e=None, c=0)", old)
     for new in ("f(a, b=2, *, c)", "f(b=1, *, a, c)", "f(a, b=1)", "f(a, b=1, *, c, d)"):
+        assert not takes_every_call(new, old)
+    old = "triton-model a --b = 1"
+    assert takes_every_call("triton-model a --b --c = 1", old)
+    for new in ("triton-model a --c = 1", "triton-model a --b --c = 2", "triton-model d --b = 1"):
         assert not takes_every_call(new, old)
 
 

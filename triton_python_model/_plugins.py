@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from triton_python_model.errors import ConfigError
 
@@ -32,9 +32,10 @@ class Plugins(Generic[T]):
 
     def entries(self) -> list[EntryPoint]:
         """None is loaded. Ours come first, so that no other can take their names."""
-        from importlib.metadata import entry_points  # Slow, and a served model seldom needs it.
+        from importlib.metadata import distributions  # Slow, and a served model seldom needs it.
 
-        found = entry_points(group=f"{__package__}.{self.kind}s")
+        installed = tuple(str(package.locate_file("")) for package in distributions())
+        found = _entry_points(installed).select(group=f"{__package__}.{self.kind}s")
         theirs = YIELDED_NAMES & {entry.name for entry in found if not is_built_in(entry)}
         kept = [entry for entry in found if not (is_built_in(entry) and entry.name in theirs)]
         return sorted(kept, key=lambda entry: (not is_built_in(entry), entry.name))
@@ -63,6 +64,14 @@ class Plugins(Generic[T]):
 
     def _named(self, entry: EntryPoint) -> str:
         return f"the {self.kind} {entry.name!r}" + (f" ({entry.value})" if entry.dist else "")
+
+
+@cache
+def _entry_points(installed: tuple[str, ...]) -> Any:
+    """Reading every package's takes 10 ms or more, so it is done again only if one is added."""
+    from importlib.metadata import entry_points
+
+    return entry_points()
 
 
 def is_built_in(entry: EntryPoint) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, InvalidInputError
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _POINTER_START, _MAX_POINTER_BYTES = b"version https://git-lfs", 1024
@@ -14,6 +14,11 @@ _POINTER_START, _MAX_POINTER_BYTES = b"version https://git-lfs", 1024
 def native_path(path: str | os.PathLike[str]) -> bytes:
     """A path that opens inside Triton too, where file names are otherwise ASCII."""
     return os.fspath(path).encode("utf-8", "surrogateescape")
+
+
+def refuse_an_address(path: str | os.PathLike[str]) -> None:
+    if re.match(r"\w{2,}:/", str(path)) and not os.path.exists(path):  # A Path keeps one slash.
+        raise InvalidInputError("streams and URLs are not read. Save it, and give the file's path")
 
 
 def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import unicodedata
 from collections.abc import Iterable
@@ -64,20 +65,23 @@ class Labels:
 
     def indices(self, classes: Iterable[str]) -> list[int]:
         """The indices of classes that a caller gave by name or by number."""
-        found, names = [], list(map(_composed, self.names))
-        for wanted in dict.fromkeys(classes):
-            composed = _composed(wanted)
-            matches = [index for index, name in enumerate(names) if name == composed]
-            is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
-            if not matches and is_number and (not self.names or int(wanted) < len(self)):
-                matches = [int(wanted)]
-            if not matches:
-                known = f"{self.source} has {len(self)}" if self.names else "there are no"
-                raise InvalidInputError(
-                    f"classes: {describe(wanted)} is not a label or a class index ({known} labels)"
-                )
-            found += matches
-        return found
+        return [i for wanted in dict.fromkeys(classes) for i in self._indices_of(wanted, "classes")]
+
+    def _indices_of(self, wanted: str, parameter: str) -> list[int]:
+        composed = _composed(wanted)
+        matches = [index for index, name in enumerate(self.names) if _composed(name) == composed]
+        is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
+        if not matches and is_number and (not self.names or int(wanted) < len(self)):
+            matches = [int(wanted)]
+        if not matches:
+            known = f"{self.source} has {len(self)}" if self.names else "there are no"
+            by_case = {name.casefold(): name for name in self.names}
+            nearest = difflib.get_close_matches(wanted[:200].casefold(), by_case, n=1, cutoff=0)
+            raise InvalidInputError(
+                f"{parameter}: {describe(wanted)} is not a label or a class index ({known} labels)"
+                + "".join(f". The nearest is {by_case[name]!r}." for name in nearest)
+            )
+        return matches
 
     def expect(self, class_count: int) -> None:
         """Refuse a file of another length: its names would land on the wrong classes."""

@@ -21,6 +21,7 @@ T = TypeVar("T")
 _OFF_CLASS = "_triton_settings"  # Where a class keeps the settings that it has no attribute for.
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -112,6 +113,17 @@ class Setting(Generic[T]):
         ):
             raise ValueError
         return item
+
+    def _described(self, default: object) -> dict[str, Any]:
+        """With JSON Schema's names for the types."""
+        kind = _JSON_TYPES[self._kind]
+        return {
+            **({"type": "array", "items": {"type": kind}} if self._is_list else {"type": kind}),
+            "default": default,
+            "minimum": self._minimum,
+            "maximum": self._maximum,
+            **({"enum": self._choices} if self._choices else {}),
+        }
 
     def _allowed(self) -> str:
         text = _KIND_NAMES[self._kind]

@@ -43,5 +43,5 @@ def file(name: str, folder: Path) -> Path:
     path = folder / "photos" / f"{name}.png"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        image(name).save(path)
+        image(name).save(path, compress_level=0)
     return path

@@ -74,6 +74,14 @@ def test_a_models_own_limit_is_no_fault(tmp_path):
     assert said(tmp_path / "m", own.PHOTOS)
 
 
+def test_a_limit_that_only_a_bmp_would_pass_stops_no_probe(tmp_path, photos):
+    write_seeing(root := tmp_path / "m", "see", "Instances", SEE.format(masks="masks"))
+    line = 'return self.call("see", image).moved(15, 0)'
+    write_pipeline_model(root, "wrong", line, max_file_bytes=12_000)
+    (finding,) = said(root, photos)
+    assert finding.startswith("warning: wrong: the boxes do not follow when a photo")
+
+
 def test_a_constant_network_is_judged_only_on_the_users_photos(tmp_path, capfd):
     made = create(tmp_path, {"y": yolo_head()})
     assert main(["check", str(made)]) == 0

@@ -148,7 +148,7 @@ def test_resume_refuses_another_model_or_other_parameters(tmp_path):
     before = output.read_bytes()
     assert "another set of parameters: {'sleep': '0.0'}, not {}" in resume(models).stderr
     other = shutil.copytree(models, tmp_path / "other")
-    (other / "post/labels.txt").write_text("cat\n")
+    (other / "post/labels.txt").write_text("cat\ndog\nowl\n")
     refused = resume(other, "-psleep=0")
     assert (refused.returncode, "another set of files" in refused.stderr) == (1, True)
     assert output.read_bytes() == before

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import select
 import signal
+import socket
 import subprocess
 import sys
 
@@ -100,6 +103,20 @@ def test_a_model_whose_process_is_killed_ends_the_run(repository, tmp_path, prot
     assert "--resume goes on" in errors
     found = [labels_in(json.loads(line)) for line in lines_in(output)]
     assert len({label for (label,) in found}) == len(found)
+
+
+def test_an_address_in_place_of_a_file(repository, tmp_path):
+    folder = write_images(tmp_path / "a", 1)
+    with socket.create_server(("127.0.0.1", 0)) as camera:
+        host = f"127.0.0.1:{camera.getsockname()[1]}"
+        addresses = [f"rtsp://{host}/live", f"http://{host}/a.jpg", f"http://{host}/a.mp4"]
+        run = command("run", repository, "--model", "ensemble", *addresses, folder)
+        check = command("check", repository, "--photos", addresses[0])
+        assert check.returncode == 1 and "streams and URLs are not read" in check.stderr
+        assert not select.select([camera], [], [], 0)[0]
+    assert (run.returncode, labels_in(json.loads(run.stdout))) == (1, ["0"])
+    for address in addresses:
+        assert re.search(f"error: {address}: .*streams and URLs are not read", run.stderr)
 
 
 def test_bad_images_in_a_row_do_not_end_the_run(real, tmp_path):

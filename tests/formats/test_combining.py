@@ -137,7 +137,8 @@ def test_nms_agrees_with_a_plain_twin(kind, data, iou, agnostic):
     result = data.draw(results(kind, most=12, nested=False))
     is_turned = getattr(result, "corners", None) is not None
     shapes, overlap = (result.corners, twins.polygon_iou) if is_turned else (result.xyxy, twins.iou)
-    classes = result.labels if hasattr(result, "labels") and not agnostic else [0] * len(result)
+    has_classes = getattr(result, "labels", None) is not None and not agnostic
+    classes = result.labels if has_classes else [0] * len(result)
     kept = twins.nms(shapes.tolist(), result.scores, iou, classes, overlap)
     assert listed(result.nms(iou=iou, agnostic=agnostic)) == [listed(result)[i] for i in kept]
 

@@ -9,7 +9,7 @@ from triton_python_model._tools.stubs import UNFILLED
 
 def new(directory, *flags):
     """A refusal is raised, and not printed."""
-    arguments = build_parser().parse_args(["new", str(directory), *map(str, flags)])
+    arguments = build_parser("new").parse_args(["new", str(directory), *map(str, flags)])
     assert arguments.main(arguments) == 0
     return directory
 

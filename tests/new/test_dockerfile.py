@@ -27,12 +27,13 @@ def detector(tmp_path, *flags):
     return create(tmp_path, {"y": yolo_head()}, "--preset", "yolo-detection", *flags)
 
 
-def calls(repository, release):
+def calls(repository, release, numpy="2.1.0"):
     """Each program that RUN and CMD start, with its arguments."""
     programs = repository.parent / "bin"
     programs.mkdir(exist_ok=True)
     for name in ("apt-get", "rm", "pip", "python3", "tritonserver"):
-        (programs / name).write_text(f'#!/bin/sh\necho {name} "$@"\n')
+        shows = f'[ "$1" = show ] && echo Version: {numpy}'
+        (programs / name).write_text(f'#!/bin/sh\n{shows} || echo {name} "$@"\n')
         (programs / name).chmod(0o755)
     text = (repository / "Dockerfile").read_text().replace("\\\n", "")
     variables = dict(re.findall(r"^ENV (\w+)=(\d+)$", text, re.MULTILINE))
@@ -66,6 +67,10 @@ def test_the_pin_and_the_cap_follow_the_build_argument(tmp_path, release, pin, h
         "python3 -c import triton_python_model.core.compiled",
         f"tritonserver --model-repository=/models{cap}",
     ]
+
+
+def test_an_image_that_has_numpy_1_keeps_it(tmp_path):
+    assert calls(detector(tmp_path), CURRENT_RELEASE, "1.26.4")[0].endswith("/library numpy<2")
 
 
 def test_it_builds_on_the_current_release_or_the_one_named(tmp_path):
@@ -143,7 +148,7 @@ def test_where_only_another_stage_lists_models_the_user_is_told(tmp_path, capsys
 @pytest.mark.server
 def test_the_server_answers_the_probes_of_the_manuals_manifest(tmp_path):
     page = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
-    manifest = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    manifest = yaml.safe_load(re.search(r"```yaml\n(apiVersion.*?)```", page, re.DOTALL)[1])
     (container,) = manifest["spec"]["predictor"]["containers"]
     with Sides(detector(tmp_path)) as sides:
         for kind in ("startup", "readiness", "liveness"):

@@ -52,8 +52,9 @@ def test_missing_class_names_are_mentioned(tmp_path, capsys, metadata, is_said):
 def test_every_setting_names_its_source_and_the_assumed_ones_are_listed(tmp_path, capsys):
     made = create(tmp_path, LOGITS, "--set", "mean=0.5")
     configs = (made / "pre/config.pbtxt").read_text() + (made / "post/config.pbtxt").read_text()
-    sources = dict(re.findall(r'^parameters \{ key: "(\w+)".*\}  # (.+)$', configs, re.MULTILINE))
-    assert len(sources) == configs.count("parameters {")
+    lines = re.findall(r'^parameters \{ key: "(\w+)".*\}  # (.+)$', configs, re.MULTILINE)
+    assert len(lines) == configs.count("parameters {")
+    sources = dict(lines)
     assert (sources["mean"], sources["std"]) == ("--set", "assumed")
     assert sources["softmax"] == "the trial run"
     printed = capsys.readouterr().out.splitlines()

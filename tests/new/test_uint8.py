@@ -135,8 +135,11 @@ def test_it_is_not_offered_to_a_client_that_sends_floats(tmp_path, capsys):
     file = constant_network(tmp_path / "n.onnx", {"y": yolo_head()})
     plain, edited = both(tmp_path, file, "--preset", "yolo-detection")
     moved = "channel_order=rgb divide_by=255 mean=0 std=1"
-    assert list(parameters(plain / "infer")) == ["metadata"]
-    assert parameters(edited / "infer") == {"preprocessing_in_graph": moved}
+    assert list(parameters(plain / "infer")) == ["intra_op_thread_count", "metadata"]
+    assert parameters(edited / "infer") == {
+        "intra_op_thread_count": "1",
+        "preprocessing_in_graph": moved,
+    }
     assert f"The graph in infer has {moved}" in capsys.readouterr().out
 
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats import Detections, Instances, Keypoints, Stuffs
+from triton_python_model.formats import Detections, Instances, Keypoints, Stuffs, Texts
+from triton_python_model.ops.quads import oriented_corners
 from triton_python_model.pipeline import View
 
 NOISE = np.random.default_rng(0).integers(0, 255, (100, 100, 3), np.uint8)
@@ -57,7 +58,7 @@ QUARTER_TURN = [[60, 10], [60, 40], [40, 40], [40, 10]]
 
 
 def test_a_straightened_view_has_the_turned_pixels_and_maps_every_kind_back():
-    (view,) = View(NOISE).crops(at(QUARTER_TURN, key="corners"))
+    (view,) = View(NOISE).crops(Texts(corners=[QUARTER_TURN], texts=["down"]))
     np.testing.assert_array_equal(view.pixels, np.rot90(NOISE[10:40, 40:60]))
     np.testing.assert_allclose(view.to_original(point(3, 4)).keypoints, [[[56, 13, 1]]])
     found = view.to_original(at([0, 0, 30, 20]).with_attributes(inner=[point(3, 4)]))
@@ -74,6 +75,22 @@ def test_a_straightened_view_has_the_turned_pixels_and_maps_every_kind_back():
 
     (inner,) = view.crops(at([45, 20, 55, 30]))
     np.testing.assert_array_equal(inner.pixels, np.rot90(NOISE[20:30, 45:55]))
+
+
+@pytest.mark.parametrize("degrees", [-3, 0, 30, -44, 45])
+def test_every_spelling_of_a_rectangle_gives_the_crop_that_turns_least(degrees):
+    sides = [(48, 12), (12, 48)] * 2
+    spellings = [[50, 50, *sides[k], np.radians(degrees + 90 * k)] for k in range(4)]
+    corners = oriented_corners(np.array(spellings, np.float32))
+    for crop in View(NOISE).crops(at(*corners, key="corners")):
+        assert crop.size == (12, 48)
+        np.testing.assert_allclose(crop.corners, corners[0], atol=1e-3)
+
+
+def test_a_crop_of_a_turned_view_turns_least_from_that_view():
+    (view,) = View(NOISE).crops(Texts(corners=[QUARTER_TURN], texts=["down"]))
+    (crop,) = view.crops(at(np.roll(QUARTER_TURN, 1, axis=0), key="corners"))
+    np.testing.assert_array_equal(crop.pixels, view.pixels)
 
 
 @pytest.mark.parametrize("margin", [0, 0.1])

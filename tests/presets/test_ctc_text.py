@@ -1,6 +1,7 @@
 """A network that reads one line."""
 
 import importlib.util
+import json
 import math
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.support.networks import constant_network
 from tests.support.sides import Sides, caught
 from triton_python_model import load_model, parse_document
 from triton_python_model.errors import ConfigError
+from triton_python_model.presets import kit
 
 ALPHABET = "A\n1\nU+0020\n"
 LINES = ["Gate 40377", "Invoice Total 83454 Return Pallet Weight Order 96350", "7"]
@@ -126,6 +128,46 @@ def test_the_trial_settles_the_blank_and_the_softmax(blank, form, tmp_path):
 )
 def test_an_alphabet_as_people_write_it(alphabet, text, tmp_path):
     assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet)[0] == [text]
+
+
+# Each line's pieces from the left of the picture, and whether a piece's letters run from the right.
+SEEN = {
+    "لوحة 123 سيارة": [("سيارة", True), (" 123 ", False), ("لوحة", True)],
+    "رقم AB 12.5 جديد": [("جديد", True), (" AB 12.5 ", False), ("رقم", True)],
+    "رقم ١٢٣": [("١٢٣ ", False), ("رقم", True)],
+    "رقم (45)": [("(45) ", False), ("رقم", True)],
+    "Gate 4 שער north": [("Gate 4 ", False), ("שער", True), (" north", False)],
+    "12 (AB) 34": [("12 (AB) 34", False)],
+}
+
+
+def steps_of(pieces):
+    glyphs = "".join(text[::-1] if from_right else text for text, from_right in pieces)
+    characters = ["", *sorted(set(glyphs))]
+    classes = [index for glyph in glyphs for index in (characters.index(glyph), 0, 0)]
+    return np.eye(len(characters), dtype=np.float32)[classes], characters
+
+
+@pytest.mark.parametrize("line", SEEN)
+def test_right_to_left_text_comes_in_reading_order(line):
+    assert kit.read_ctc(*steps_of(SEEN[line]), reading_order=True) == (line, 1)
+
+
+def test_a_ligature_keeps_its_own_order():
+    steps = np.eye(4)[[1, 2, 3]]
+    assert kit.read_ctc(steps, ["", "م", "لا", "س"], reading_order=True)[0] == "سلام"
+
+
+@pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+def test_a_recogniser_with_an_arabic_alphabet(side, tmp_path):
+    line = "رقم AB 12.5 جديد"
+    steps, characters = steps_of(SEEN[line])
+    file = constant_network(tmp_path / "arabic.onnx", {"y": steps[None]}, shape=(1, 1, 32, 256))
+    (tmp_path / "abc.json").write_text(json.dumps(characters[1:]))
+    flags = ["--onnx", file, "--labels", tmp_path / "abc.json", "--preset=ctc-text"]
+    with Sides(new(tmp_path / "made", *flags)) as sides:
+        found = sides.named(side)["ensemble"].predict(Image.new("RGB", (256, 32)))
+    assert parse_document(found)[0].texts.tolist() == [line]
 
 
 def test_what_nothing_settles_is_refused_by_name(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from tests.new.creating import new
 from tests.support.data import DATA
@@ -18,6 +18,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.presets import kit
 from triton_python_model.presets.paddle_ocr import lines
+from triton_python_model.testing import load_model
 
 pytestmark = pytest.mark.weights
 
@@ -37,6 +38,11 @@ def flags(*files):
 @pytest.fixture(scope="module")
 def repository(networks, tmp_path_factory):
     return new(tmp_path_factory.mktemp("ocr"), "--preset", "paddle-ocr", *flags(*networks.values()))
+
+
+@pytest.fixture(params=["fake", pytest.param("grpc", marks=pytest.mark.server)])
+def side(request, sides):
+    return sides.named(request.param)
 
 
 def page(ink="black", ground="white", mode="RGB"):
@@ -66,6 +72,65 @@ def test_a_turned_page_is_read_in_its_order(sides, degrees):
     assert np.abs(error).max() < 5
 
 
+def written(rows, size=28):
+    image = Image.new("RGB", (400, 400), "white")
+    for index, text in enumerate(rows):
+        place = (50, 40 + 2 * size * index)
+        ImageDraw.Draw(image).text(place, text, "black", ImageFont.load_default(size))
+    return image
+
+
+@pytest.mark.parametrize(("letters", "margin"), [(40, 10), (40, 0), (12, 3), (240, 40)])
+def test_a_tight_crop_is_one_line(side, letters, margin):
+    ink = Image.new("L", (12 * letters, 3 * letters))
+    ImageDraw.Draw(ink).text((letters, 0), "AB 123 CD", 255, ImageFont.load_default(letters / 0.7))
+    crop = ImageOps.invert(ImageOps.expand(ink.crop(ink.getbbox()), margin))
+    assert squeezed(read(side, crop).texts) == ["AB123CD"]
+
+
+@pytest.mark.parametrize("degrees", [0, 180])
+def test_numbers_that_read_both_ways_follow_the_words_near_them(side, degrees):
+    rows = ["Order total", "99", "89", "0.69", "66", "Weight 19"]
+    assert squeezed(read(side, written(rows).rotate(degrees)).texts) == squeezed(rows)
+
+
+def test_so_they_do_without_a_direction_network(networks, tmp_path):
+    rows = ["Order total", "99", "89", "0.69", "66", "Weight 19"]
+    with load_model(new(tmp_path, *flags(networks["rec"], networks["det"])) / "ocr") as model:
+        (found,) = parse_document(model.predict(written(rows).rotate(180)))
+    assert squeezed(found.texts) == squeezed(rows)
+
+
+@pytest.mark.parametrize("rows", [["99"], ["66"], ["99", "89", "0.69"]])
+def test_with_no_word_near_them_they_are_upright(sides, rows):
+    assert squeezed(read(sides.named("fake"), written(rows)).texts) == rows
+
+
+def test_each_block_of_a_page_has_its_own_direction(side):
+    blocks = {0: ["Gate North", "99"], 90: ["Pallet 8035", "89"], 180: ["Depot Exit", "696"]}
+    mixed = Image.new("RGB", (1200, 400))
+    for index, (degrees, rows) in enumerate(blocks.items()):
+        mixed.paste(written(rows).rotate(degrees), (400 * index, 0))
+    drawn = squeezed(text for rows in blocks.values() for text in rows)
+    assert sorted(squeezed(read(side, mixed).texts)) == sorted(drawn)
+
+
+def test_a_lone_character_that_the_first_look_misses(sides):
+    cells = ["0", "V", "12", "Y", "U", "3.50", "Y", "0", "V", "7", "0", "481"]
+    table = Image.new("RGB", (792, 352), "white")
+    for index, text in enumerate(cells):
+        place = 132 * (index % 4 + 1), 55 * (index // 4 + 1)
+        ImageDraw.Draw(table).text(place, text, "black", ImageFont.load_default(22))
+    assert read(sides.named("fake"), table).texts.tolist() == cells
+
+
+def test_a_row_runs_the_way_that_its_letters_do():
+    box = np.array([[0, 0], [90, 0], [90, 20], [0, 20]])
+    corners = np.array([np.add(box, (x, y)) for y in (0, 50, 100) for x in (0, 200)], float)
+    texts = ["لوحة", "السيارة", "Gate", "A", "12", "34"]
+    assert lines.reading_order(corners, texts).tolist() == [1, 0, 2, 3, 5, 4]
+
+
 @pytest.mark.parametrize("level", [0, 255])
 def test_text_on_a_clear_ground(sides, level):
     clear = page((level,) * 3 + (255,), (level,) * 3 + (0,), "RGBA")
@@ -90,7 +155,7 @@ def test_the_pages(sides):
         assert len(found) == len(answer["truth"])
         drawn = squeezed(line["text"] for line in answer["truth"])  # In reading order.
         right += sum(map(str.__eq__, squeezed(found.texts), drawn))
-    assert right >= 35
+    assert right == 36
 
 
 def test_four_clients_at_once_get_the_answers_of_one_in_process(real, sides):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.data import DATA, clipped, mask_iou, recordings
 from tests.support.models import run_preset
-from triton_python_model import presets
+from triton_python_model import Keypoints, presets
 from triton_python_model.formats import Instances
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops import rle
@@ -20,7 +20,9 @@ def labels(name):
 def assert_objects(found, objects, size, pixels=0.02):
     objects = sorted(objects, key=lambda item: -item["score"])
     assert len(found) == len(objects)
-    if hasattr(found, "labels"):
+    if isinstance(found, Keypoints):
+        assert found.labels is None  # The recorded network has one class.
+    else:
         assert found.labels.tolist() == [item["category"] for item in objects]
     np.testing.assert_allclose(found.scores, [item["score"] for item in objects], atol=1e-5, rtol=0)
     boxes = clipped([item["xyxy"] for item in objects], size).reshape(-1, 4)

@@ -12,7 +12,9 @@ import pytest
 
 from tests.support.data import EXAMPLES, PHOTOS, ROOT
 from tests.support.echo import labels_in
+from tests.support.gateways import curl, form
 from tests.support.networks import constant_network, yolo_head
+from tests.support.pipelines import write_seeing
 from tests.support.sides import Sides
 from triton_python_model._local.server.process import ServerError
 
@@ -33,9 +35,13 @@ def variables(machine):
     return inherited | ({"CC": "no-such-compiler"} if machine == "without one" else {})
 
 
+def pip_for(python):
+    return [sys.executable, "-m", "pip", "--python", python]
+
+
 def environment(folder, *packages, machine="with a compiler"):
-    run(sys.executable, "-m", "venv", folder)
-    install = [folder / "bin" / "python", "-m", "pip", "install", "--no-compile"]
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    install = [*pip_for(folder / "bin" / "python"), "install", "--no-compile"]
     run(*install, *packages, env=variables(machine))
     return folder / "bin"
 
@@ -86,7 +92,7 @@ def test_new_check_and_run(tmp_path, source, machine):
 def test_without_extras_a_model_loads_on_the_real_server(wheel, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     python = environment(tmp_path / "env", wheel, "numpy<2") / "python"
-    assert "tritonclient" not in run(python, "-m", "pip", "list").stdout
+    assert "tritonclient" not in run(*pip_for(python), "list").stdout
     with Sides(EXAMPLES / "unspecified", python=python) as sides:
         assert "[0.6, 0.8]" in str(sides.named("grpc")["post"].predict({"embedding": [[3, 4]]}))
 
@@ -99,3 +105,20 @@ def test_the_real_server_under_numpy_2_is_refused(wheel, tmp_path):
         pytest.raises(ServerError, match=r"corrupts tensors under NumPy 2.*'numpy<2'.*24\.11"),
     ):
         sides.server  # noqa: B018
+
+
+@pytest.mark.server
+def test_from_the_wheel_it_serves_the_page(wheel, tmp_path):
+    tool = environment(tmp_path / "env", f"triton-python-model[web] @ {wheel.as_uri()}")
+    write_seeing(tmp_path / "models", "size", "Embedding")
+    with Sides(tmp_path / "models") as sides:
+        line = [tool / "triton-model", "gateway", sides.server.address("grpc"), "--port=0"]
+        with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                url = [process.stdout.readline() for _ in range(2)][1].split()[-1]
+                for file in (ROOT / "triton_python_model/_tools/gateway/page").iterdir():
+                    path = f"page/{file.name}".replace("page/index.html", "")
+                    assert curl(url + path).body == file.read_bytes()
+                assert curl(f"{url}models/size", *form(PHOTOS / "rocket.jpg")).status == 200
+            finally:
+                process.terminate()

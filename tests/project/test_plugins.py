@@ -19,6 +19,7 @@ from tests.support.pipelines import write_pipeline_model
 from tests.support.sides import Sides
 from tests.test_public_api import private_uses
 from triton_python_model.errors import InferenceError
+from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets import kit
 
 pytestmark = pytest.mark.slow
@@ -349,3 +350,12 @@ def test_a_users_own_task_keeps_a_name_that_we_took_later(way, tmp_path):
         code = f"import own; {code}"
     run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (run.stdout, run.stderr) == ("Depths\n", "")
+
+
+def test_one_that_is_installed_while_a_program_runs_is_found(tmp_path, monkeypatch):
+    assert "late" not in [entry.name for entry in TASK_PLUGINS.entries()]
+    (info := tmp_path / "late-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: late\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[triton_python_model.tasks]\nlate = late:Late\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "late" in [entry.name for entry in TASK_PLUGINS.entries()]

@@ -29,6 +29,7 @@ def a_users_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     constant_network(Path("yolo.onnx"), {"y": yolo_head()}, metadata={"names": "['cat', 'dog']"})
     constant_network(Path("resnet.onnx"), OUTPUTS["softmax-classification"])
+    constant_network(Path("retrained.onnx"), {"y": yolo_head()}, metadata={"names": "['a', 'b']"})
     shutil.copytree(PHOTOS, "photos")
     shutil.copy(PHOTOS / "rocket.jpg", "photo.jpg")
     np.save("input.npy", Recipe((64, 64), "letterbox").tensor("photo.jpg"))
@@ -37,21 +38,26 @@ def a_users_folder(tmp_path, monkeypatch):
 def commands_of(page):
     blocks = re.findall(r"^```sh\n(.*?)^```$", (ROOT / page).read_text("utf-8"), re.S | re.M)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
-    runnable = [line for line in lines if re.match("triton-model|printf", line)]
+    runnable = [line for line in lines if re.match("triton-model|printf|curl -F file=@photo", line)]
     return [line for line in runnable if not re.search(r" [A-Z]{3,}", line.split("#")[0])]
 
 
 def outputs_of(commands):
     """`serve` stays up for the commands after it, on a free port."""
     assert commands
-    printed, address = [], "127.0.0.1:8000"
+    printed, ports = [], {}
     with ExitStack() as servers:
         for line in commands:
             if line.startswith("triton-model serve"):
-                _, (ready, *_) = servers.enter_context(serving(*shlex.split(line, True)[2:]))
-                address = re.search(r"127\.0\.0\.1:\d+", ready)[0]
+                words = shlex.split(line.replace("8080", "0"), True)[2:]
+                process, (ready, *_) = servers.enter_context(serving(*words))
+                page = process.stdout.readline()
+                ports = {"8000": ready, "8080": page}
+                ports = {old: re.search(r":(\d+)", text)[1] for old, text in ports.items()}
                 continue
-            shell = ["bash", "-o", "pipefail", "-c", line.replace("127.0.0.1:8000", address)]
+            for old, new in ports.items():
+                line = line.replace(f"127.0.0.1:{old}", f"127.0.0.1:{new}")
+            shell = ["bash", "-o", "pipefail", "-c", line]
             done = subprocess.run(shell, capture_output=True, text=True)
             assert done.returncode == 0, line + done.stderr
             printed.append(done.stdout)
@@ -60,9 +66,12 @@ def outputs_of(commands):
 
 @pytest.mark.server
 def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
-    *_, by_curl = outputs_of([*commands_of("README.md"), *commands_of("docs/deployment.md")])
+    *printed, by_curl = outputs_of(
+        [*commands_of("docs/start.md"), *commands_of("docs/deployment.md")]
+    )
     lines = list(map(json.loads, Path("results.jsonl").read_text().splitlines()))
     assert len(lines) == 4
+    assert "image_sizes" in printed[3] and "is now at version 1" in printed[-1]
     assert all("dog" in str(line["task_outputs"]) for line in lines)
     assert Path("pictures/photo.jpg").is_file()
     assert "dog" in json.loads(by_curl)["outputs"][0]["data"][0]

@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 from tests.support.data import ROOT
+from tests.support.gateways import curl, gateway_to
 from tests.support.models import config
 from tests.support.networks import OUTPUTS, constant_network, ocr_networks, yolo_head
 from tests.support.sides import Sides
@@ -80,11 +81,34 @@ def test_its_result_file_resumes_and_parses(saved):
     assert [result.to_json() for result in parse_document(lines[0])] == lines[0]["task_outputs"]
 
 
+def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
+    if not (networks := [*saved.glob("infer/1/*.onnx"), *saved.glob("detect_infer/1/*.onnx")]):
+        assert main(["update", str(saved), "--to-version=1"]) == 1
+        assert "update is for an ensemble" in capsys.readouterr().err
+        return
+    weights = shutil.copyfile(networks[0], tmp_path / "new.onnx")
+    if (saved / "infer/1/model.onnxtxt").exists():  # Its graph has been edited.
+        constant_network(weights, OUTPUTS["softmax-classification"])
+    model = ["--model=detect"] * (saved / "detect").exists()
+    for version, flags in enumerate([["--onnx", str(weights)], ["--to-version=1"]]):
+        assert main(["update", str(saved), *model, *flags]) == 0, capsys.readouterr().err
+        assert f"is now at version {2 - version}" in capsys.readouterr().out
+        assert (
+            main(["run", str(saved), FIRST, "--output", str(now := tmp_path / f"{version}")]) == 0
+        )
+        assert now.read_bytes() == (saved / "results.jsonl").read_bytes()
+
+
 @pytest.mark.server
 def test_the_real_server_gives_the_same_answer(saved):
     with Sides(saved) as sides:
         document = sides.named("grpc")[entry_model(saved)].predict(FIRST)
+        with gateway_to(sides.server.address("grpc")) as url:
+            (told,) = [m for m in curl(f"{url}/models").json if m["name"] == entry_model(saved)]
     assert {"source": FIRST, **document} == json.loads((saved / "results.jsonl").read_bytes())
+    assert told["task"] == document["task"] and "include_class_id" in told["parameters"]
+    files = [*saved.glob("post/labels.txt"), *saved.glob("detect_post/labels.txt")]
+    assert told["labels"] == [name for file in files for name in file.read_text().splitlines()]
 
 
 def test_a_task_written_as_that_manual_showed():

@@ -25,6 +25,7 @@ def make_clip(
     milliseconds=None,
     options=None,
     muxer=None,
+    kind=None,
     matrix=None,
     convert=None,
     **settings,
@@ -32,7 +33,7 @@ def make_clip(
     """`settings` go to the encoder, and `convert` to the conversion from RGB."""
     path.parent.mkdir(parents=True, exist_ok=True)
     tick = Fraction(1, 1000) if milliseconds else 1 / Fraction(rate)
-    with av.open(f"file:{path}", "w", options=muxer) as container:
+    with av.open(f"file:{path}", "w", kind, options=muxer) as container:
         stream = container.add_stream(codec, rate, options, time_base=tick)
         encoder = stream.codec_context
         for name, value in ({"pix_fmt": "yuv420p"} | settings).items():

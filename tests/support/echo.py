@@ -20,7 +20,8 @@ class TritonPythonModel(PostDetectionModel):
         time.sleep(float(context.parameters.get("sleep", 0)))
         time.sleep(0.1 * os.path.exists(context.parameters.get("slow_while", "")))
         height, width = context.geometry.image_size
-        label = context.parameters.get("x_prefix", "") + str(inputs["pixels"][0, 0, 0])
+        red = self.labels.name(int(inputs["pixels"][0, 0, 0]))
+        label = context.parameters.get("x_prefix", "") + red
         return Detections(xyxy=[[0, 0, width, height]], scores=[1], labels=[label])
 """
 
@@ -38,14 +39,16 @@ def write_pipeline(root, more=""):
 
 def write_one_model(root, more=""):
     """The same `ensemble` as `--device cpu` lays it out, round a network that changes nothing."""
+    text = config(IMAGE, batch=4, more=more, in_process_network="model.onnx")
+    write_network(write_model(root / "ensemble", text, POST) / "1/model.onnx")
+    return root
+
+
+def write_network(file, operator="Identity"):
     import onnx.parser
 
-    text = config(IMAGE, batch=4, more=more, in_process_network="model.onnx")
-    write_model(root / "ensemble", text, POST)
-    graph = "echo (uint8[n,4,4,3] x) => (uint8[n,4,4,3] pixels) { pixels = Identity(x) }"
-    network = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
-    onnx.save(network, root / "ensemble/1/model.onnx")
-    return root
+    graph = f"echo (uint8[n,4,4,3] x) => (uint8[n,4,4,3] pixels) {{ pixels = {operator}(x) }}"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> {graph}'), file)
 
 
 def pixels(red, size=(6, 8)):

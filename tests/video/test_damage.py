@@ -1,6 +1,7 @@
 """A damaged clip gives true frames with true numbers, and then an error."""
 
 import av
+import numpy as np
 import pytest
 
 from tests.support.clips import make_clip, numbered, packet_spans
@@ -76,6 +77,92 @@ def test_a_broadcast_that_was_joined_between_key_frames_is_sound(tmp_path):
     whole = [frame.image for frame in read_frames(clip)]
     clip.write_bytes(clip.read_bytes()[packet_spans(clip)[7][0] :])
     assert [frame.image for frame in read_frames(clip)] == whole[20:]
+
+
+def segments(folder, codec="libx264", **muxer):
+    """The bytes of 250 frames in five parts."""
+    options = {"g": "50", "sc_threshold": "0", "x265-params": "log-level=0:scenecut=0"}
+    options |= {"qmax": "3"} if codec == "mpeg2video" else {}  # Or its colours drift.
+    muxer |= {"segment_time": "2"}
+    make_clip(
+        folder / "%d.ts", numbered(250), codec=codec, options=options, kind="segment", muxer=muxer
+    )
+    return [(folder / f"{number}.ts").read_bytes() for number in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("codec", "muxer"),
+    [
+        ("libx264", {}),
+        ("libx265", {}),
+        ("mpeg2video", {}),
+        ("libx264", {"reset_timestamps": "1"}),
+        ("libx264", {"segment_format_options": "mpegts_m2ts_mode=1"}),
+        ("libx264", {"segment_format_options": "muxrate=500000"}),
+    ],
+)
+def test_joined_segments_are_sound(tmp_path, codec, muxer):
+    (clip := tmp_path / "a.ts").write_bytes(b"".join(segments(tmp_path, codec, **muxer)))
+    frames = list(read_frames(clip))
+    assert [frame.time for frame in frames] == [index / 25 for index in range(250)]
+    reds = [np.asarray(frame.image)[..., 0].mean() for frame in frames]
+    assert reds[30:220] == pytest.approx(range(30, 220), abs=10)
+
+
+def test_a_missing_segment_shows_in_the_times(tmp_path):
+    first, _, third, *_ = segments(tmp_path)
+    (clip := tmp_path / "a.ts").write_bytes(first + third)
+    times = [index / 25 for index in (*range(50), *range(100, 150))]
+    assert [frame.time for frame in read_frames(clip)] == times
+
+
+@pytest.mark.parametrize("lost", [75, 98, 100])
+def test_a_lost_packet_is_not_taken_for_a_join(tmp_path, lost):
+    (clip := tmp_path / "a.ts").write_bytes(data := b"".join(segments(tmp_path)))
+    start, _ = packet_spans(clip)[lost]
+    assert lost - 6 <= frames_before_the_error(clip, data[:start] + data[start + 188 :]) <= lost
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.m2ts"])
+@pytest.mark.parametrize("offset", [1, 77, 187])
+def test_a_recording_that_starts_inside_a_packet(tmp_path, name, offset):
+    clip = make_clip(tmp_path / name, numbered(50), options=REORDERED)
+    whole, data = [frame.image for frame in read_frames(clip)], clip.read_bytes()
+    clip.write_bytes(data := data[packet_spans(clip)[7][0] + offset :])
+    assert [frame.image for frame in read_frames(clip)] == whole[20:]
+    assert frames_before_the_error(clip, data[: packet_spans(clip)[-5][0] + 50]) >= 22
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "past_the_start"),
+    [
+        *(("a.flv", {}, extra) for extra in (0, 3, 20)),
+        ("live.flv", {"muxer": {"flvflags": "no_duration_filesize"}}, 3),
+        *(("a.y4m", {"codec": "rawvideo"}, extra) for extra in (-3, 0, 2000)),
+        ("a.dv", {"codec": "dvvideo"}, 70_000),
+    ],
+)
+def test_a_cut_that_ffmpeg_takes_for_the_end(tmp_path, name, options, past_the_start):
+    size = (576, 720) if name == "a.dv" else (48, 64)
+    clip = make_clip(tmp_path / name, numbered(8, size), options={"bf": "0"}, **options)
+    start, _ = packet_spans(clip)[5]
+    assert frames_before_the_error(clip, clip.read_bytes()[: start + past_the_start]) == 5
+
+
+def test_a_cut_in_a_stream_that_began_late(tmp_path):
+    clip = make_clip(tmp_path / "a.flv", numbered(300), options={"bf": "0"})
+    start, _ = packet_spans(clip)[290]
+    sound_tag = b"\x08\0\0\x40" + bytes(7) + b"\x2e" + bytes(9)
+    assert frames_before_the_error(clip, clip.read_bytes()[:start] + sound_tag) == 290
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.ogv", "libvpx"), ("a.wmv", "wmv2")])
+def test_a_cut_in_a_file_of_pages(tmp_path, name, codec):
+    clip = make_clip(tmp_path / name, numbered(100), codec=codec)
+    data, (start, _) = clip.read_bytes(), packet_spans(clip)[70]
+    for end in (start, start + 10, start + 500):
+        clip.write_bytes(data)
+        assert 30 < frames_before_the_error(clip, data[:end]) < 100
 
 
 def test_a_cameras_stray_data_is_not_damage(tmp_path):

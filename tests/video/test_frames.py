@@ -2,6 +2,7 @@
 
 import gc
 import os
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -82,6 +83,47 @@ def test_rotation_and_mirror(tmp_path, quarters, is_mirrored):
     assert np.array_equal([frame.image for frame in read_frames(clip)], [shown] * 2)
 
 
+def crop(clip, width, height, right=0, down=0):
+    """Adds a `clap` box, which places the picture by its centre, to a MOV whose index is last."""
+    data = bytearray(clip.read_bytes())
+    box = struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, right, 1, down, 1)
+    at = data.rindex(b"moov")
+    for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        at = data.index(parent, at)
+        struct.pack_into(">I", data, at - 4, struct.unpack_from(">I", data, at - 4)[0] + len(box))
+    at = data.index(b"avcC", at) - 4
+    clip.write_bytes(data[:at] + box + data[at:])
+    return clip
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+@pytest.mark.parametrize(("right", "down"), [(0, 0), (5, -9)])
+def test_a_containers_crop_comes_before_its_turn(tmp_path, quarters, right, down):
+    def matrix(stream):
+        stream.set_display_rotation(90 * quarters)
+
+    stored = next(numbered(1, (96, 128)))
+    clip = make_clip(tmp_path / "a.mov", [stored], matrix=matrix, **LOSSLESS)
+    shown = np.rot90(stored[16 + down : 80 + down, 16 + right : 112 + right], quarters)
+    assert np.array_equal(only_frame(crop(clip, 96, 64, right, down)), shown)
+    assert av.logging.get_level() is None
+
+
+def test_a_crop_in_matroska(tmp_path):
+    clip = crop(make_clip(tmp_path / "a.mov", [PICTURE], **LOSSLESS), 40, 30)
+    with av.open(str(clip)) as source, av.open(str(tmp_path / "a.mkv"), "w") as copy:
+        packet = next(source.demux())
+        packet.stream = copy.add_stream_from_template(packet.stream)
+        copy.mux(packet)
+    assert np.array_equal(only_frame(tmp_path / "a.mkv"), PICTURE[9:39, 12:52])
+
+
+@pytest.mark.parametrize("size", [(0, 0), (500, 500)])
+def test_an_impossible_crop_is_ignored(tmp_path, size):
+    clip = crop(make_clip(tmp_path / "a.mov", [PICTURE], **LOSSLESS), *size)
+    assert np.array_equal(only_frame(clip), PICTURE)
+
+
 def test_a_phone_held_upright_turns_clockwise_and_so_does_the_pixels_shape(tmp_path):
     def matrix(stream):
         stream.set_display_matrix([0, 1 << 16, 0, -1 << 16, 0, 0, 48 << 16, 0, 1 << 30])
@@ -134,6 +176,15 @@ def test_a_name_like_a_url_and_tags_that_are_not_utf8(tmp_path, monkeypatch):
     clip = make_clip(Path("cam:12 é.mp4"), [PICTURE], **LOSSLESS)
     clip.write_bytes(clip.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
     assert np.array_equal(only_frame(clip), PICTURE)
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_an_address_is_refused_unless_it_is_a_file(tmp_path, monkeypatch, kind):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InvalidInputError, match="streams and URLs are not read"):
+        only_frame(kind("cam://door/a.mp4"))
+    make_clip(Path("cam:/door/a.mp4"), [PICTURE], **LOSSLESS)
+    assert np.array_equal(only_frame(kind("cam://door/a.mp4")), PICTURE)
 
 
 def test_files_without_frames(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 
 from triton_python_model._local.fake.messages import arrays_of, client_request
 from triton_python_model._local.runtime.python_model import PythonModel
-from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._local.runtime.stages import pre_of, weights_of
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.ops.pixels import layouts_of
@@ -51,13 +51,17 @@ def where_they_differ(levels: Array) -> str:
     )
 
 
-def examples_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{STEM}*.npy"))
+def examples_of(model: Any) -> list[Path]:
+    """Of a Python model. A version that `update` added to it has its own."""
+    version = model._file.parent
+    is_pinned = "specific" in model.config.raw["version_policy"]
+    is_added = version.name != "1" and is_pinned and weights_of(model)
+    return sorted((version if is_added else model.folder).glob(f"{STEM}*.npy"))
 
 
 def replay_faults(model: PythonModel) -> Iterator[str]:
     """How a model that pre-processes fails to give the tensors of its examples."""
-    for file in examples_in(model.folder):
+    for file in examples_of(model):
         try:
             fault = _replay(model, file)
         except (ConfigError, InferenceError) as error:
@@ -67,7 +71,7 @@ def replay_faults(model: PythonModel) -> Iterator[str]:
 
 
 def _replay(model: PythonModel, file: Path) -> str | None:
-    photos = [p for p in model.folder.iterdir() if p.stem == file.stem and p.suffix != ".npy"]
+    photos = [p for p in file.parent.iterdir() if p.stem == file.stem and p.suffix != ".npy"]
     if len(photos) != 1:
         return f"it needs one photo of the same name beside it, and has {len(photos)}"
     pre: Any = pre_of(model)

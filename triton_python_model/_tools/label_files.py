@@ -39,7 +39,10 @@ def read_class_names(path: Path) -> list[str]:
     if suffix in (".csv", ".tsv"):
         if names := _from_table(text, source, declared=True):
             return names
-        raise ConfigError(f"{source} has no header. Add `id,name`, or save plain names as .txt.")
+        raise ConfigError(
+            f"{source} has no header in its first row. "
+            "Start it with `id,name` or `name`, or save plain names as .txt."
+        )
     if _YAML.search(body):
         return _from_document(_parse_yaml(text, source), source)
     return _from_table(text, source, declared=False) or _from_lines(plain, source)
@@ -160,7 +163,7 @@ def _from_table(text: str, source: str, declared: bool) -> list[str]:
         header = [re.sub(r"[\W_]", "", cell.lower()) for cell in line.split(delimiter)]
         named = [i for i, cell in enumerate(header) if _NAME_COLUMN.fullmatch(cell)]
         indexed = [i for i, cell in enumerate(header) if _INDEX_COLUMN.fullmatch(cell)]
-        is_first = not "".join(lines[:start]).strip()
+        is_first = re.fullmatch(r"(sep=.)?[\s,;]*", "".join(lines[:start]))
         # In a plain file, `name` and `label, tag` are names.
         is_row = declared or re.search(r"[,;\t]\S", line)
         if named and (indexed or (is_first and is_row)):
@@ -179,14 +182,17 @@ def _from_table(text: str, source: str, declared: bool) -> list[str]:
     body = (f"{line}\n" for line in lines[start:])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = [(f"{source}, line {start + reader.line_num}", row) for row in reader]
+        rows = [
+            (f"{source}, line {start + reader.line_num}", row)
+            for row in reader
+            # Without indices, a lone `""` keeps the place of a class that has no name.
+            if "".join(row).strip() or (not indexed and lines[start + reader.line_num - 1] == '""')
+        ]
     except csv.Error as error:
         number = start + reader.line_num
         raise ConfigError(f"{source}, line {number}: {error}. Check the quotes.") from error
     entries: list[tuple[str, object, object]] = []
     for position, (place, row) in enumerate(rows):
-        if indexed and not "".join(row).strip():
-            continue
         if len(row) <= max(named + indexed) or any(row[len(header) :]):
             raise ConfigError(
                 f"{place} has {len(row)} columns, not {len(header)}. "

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from triton_python_model._resolver import ParameterResolver
-from triton_python_model._tensors import NUMPY_TYPES, per_image
+from triton_python_model._tensors import NUMPY_TYPES, Shape, per_image
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import ConfigError
+from triton_python_model.formats.document import JSON_OUTPUT
 
 
 def check_tensors(config: ModelConfig, input_names: Sequence[str]) -> None:
@@ -28,9 +29,22 @@ def check_tensors(config: ModelConfig, input_names: Sequence[str]) -> None:
             raise ConfigError(f"{spec} must be TYPE_FP32 with dims [8]")
 
 
-def parameter_warnings(config: ModelConfig, parameters: ParameterResolver) -> Iterator[str]:
+def json_shape(config: ModelConfig) -> Shape:
+    spec = config.outputs.get(JSON_OUTPUT)
+    if spec is None:
+        return ()
+    if spec.data_type != "TYPE_STRING" or not set(spec.shape) <= {1, -1}:
+        raise ConfigError(f"the output {spec} must be TYPE_STRING with dims [1]")
+    return config.full((1,) * len(spec.shape))
+
+
+def parameter_warnings(
+    config: ModelConfig, parameters: ParameterResolver, is_pipeline: bool
+) -> Iterator[str]:
     # Leave out include_class_id, which every task has, or every cached model would warn.
     tunable = [name for name in parameters.tunable if name in parameters.attributes]
+    if is_pipeline:
+        tunable.append("parameters for the models that it calls")
     if tunable and config.caches_responses:
         yield cache_warning(config.name, tunable)
     for key in parameters.undeclared:

@@ -2,13 +2,17 @@
 
 from abc import ABC
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from triton_python_model.backend import triton
 from triton_python_model.backend.driver import Driver
+from triton_python_model.backend.warm_up import warm_up
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.parameters import Setting
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Model(ABC):
@@ -22,9 +26,25 @@ class Model(ABC):
 
     max_image_pixels = Setting(int, MAX_IMAGE_PIXELS, minimum=1)
     fixed_batch = Setting(int, minimum=1, attribute=False)
+    send_metrics = Setting(bool, True, attribute=False)
+    warm_up_at_load = Setting(bool, False, attribute=False)
 
     _driver_type: ClassVar[type[Driver[Any]]]
     _triton_driver: Driver[Any]
+
+    def __new__(cls, *_: Any, **__: Any) -> "Self":
+        model = super().__new__(cls)
+
+        def initialize(args: Mapping[str, str]) -> None:
+            type(model).initialize(model, args)
+            driver = vars(model).get("_triton_driver")
+            if driver and driver.settings["warm_up_at_load"]:
+                warm_up(driver)
+
+        # Triton finds this one, and `super()` does not. So warm-up follows a subclass's own set-up.
+        if triton.is_real():
+            vars(model)["initialize"] = initialize
+        return model
 
     def __init__(
         self, input_names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
@@ -44,14 +64,7 @@ class Model(ABC):
         if "_triton_driver" not in vars(self):
             fault = ConfigError("initialize() must call super().initialize(args)")
             return [triton.error_response(fault, type(self).__name__) for _ in requests]
-        driver, responses = self._triton_driver, []
-        for request in requests:
-            try:
-                arrays = driver.outputs_for(request, request.requested_output_names())
-                responses.append(triton.response(arrays))
-            except (Exception, SystemExit) as error:  # One request's failure is not another's.
-                responses.append(triton.error_response(error, driver.config.name, request))
-        return responses
+        return [self._triton_driver.respond(request) for request in requests]
 
     def finalize(self) -> None:
         """Triton calls this once, at unload."""

@@ -4,11 +4,12 @@ Triton attaches that module's classes only after `model.py` is imported, and tes
 module, so nothing is looked up before it is used.
 """
 
+import ctypes
 import json
 import re
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,14 @@ _MAX_MESSAGE_BYTES = 1800
 # A request parameter: the pipelines that the request has come through, with slashes between.
 CALLERS = "pipeline_callers"
 # BLS reports every error as INTERNAL. So an error for a pipeline carries its code in its text.
-_CODE_TAG = re.compile(r" \[(INVALID_ARG|INTERNAL)\]$")
+_CODE_TAG = re.compile(r" \[(INVALID_ARG|INTERNAL|UNAVAILABLE|CANCELLED)\]$")
+_NOT_LOADED = re.compile(
+    r"Failed for execute the inference request|Request for unknown model|Server (not ready|exiting)"
+)
+
+
+class RefusalError(CalleeError):
+    """An error without that tag: most likely Triton's, before the callee saw the request."""
 
 
 def _utils() -> Any:
@@ -62,6 +70,24 @@ def warn(message: str) -> None:
     _utils().Logger.log_warn(_encodable(message).decode())
 
 
+def counter_family(name: str, description: str) -> Any:
+    family = _utils().MetricFamily
+    return _immortal(family(name=name, description=description, kind=family.COUNTER))
+
+
+def counter(family: Any, labels: dict[str, str]) -> Any:
+    return _immortal(family.Metric(labels=labels))
+
+
+def _immortal(metric: Any) -> Any:
+    """A model's instances share each metric, and so do the old and the new one in a reload.
+    Destroying it in one process, even at exit, would free it under the others.
+    """
+    if is_real():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(metric))
+    return metric
+
+
 def request_parameters(request: Any) -> dict[str, Any]:
     """Parameters and forwarded headers. Of two with one name, the header comes last and wins."""
     try:
@@ -76,15 +102,19 @@ def response(arrays: Mapping[str, Array]) -> Any:
     return utils.InferenceResponse([utils.Tensor(name, array) for name, array in arrays.items()])
 
 
+def error_code(error: BaseException) -> str:
+    if isinstance(error, CalleeError):
+        return error.code
+    return "INVALID_ARG" if isinstance(error, InvalidInputError) else "INTERNAL"
+
+
 def error_response(error: BaseException, model_name: str, request: Any = None) -> Any:
     """The reply to a failed request. A traceback goes to the server's log, never to the caller."""
-    utils = _utils()
-    code = "INVALID_ARG" if isinstance(error, InvalidInputError) else "INTERNAL"
-    if isinstance(error, CalleeError):
-        code = error.code
-    if code != "INVALID_ARG":
+    utils, code = _utils(), error_code(error)
+    if code not in ("INVALID_ARG", "CANCELLED"):
         details = "".join(traceback.format_exception(error))
-        utils.Logger.log_error(_encodable(f"model {model_name!r} failed:\n{details}").decode())
+        heading = f"model {model_name!r} failed{_on_request(request)}"
+        utils.Logger.log_error(_encodable(f"{heading}:\n{details}").decode())
     message = _encodable(summary(error))
     if len(message) > _MAX_MESSAGE_BYTES:
         # The end of a message holds its advice.
@@ -95,26 +125,42 @@ def error_response(error: BaseException, model_name: str, request: Any = None) -
     return utils.InferenceResponse([], error=reply)
 
 
-def call_model(
-    name: str, inputs: Mapping[str, Array], outputs: Sequence[str], parameters: Mapping[str, Any]
-) -> dict[str, Array]:
-    """Call another model, and wait. With no `outputs` named, it sends all that it has."""
+def new_request(
+    name: str,
+    inputs: Mapping[str, Array],
+    outputs: Iterable[str],
+    parameters: Mapping[str, Any] | None = None,
+    parent: Any = None,
+) -> Any:
+    """A request to a model. It shares the id and the trace of the one that it is made for."""
     utils = _utils()
-    request = utils.InferenceRequest(
+    return utils.InferenceRequest(
         model_name=name,
         inputs=[utils.Tensor(key, array) for key, array in inputs.items()],
         requested_output_names=list(outputs),
-        parameters=dict(parameters),
+        parameters=dict(parameters or {}),
         # A network on a GPU would otherwise leave its outputs there.
         preferred_memory=utils.PreferredMemory(utils.TRITONSERVER_MEMORY_CPU, 0),
+        **({} if parent is None else {"request_id": parent.request_id(), "trace": parent.trace()}),
     )
-    answer = request.exec()
+
+
+def output_arrays(name: str, answer: Any) -> dict[str, Array]:
+    """What the model of this name has answered to a call."""
     if answer.has_error():
-        message = answer.error().message()
-        tag = _CODE_TAG.search(message)
-        message, code = (message[: tag.start()], tag[1]) if tag else (message, "INTERNAL")
-        raise CalleeError(f"model {name!r} failed: {message}", code)
+        message = f"model {name!r} failed: {answer.error().message()}"
+        if tag := _CODE_TAG.search(message):
+            raise CalleeError(message[: tag.start()], tag[1])
+        raise RefusalError(message, "UNAVAILABLE" if _NOT_LOADED.search(message) else "INTERNAL")
     return {tensor.name(): tensor.as_numpy() for tensor in answer.output_tensors()}
+
+
+def _on_request(request: Any) -> str:
+    try:
+        request_id = "" if request is None else request.request_id()
+    except UnicodeDecodeError:
+        return ""
+    return f" on request {request_id[:200]!r}" if request_id else ""
 
 
 def _is_from_a_pipeline(request: Any) -> bool:

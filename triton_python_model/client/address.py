@@ -1,7 +1,8 @@
 """Reading a model's URL."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
 from triton_python_model.errors import InvalidInputError
@@ -44,7 +45,8 @@ class Address:
         return self.host + self.prefix
 
     def __str__(self) -> str:
-        return f"model {self.model!r} at {self.scheme}://{self.server}"
+        what = f"model {self.model!r}" if self.model else "the server"
+        return f"{what} at {self.scheme}://{self.server}"
 
 
 def parse_address(url: str, model: str = "", scheme: str = "", version: str = "") -> Address:
@@ -74,6 +76,18 @@ def parse_address(url: str, model: str = "", scheme: str = "", version: str = ""
             f"{url!r}: gRPC cannot go through the path {address.prefix}. Use http or https."
         )
     return address
+
+
+def parse_server(url: str) -> Address:
+    """A server's address, with no model. Any path is the prefix under which a proxy shows it."""
+    root = url.rstrip("/").removesuffix("/v2")
+    with suppress(InvalidInputError):
+        if "/v2/" not in root:
+            return replace(parse_address(f"{root}/v2/models", "any"), model="")
+    raise InvalidInputError(
+        f"{url!r} is not a server's address. Write grpc://<host>:<port> or "
+        "http://<host>:<port>[/<prefix>], with no model. For TLS, grpcs and https."
+    )
 
 
 def _is_host(text: str) -> bool:

@@ -1,7 +1,7 @@
 """What a `Connection` needs of a protocol, and the pool in which its threads share channels."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -25,6 +25,10 @@ class Channel(Protocol):
     """A line to the server, for one call at a time. An error response raises InferenceError."""
 
     def config(self, headers: Mapping[str, str]) -> Mapping[str, Any]: ...
+
+    def metadata(self, headers: Mapping[str, str]) -> Mapping[str, Any]: ...
+
+    def index(self, headers: Mapping[str, str]) -> Sequence[Mapping[str, str]]: ...
 
     def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
         """Takes `tritonclient`'s inputs, outputs, request_id and parameters; gives its result."""

@@ -24,8 +24,17 @@ class Connection:
         self._address, self._retries, self._headers = target.address, retries, dict(headers)
         self._pool = Pool(partial(_channel_type(target), target))
         self._raw_clients = RawClients(target)
+        if target.address.model:  # Without one, it can only list them.
+            self.read_config()
+
+    def read_config(self) -> None:
         sent = self._headers_with(None)
-        self.config = ModelConfig.from_dict(self._attempt(lambda channel: channel.config(sent)))
+        self.config = ModelConfig.from_dict(self._attempt(partial(_config, headers=sent)))
+
+    def index(self) -> Sequence[Mapping[str, str]]:
+        """The server's models: the `name` of each, and its `state` once it has been tried."""
+        sent = self._headers_with(None)
+        return self._attempt(lambda channel: channel.index(sent))
 
     @property
     def api(self) -> Any:
@@ -118,6 +127,35 @@ class Connection:
                     raise InferenceError(f"{self._address}: {message}", code) from None
             time.sleep(min(0.25 * 2**tries, 4))
             tries += 1
+
+
+def is_restricted(error: InferenceError) -> bool:
+    return error.code == "403" or "is restricted" in str(error)
+
+
+def _config(channel: Channel, headers: Mapping[str, str]) -> Mapping[str, Any]:
+    """Where the server keeps configs to itself, the model's metadata has its tensors.
+
+    It has no batch size, so the dims keep their batch axis and images go one at a time.
+    """
+    try:
+        return channel.config(headers)
+    except InferenceError as error:
+        if not is_restricted(error):
+            raise
+    told = channel.metadata(headers)
+    tensors = {
+        side: [
+            {
+                "name": tensor["name"],
+                "data_type": "TYPE_" + tensor["datatype"].replace("BYTES", "STRING"),
+                "dims": tensor.get("shape", ()),
+            }
+            for tensor in told.get(f"{side}s", ())
+        ]
+        for side in ("input", "output")
+    }
+    return {"name": told["name"], **tensors}
 
 
 def _channel_type(target: Target) -> Callable[[Target], Channel]:

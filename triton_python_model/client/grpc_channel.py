@@ -1,7 +1,7 @@
 """Triton's gRPC protocol."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,6 +44,19 @@ class GrpcChannel:
         with _calling():
             answer = self._client.get_model_config(headers=headers, as_json=True, **self._common)
         return dict(answer["config"])
+
+    def metadata(self, headers: Mapping[str, str]) -> Mapping[str, Any]:
+        with _calling():
+            return dict(
+                self._client.get_model_metadata(headers=headers, as_json=True, **self._common)
+            )
+
+    def index(self, headers: Mapping[str, str]) -> Sequence[Mapping[str, str]]:
+        with _calling():
+            answer = self._client.get_model_repository_index(
+                headers, as_json=True, client_timeout=self._common["client_timeout"]
+            )
+        return list(answer.get("models", ()))
 
     def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
         with _calling():

@@ -9,7 +9,7 @@ import json
 import re
 import selectors
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
@@ -38,7 +38,8 @@ class HttpChannel:
     def __init__(self, target: Target) -> None:
         address = target.address
         version = f"/versions/{quote(address.version)}" if address.version else ""
-        self._path = f"{address.prefix}/v2/models/{quote(address.model)}{version}"
+        self._root = f"{address.prefix}/v2"
+        self._model = f"models/{quote(address.model)}{version}"
         if address.is_secure:
             context = ssl.create_default_context(cafile=target.root_certificates)
             # Python 3.13 sets this, and so refuses many a private authority's certificate.
@@ -50,17 +51,24 @@ class HttpChannel:
             self._http = http.client.HTTPConnection(address.host, timeout=target.timeout)
 
     def config(self, headers: Mapping[str, str]) -> Mapping[str, Any]:
-        response, body = self._exchange("GET", "config", None, headers)
+        return self._get(f"{self._model}/config", headers, "name", "max_batch_size")
+
+    def metadata(self, headers: Mapping[str, str]) -> Mapping[str, Any]:
+        return self._get(self._model, headers, "name", "inputs", "outputs")
+
+    def index(self, headers: Mapping[str, str]) -> Sequence[Mapping[str, str]]:
+        response, body = self._exchange("POST", "repository/index", b"{}", headers)
         with _expecting_triton(response, body):
-            config: dict[str, Any] = json.loads(body)
-            _require(config, "name", "max_batch_size")
-        return config
+            models = list(json.loads(body))
+            for model in models:
+                _require(model, "name")
+        return models
 
     def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
         sent, json_length = InferenceServerClient.generate_request_body(**request)
         if json_length is not None:
             headers = {**headers, _JSON_LENGTH: str(json_length)}
-        response, body = self._exchange("POST", "infer", sent, headers)
+        response, body = self._exchange("POST", f"{self._model}/infer", sent, headers)
         with _expecting_triton(response, body):
             result = InferenceServerClient.parse_response_body(
                 body,
@@ -74,15 +82,22 @@ class HttpChannel:
     def close(self) -> None:
         self._http.close()
 
+    def _get(self, path: str, headers: Mapping[str, str], *keys: str) -> Mapping[str, Any]:
+        response, body = self._exchange("GET", path, None, headers)
+        with _expecting_triton(response, body):
+            document: dict[str, Any] = json.loads(body)
+            _require(document, *keys)
+        return document
+
     def _exchange(
-        self, method: str, action: str, body: bytes | None, headers: Mapping[str, str]
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
     ) -> tuple[http.client.HTTPResponse, bytes]:
         if self._http.sock is None or self._was_dropped():
             self._http.close()
             self._http.connect()
         # A proxy that refuses a large body hangs up while it is being sent, but answers first.
         with suppress(ConnectionError, ssl.SSLEOFError):
-            self._http.request(method, f"{self._path}/{action}", body, {**_AGENT, **headers})
+            self._http.request(method, f"{self._root}/{path}", body, {**_AGENT, **headers})
         try:
             response = self._http.getresponse()
         except ConnectionError:  # One of these is also a BadStatusLine.

@@ -10,6 +10,7 @@ from PIL import Image
 
 from triton_python_model import _tensors
 from triton_python_model._tensors import Array, shapes_agree, with_batch_axis
+from triton_python_model._text import refuse_an_address
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.ops.images import decode_image, turned_as, upright_rgb
@@ -92,6 +93,7 @@ def _each_image(images: Any, spec: TensorSpec, config: ModelConfig) -> Iterable[
 def _as_tensor(image: Any, spec: TensorSpec) -> Array:
     """One image as the input wants it, without the batch axis."""
     if isinstance(image, str | os.PathLike):
+        refuse_an_address(image)
         try:
             with open(image, "rb") as file:
                 image = file.read()

@@ -77,6 +77,7 @@ class Predictor:
         outputs: Sequence[str] = (),
         parameters: Mapping[str, Any] | None = None,
         headers: Mapping[str, Any] | None = None,
+        request_id: str = "",
     ) -> Json:
         """One TASK_* document for a path, bytes, a PIL image, an array, several of those, or a
         dict of named tensors.
@@ -90,7 +91,7 @@ class Predictor:
             requests = image_requests(images, self._config)
         task = task or self._task
         kind = result_type(task or "unspecified")
-        send = partial(self._send, parameters=parameters, headers=headers)
+        send = partial(self._send, parameters=parameters, headers=headers, request_id=request_id)
         document = make_document(kind.task, [])
         entries = document["task_outputs"]
         for tensors in requests:

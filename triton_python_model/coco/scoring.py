@@ -14,6 +14,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from triton_python_model._tensors import Size
+from triton_python_model.coco.confidences import best_f1
 from triton_python_model.coco.dataset import check_images, check_objects, ids_by_name, plain_name
 from triton_python_model.coco.outlines import OrientedEval, polygon_box, rotated_box
 from triton_python_model.errors import InvalidInputError
@@ -46,6 +47,9 @@ class Evaluation:
     never_predicted: Sequence[str]  # Annotated categories that the model never named.
     # For each kind in `metrics`, the mAP of each category that has annotations.
     per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # For each of the model's classes that was ever right: the `confidence` with the best `f1`, and
+    # the number of objects, `annotated`, on which that rests.
+    best_f1: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 def to_coco(
@@ -56,11 +60,11 @@ def to_coco(
 ) -> list[Json]:
     """One image's rows for a COCO results file. Masks need the image's (height, width).
 
-    Keypoints have no label: they take the one category in `category_ids`.
+    Keypoints without labels take the one category in `category_ids`.
     """
     found = _scorable(result)
-    if isinstance(found, Keypoints):
-        if len(category_ids) != 1:
+    if found.labels is None or (isinstance(found, Keypoints) and len(category_ids) == 1):
+        if len(found) and len(category_ids) != 1:
             raise InvalidInputError(
                 f"keypoints need exactly one category; got {list(category_ids)}"
             )
@@ -103,18 +107,18 @@ def evaluate(
     posed = [category for category in categories if category.get("keypoints")] or categories
     rows: list[Json] = []
     unmatched: Counter[str] = Counter()
+    spellings: dict[str, int] = {}  # The model's own names, which a request must use.
     kinds: Sequence[str] = ()
     for image, result in zip(annotations["images"], results, strict=True):
         found = _scorable(result)
-        if isinstance(found, Keypoints):
-            kinds, matched = (
-                ("keypoints",),
-                {category["name"]: ids[plain_name(category["name"])] for category in posed},
-            )
+        kinds = ("boxes", "masks") if isinstance(found, Instances) else ("boxes",)
+        kinds = ("keypoints",) if isinstance(found, Keypoints) else kinds
+        if found.labels is None:
+            matched = {category["name"]: ids[plain_name(category["name"])] for category in posed}
         else:
-            kinds = ("boxes", "masks") if isinstance(found, Instances) else ("boxes",)
             names = label_names(found.labels, Labels())
             matched = {name: ids[plain_name(name)] for name in names if plain_name(name) in ids}
+            spellings |= matched
             unmatched.update(name for name in names if name not in matched)
             found = found[np.array([name in matched for name in names], bool)]
         own = to_coco(found, image["id"], matched, (image["height"], image["width"]))
@@ -130,11 +134,13 @@ def evaluate(
     unseen = {item["category_id"] for item in annotations["annotations"]}
     unseen -= {row["category_id"] for row in rows}
     scores = {kind: _score(annotations, rows, kind, sigmas) for kind in kinds}
+    best = scores[kinds[-1]][2] if kinds else {}
     return Evaluation(
-        {kind: figures for kind, (figures, _) in scores.items()},
+        {kind: figures for kind, (figures, *_) in scores.items()},
         dict(unmatched),
         [category["name"] for category in categories if category["id"] in unseen],
-        {kind: by_class for kind, (_, by_class) in scores.items()},
+        {kind: by_class for kind, (_, by_class, _) in scores.items()},
+        {name: best[id_] for name, id_ in sorted(spellings.items()) if id_ in best},
     )
 
 
@@ -146,8 +152,8 @@ def _scorable(result: Result) -> Detections | Instances | Keypoints:
 
 def _score(
     annotations: Mapping[str, Any], rows: list[Json], kind: str, sigmas: Sequence[float] | None
-) -> tuple[dict[str, float | None], dict[str, float]]:
-    """The figures, and the mAP of each category."""
+) -> tuple[dict[str, float | None], dict[str, float], dict[Any, dict[str, float]]]:
+    """The figures, and the mAP and the best F1 of each category."""
     iou_type, key, names = _KINDS[kind]
     is_oriented = kind == "boxes" and any("corners" in row for row in rows)
     truth = COCO()
@@ -188,7 +194,8 @@ def _score(
     figures = {name: None if v < 0 else float(v) for name, v in zip(names, run.stats, strict=False)}
     precisions = run.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))  # At all sizes.
     by_id = zip(run.params.catIds, precisions.tolist(), strict=True)
-    return figures, {str(truth.cats[i]["name"]): value for i, value in by_id if value >= 0}
+    by_name = {str(truth.cats[i]["name"]): value for i, value in by_id if value >= 0}
+    return figures, by_name, dict(best_f1(run))
 
 
 def _warn_of_crowding(dataset: Mapping[str, Any], kind: str, limit: int) -> None:

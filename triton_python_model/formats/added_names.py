@@ -16,7 +16,8 @@ def keep_own_names(subclass: type) -> frozenset[str]:
     if subclass.__module__.startswith(f"{__package__}."):
         return frozenset()
     own = set()
-    for name in _ADDED:
+    is_a_pose = any(f.name == "labels" and f.optional for f in getattr(subclass, "_fields", ()))
+    for name in _ADDED | ({"labels"} if is_a_pose else set()):
         value = vars(subclass).get(name)
         if name in inspect.get_annotations(subclass):
             if not (isinstance(value, dataclasses.Field) and value.metadata):  # Not by `field_of`.

@@ -22,6 +22,7 @@ from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats.added_names import keep_own_names
 from triton_python_model.formats.arrays import stack, unstack
+from triton_python_model.formats.schema import Schema
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
 
@@ -49,6 +50,7 @@ class Result(ABC):
 
     task: ClassVar[str]
     tensor_form: ClassVar[Sequence[TensorForm]] = ()  # Without one, only the JSON can be sent.
+    _triton_schema: ClassVar[Schema] = {}  # Of what `to_body` gives.
     _takes_any_outputs: ClassVar[bool] = False
     _own_names: ClassVar[frozenset[str]] = frozenset()
 

@@ -14,7 +14,11 @@ from triton_python_model.formats.arrays import lone_array
 from triton_python_model.formats.base import Json, Result, TensorForm
 from triton_python_model.formats.fields import CLASS_IDS, LABELS, SCORES
 from triton_python_model.formats.fields.plain import class_ids
+from triton_python_model.formats.schema import NUMBER, TEXT, WHOLE, list_of, record
 from triton_python_model.labels import Labels
+
+_CLASS = {"category": TEXT, "score": NUMBER}
+_RANKED = list_of(record(_CLASS, class_id=WHOLE))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +27,7 @@ class Classification(Result):
 
     The JSON names the best. With `top_k` above 1 it lists that many too. With a `match_count`,
     it lists that many of the best as `matches`: the classes that a multi-label network found.
+    A model's `class_confidence` may pick others than the best, which `to_json` then lists.
 
     Examples:
         >>> Classification(scores=[0.25, 0.75], labels=["cat", "dog"]).to_json()
@@ -31,6 +36,7 @@ class Classification(Result):
 
     task = "TASK_CLASSIFICATION"
     tensor_form = (TensorForm("scores", "TYPE_FP32", (-1,)),)
+    _triton_schema = record(_CLASS, class_id=WHOLE, top_k=_RANKED, matches=_RANKED)
 
     scores: Array
     labels: Array | None = None
@@ -57,34 +63,52 @@ class Classification(Result):
         if self.labels is None:
             labels.expect(len(self.scores))
         top_k, match_count = self.top_k or 1, self._added("match_count")
-        best = np.argsort(-self.scores, kind="stable")[: max(top_k, match_count or 0)]
-        ids, ranked = self._added("class_ids"), []
-        for index, name in zip(best, LABELS.write(self._classes()[best], labels), strict=True):
-            class_id = {} if ids is None else {"class_id": ids[index]}
-            ranked.append({"category": name, **class_id, "score": self.scores[index]})
+        order, ids = np.argsort(-self.scores, kind="stable"), self._added("class_ids")
+
+        def listed(rows: Array) -> list[Json]:
+            names = LABELS.write(self._classes()[rows], labels)
+            return [
+                {"category": name}
+                | ({} if ids is None else {"class_id": ids[row]})
+                | {"score": self.scores[row]}
+                for row, name in zip(rows, names, strict=True)
+            ]
+
+        ranked = listed(order[:top_k])
         body: Json = dict(ranked[0])
         if top_k > 1:
-            body["top_k"] = ranked[:top_k]
+            body["top_k"] = ranked
         if match_count is not None:
-            body["matches"] = ranked[:match_count]
+            is_match = vars(self).get("_is_match")
+            body["matches"] = listed(
+                order[:match_count] if is_match is None else order[is_match[order]]
+            )
         return body
 
     @classmethod
     def from_body(cls, body: Mapping[str, Any]) -> Classification:
-        # Both lists begin at the best class, so the longer holds the other.
-        ranked = max(body.get("top_k", [body]), body.get("matches", []), key=len)
+        best = {key: body[key] for key in ("category", "class_id", "score") if key in body}
+        ranked, matches = list(body.get("top_k", [best])), body.get("matches", [])
+        # The matches are in the same order, but may skip a class that has a higher confidence.
+        is_match, further = [], list(matches)
+        for item in ranked:
+            is_match.append(further[:1] == [item])
+            further = further[is_match[-1] :]
 
         def each(key: str) -> Any:
-            return [item[key] for item in ranked]
+            return [item[key] for item in ranked + further]
 
-        return cls(
+        result = cls(
             scores=each("score"),
             labels=each("category"),
             class_ids=each("class_id") if "class_id" in body else None,
             # A list of one, from a network with one class, must still be written as a list.
             top_k=max(2, len(body["top_k"])) if "top_k" in body else 1,
-            match_count=len(body["matches"]) if "matches" in body else None,
+            match_count=len(matches) if "matches" in body else None,
         )
+        if all(is_match[: len(matches)]):
+            return result
+        return result._matching(np.array(is_match + [True] * len(further)))
 
     @classmethod
     def from_tuple(cls, arrays: Any) -> Classification:
@@ -94,6 +118,11 @@ class Classification(Result):
             raise ResultError(
                 f"{error}\nReturn Classification(...), or an array with a score for each class."
             ) from error
+
+    def _matching(self, is_match: Array) -> Classification:
+        """With these classes as its matches, which need not be the best."""
+        count = int(np.count_nonzero(is_match))
+        return self._replace_unchecked({"match_count": count, "_is_match": is_match})
 
     def _classes(self) -> Array:
         return np.arange(len(self.scores)) if self.labels is None else self.labels

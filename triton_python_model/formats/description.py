@@ -1,4 +1,4 @@
-"""Reading a subclass of `Objects` as it is defined: its fields, and its plain tuple's columns."""
+"""Reading a subclass of `Objects` as it is defined: its fields, its tuple's columns, its schema."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from triton_python_model.formats.columns import Column
-from triton_python_model.formats.fields import Box, Field
+from triton_python_model.formats.fields import Box, ClassId, Field, Label, Number
 from triton_python_model.formats.fields.attributes import ATTRIBUTES
 from triton_python_model.formats.fields.base import declared_fields
+from triton_python_model.formats.schema import Schema, list_of, record, schema_of
 
 if TYPE_CHECKING:
     from triton_python_model.formats.objects import Objects
@@ -17,7 +18,11 @@ if TYPE_CHECKING:
 
 def fields_of(result: type[Objects]) -> list[Field]:
     """The inherited fields, then the class's own, then the attributes."""
-    by_name = {field.name: field for field in (*result._fields, *declared_fields(result))}
+    own = declared_fields(result)
+    # A subclass of `Keypoints` may have had its own field for a class before that had one.
+    keys = {field.key for field in own if isinstance(field, Label | ClassId)}
+    inherited = [field for field in result._fields if not (field.optional and field.key in keys)]
+    by_name = {field.name: field for field in (*inherited, *own)}
     by_name.pop(ATTRIBUTES.name, None)
     fields = [f for f in (*by_name.values(), ATTRIBUTES) if f.name not in result._own_names]
     for key, count in Counter(field.key for field in fields).items():
@@ -43,3 +48,13 @@ def columns_of(result: type[Objects]) -> list[Column]:
         return columns
     # No box is all -1 by chance, but an empty text may be real. So here every column must agree.
     return [dataclasses.replace(column, marks_padding=True) for column in columns]
+
+
+def body_schema(result: type[Objects]) -> Schema:
+    always: Schema = {}
+    sometimes: Schema = {}
+    for field in result._fields:
+        schema = schema_of(type(field), "write")
+        is_filled_in = isinstance(field, Box | Number) or not field.optional
+        (always if schema and is_filled_in else sometimes)[field.key] = schema
+    return record({result.objects_key: list_of(record(always, **sometimes))})

@@ -7,6 +7,7 @@ import orjson
 
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.base import Json, Result, dumps, result_type, task_key
+from triton_python_model.formats.schema import Schema, record, schema_of
 from triton_python_model.labels import Labels
 
 JSON_OUTPUT = "task_output"
@@ -14,6 +15,11 @@ JSON_OUTPUT = "task_output"
 
 def make_document(task: str, entries: Iterable[Json]) -> Json:
     return {"task": task, "task_outputs": list(entries)}
+
+
+def entry_schema(result: type[Result]) -> Schema:
+    """The JSON Schema of one item of `task_outputs`."""
+    return record({task_key(result.task): schema_of(result, "to_body")})
 
 
 def write_document(labels: Labels, with_class_ids: bool, result: Result) -> bytes:

@@ -12,6 +12,7 @@ from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import finite_numbers, lone_array
 from triton_python_model.formats.base import Json, Result, TensorForm
+from triton_python_model.formats.schema import NUMBER, list_of, record
 from triton_python_model.labels import Labels
 
 
@@ -26,6 +27,7 @@ class Embedding(Result):
 
     task = "TASK_EMBEDDING"
     tensor_form = (TensorForm("vector", "TYPE_FP32", (-1,)),)
+    _triton_schema = record({"vector": list_of(NUMBER, minItems=1)})
 
     vector: Array
 

@@ -15,6 +15,7 @@ from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import lone_array
 from triton_python_model.formats.base import Json, Result, TensorForm
 from triton_python_model.formats.fields import Corners
+from triton_python_model.formats.schema import NUMBER, TEXT, record
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
 from triton_python_model.ops.png import grey_png
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _CORNERS = Corners().named("corners")
+_PNG = {"png": TEXT | {"contentEncoding": "base64", "contentMediaType": "image/png"}}
 _DEPTH_STEPS = 2**16 - 2  # From level 1, the minimum, to the last. Level 0 has no value.
 
 
@@ -115,6 +117,7 @@ class Matte(Map):
 
     task = "TASK_MATTE"
     tensor_form = (TensorForm("alpha", "TYPE_FP32", (-1, -1)),)
+    _triton_schema = record(_PNG, corners=_CORNERS._triton_schema)
 
     alpha: Array
 
@@ -144,6 +147,9 @@ class Depth(Map):
 
     task = "TASK_DEPTH"
     tensor_form = (TensorForm("values", "TYPE_FP32", (-1, -1)),)
+    _triton_schema = record(
+        _PNG | {"minimum": NUMBER, "maximum": NUMBER}, corners=_CORNERS._triton_schema
+    )
 
     values: Array
 

@@ -14,7 +14,7 @@ from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import common_length, length_of
 from triton_python_model.formats.base import TASK_PLUGINS, TASKS, Json, Result, task_key
 from triton_python_model.formats.columns import Column, label_names, padded, read_tuple
-from triton_python_model.formats.description import columns_of, fields_of
+from triton_python_model.formats.description import body_schema, columns_of, fields_of
 from triton_python_model.formats.fields import Box, ClassId, Corners, Field, Label, Score, field_of
 from triton_python_model.formats.fields.attributes import ATTRIBUTES
 from triton_python_model.formats.fields.plain import class_ids
@@ -55,6 +55,8 @@ class Objects(Result):
         ]
         cls._columns = columns_of(cls)
         cls.tensor_form = [column.form for column in cls._columns]
+        if cls.to_body is Objects.to_body:
+            cls._triton_schema = body_schema(cls)
 
     @classmethod
     def empty(cls) -> Self:
@@ -206,7 +208,11 @@ class Objects(Result):
     def _carry_over_to(self, edited: Self, labels: Labels) -> Self:
         """The tuple has only the classes' names. If those are unchanged, so are their indices."""
         before, after = self.values_of(Label), edited.values_of(Label)
-        if before is None or label_names(before, labels) != label_names(after, labels):
+        if (
+            before is None
+            or after is None
+            or label_names(before, labels) != label_names(after, labels)
+        ):
             return edited
         classes = {f.name: v for f, v in self._present() if isinstance(f, Label | ClassId)}
         return edited._replace_unchecked(classes)
@@ -237,7 +243,7 @@ class Objects(Result):
         return self._replace_unchecked(fitted) if fitted else self
 
     def _with_class_ids(self, labels: Labels | None) -> Self:
-        if not (name := _name_of_kind(self._fields, ClassId)):
+        if not (name := _name_of_kind(self._fields, ClassId)) or self.values_of(Label) is None:
             return self
         known = getattr(self, name)
         ids = None if labels is None else class_ids(self.values_of(Label), known, labels)

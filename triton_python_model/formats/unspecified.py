@@ -14,7 +14,13 @@ from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import unstack_named
 from triton_python_model.formats.base import Json, Result
+from triton_python_model.formats.schema import TEXT, WHOLE, list_of, record
 from triton_python_model.labels import Labels
+
+_ARRAY = record(
+    {"data": {}, "data_type": TEXT, "name": TEXT, "shape": list_of(WHOLE)},
+    encoding={"const": "base64"},
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,6 +33,7 @@ class RawOutputs(Result):
     """
 
     task = "TASK_UNSPECIFIED"
+    _triton_schema = record({"raw_outputs": list_of(_ARRAY)})
     _takes_any_outputs = True
 
     arrays: Mapping[str, Array]

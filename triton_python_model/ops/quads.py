@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from triton_python_model._tensors import Array
+from triton_python_model.ops.nearby import Grid, nearby_pairs
 from triton_python_model.ops.nms import class_codes
 
 __all__ = [
     "box_corners",
+    "nearby_pairs",
     "oriented_corners",
     "quad_iou",
     "quad_nms",
@@ -53,21 +55,20 @@ def quad_nms(
     corners: ArrayLike, scores: ArrayLike, iou: float, *, classes: ArrayLike | None = None
 ) -> Array:
     """As `nms.nms`, on the true overlap of quadrilaterals: the indices to keep, best first."""
-    quads = _as_quads(corners)
-    hulls = upright_hulls(quads)
-    codes = np.zeros(len(quads)) if classes is None else class_codes(classes)
-    waiting = np.argsort(-np.asarray(scores, np.float64), kind="stable")
-    kept = []
-    while len(waiting):
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        # The exact overlap is costly, so it is worked out only where the hulls meet.
-        meets = (hulls[waiting, :2] < hulls[best, 2:]) & (hulls[waiting, 2:] > hulls[best, :2])
-        rivals = np.flatnonzero(meets.all(axis=1) & (codes[waiting] == codes[best]))
-        if len(rivals):
-            beaten = rivals[quad_iou(quads[best], quads[waiting[rivals]]) > iou + _ROUNDING]
-            waiting = np.delete(waiting, beaten)
-    return np.array(kept, np.intp)
+    order = np.argsort(-np.asarray(scores, np.float64), kind="stable")
+    quads = _as_quads(corners)[order]
+    if not len(quads):
+        return order
+    grid = Grid(upright_hulls(quads), None if classes is None else class_codes(classes)[order])
+    is_kept = np.ones(len(quads), bool)
+    for best in range(len(quads)):
+        if is_kept[best]:
+            # The exact overlap is costly, so it is worked out only where the hulls meet.
+            rivals = grid.after(best)
+            if len(rivals := rivals[is_kept[rivals]]):
+                is_kept[rivals[quad_iou(quads[best], quads[rivals]) > iou + _ROUNDING]] = False
+    kept: Array = order[is_kept]
+    return kept
 
 
 def _as_quads(corners: ArrayLike) -> Array:

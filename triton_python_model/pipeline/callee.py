@@ -1,65 +1,152 @@
 """Another model of the repository, called through Triton's business logic scripting (BLS)."""
 
 import io
+import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 
-from triton_python_model._tensors import object_array
+from triton_python_model._tensors import Array, object_array
 from triton_python_model._text import read_text
-from triton_python_model.backend import triton
+from triton_python_model.backend.describing import ask
+from triton_python_model.backend.triton import RefusalError
 from triton_python_model.errors import CalleeError, ConfigError
 from triton_python_model.formats import Result, parse_document
+from triton_python_model.formats.base import Json
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.ops.images import MAX_FILE_BYTES
+from triton_python_model.pipeline.calls import Calls
 from triton_python_model.pipeline.view import View
 
+T = TypeVar("T")
+
+_MAX_PROPORTION = 100  # Of a view's sides.
+_BATCH_LIMIT = re.compile(r"batch-size must be <= ([1-9]\d*) for '[^']*'$")
+_PLACE_IN_BATCH = re.compile(r"\bimage (\d+): ")
 _STRINGS_AND_COMMENTS = re.compile(r""""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|#.*""")
 
 
 class Callee:
-    def __init__(self, name: str, repository: str) -> None:
-        self.name = name
-        self.max_batch_size = _configured_batch_size(os.path.join(repository, name, "config.pbtxt"))
+    """Its config is only a guess at what Triton has loaded. Triton's refusals correct that."""
 
-    def results(self, views: Sequence[View], parameters: Mapping[str, Any]) -> list[Result]:
+    def __init__(self, name: str, repository: str) -> None:
+        self.name, self._config_file = name, os.path.join(repository, name, "config.pbtxt")
+        self.max_batch_size: int | None = None
+        self._configured: int | None = None
+        self._stamp: tuple[int, int] | None = None
+
+    def refresh(self) -> None:
+        """Read its config, if that has changed."""
+        with suppress(OSError, ValueError):
+            status = os.stat(self._config_file)
+            if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
+                self.max_batch_size = self._configured = _configured_batch_size(self._config_file)
+                self._stamp = stamp
+
+    def results(
+        self, calls: Calls, views: Sequence[View], parameters: Mapping[str, Any]
+    ) -> list[Result]:
         """One for each view, in the original's pixels. One batch is cut at a time."""
         results: list[Result] = []
-        step = self.max_batch_size or 1
-        sent = sendable(parameters)
-        for start in range(0, len(views), step):
-            batch = views[start : start + step]
-            documents = self._documents([_as_file(view) for view in batch], sent)
-            if len(documents) != len(batch):
-                found = f"{len(documents)} results for {len(batch)} images"
-                raise CalleeError(f"model {self.name!r} gave {found}")
-            for view, document in zip(batch, documents, strict=True):
-                results.append(view.to_original(parse_document(document)[0]))
+        views, sent = list(map(_without_sliver, views)), sendable(parameters)
+        while (start := len(results)) < len(views):
+            try:
+                documents = self._documents(calls, views, start, sent)
+            except CalleeError as error:
+                error.args = (_naming_the_view(str(error), start),)
+                raise
+            for index, document in enumerate(documents, start):
+                result = parse_document(document)[0]
+                calls.count(result)
+                results.append(views[index].to_original(result))
         return results
 
-    def _documents(self, files: list[bytes], parameters: Mapping[str, Any]) -> list[bytes]:
-        def send(shape: tuple[int, ...]) -> list[bytes]:
-            inputs = {"image": object_array(files, shape)}
-            outputs = triton.call_model(self.name, inputs, [JSON_OUTPUT], parameters)
-            return list(outputs[JSON_OUTPUT].flat) if JSON_OUTPUT in outputs else []
+    def arrays(
+        self, calls: Calls, inputs: Mapping[str, Array], parameters: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        """A bare network's outputs. More rows than it takes at once go in several calls."""
+        sent = sendable(parameters)
+        lengths = {len(array) if np.ndim(array) else 0 for array in inputs.values()}
+        count = lengths.pop() if len(lengths) == 1 else 0  # Any other is for Triton to refuse.
 
-        if self.max_batch_size is not None:
-            return send((len(files), 1) if self.max_batch_size else (1,))
-        # Without its config, only trying tells whether it has a batch axis.
+        def send(size: int) -> dict[str, Array]:
+            if size >= count:
+                return calls.make(self.name, inputs, [], sent)
+            parts = [
+                calls.make(self.name, {n: a[i : i + size] for n, a in inputs.items()}, [], sent)
+                for i in range(0, count, size)
+            ]
+            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+        return self._within_its_limit(send, self.max_batch_size or count)
+
+    def describe(self, calls: Calls, view: View, parameters: Mapping[str, Any]) -> Json:
+        return ask(lambda asked: self._documents(calls, [view], 0, {**parameters, **asked})[0])
+
+    def _documents(
+        self, calls: Calls, views: Sequence[View], start: int, parameters: Mapping[str, Any]
+    ) -> list[bytes]:
+        """For as many views from `start` as it takes at once."""
+
+        def send(size: int) -> list[bytes]:
+            files = [_as_file(view) for view in views[start : start + (size or 1)]]
+            inputs = {"image": object_array(files, (len(files), 1) if size else (1,))}
+            outputs = calls.make(self.name, inputs, [JSON_OUTPUT], parameters)
+            documents = list(outputs[JSON_OUTPUT].flat) if JSON_OUTPUT in outputs else []
+            if len(documents) != len(files):
+                found = f"{len(documents)} results for {len(files)} images"
+                raise CalleeError(f"model {self.name!r} gave {found}")
+            return documents
+
+        size = 1 if self.max_batch_size is None else self.max_batch_size
         try:
-            documents, self.max_batch_size = send((1, 1)), 1
-        except CalleeError as with_batch_axis:
-            try:
-                documents, self.max_batch_size = send((1,)), 0
-            except CalleeError as without:
-                # One of the two is Triton's complaint about the shape. The other is the real fault.
-                raise (without if "shape" in str(with_batch_axis) else with_batch_axis) from None
-        return documents
+            return self._within_its_limit(send, size)
+        except RefusalError as refusal:
+            if "shape" not in str(refusal):
+                raise
+        # It has a batch axis where none was expected, or the other way round.
+        self.max_batch_size = other = 0 if size else self._configured or 1
+        try:
+            return self._within_its_limit(send, other)
+        except RefusalError:
+            self.max_batch_size = size
+            raise
+
+    def _within_its_limit(self, send: Callable[[int], T], size: int) -> T:
+        """`send` takes a batch size."""
+        try:
+            return send(size)
+        except RefusalError as refusal:
+            found = _BATCH_LIMIT.search(str(refusal))
+            if not found or (limit := int(found[1])) >= size:
+                raise
+        self.max_batch_size = limit
+        return self._within_its_limit(send, limit)
+
+
+def _naming_the_view(message: str, start: int) -> str:
+    """A callee names a place in its batch, which began with the view at `start`."""
+    return _PLACE_IN_BATCH.sub(lambda found: f"view {start + int(found[1])}: ", message, count=1)
+
+
+def _without_sliver(view: View) -> View:
+    """A callee that resizes the shorter side would make the longer one huge."""
+    least = math.ceil(max(view.size) / _MAX_PROPORTION)
+    if min(view.size) >= least or view._is_whole():
+        return view
+    axis = int(view.size[1] < view.size[0])
+    offset, size = [0, 0], list(view.size)
+    offset[axis], size[axis] = (size[axis] - least) // 2, least
+    if view._frame.shift is not None:  # An upright view stays within the image.
+        start, room = view._frame.shift[1 - axis], view._frame.image_size[axis]
+        size[axis] = min(least, room)
+        offset[axis] = max(-start, min(offset[axis], room - size[axis] - start))
+    return view._part(offset[1], offset[0], (size[0], size[1]))
 
 
 def _configured_batch_size(config_file: str) -> int | None:

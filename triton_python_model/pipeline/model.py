@@ -5,14 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, overload
 
 from triton_python_model._tensors import Array
-from triton_python_model.backend import Context, triton
+from triton_python_model.backend import Context
 from triton_python_model.backend.model import Model
 from triton_python_model.formats import Result
 from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.pipeline.callee import sendable
 from triton_python_model.pipeline.driver import PipelineDriver
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, View
 
@@ -36,6 +35,11 @@ class Pipeline(Model):
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
     max_crops = Setting(int, MAX_CROPS, minimum=1)
     max_tiles = Setting(int, MAX_TILES, minimum=1)
+    max_calls = Setting(int, 20_000, minimum=1, attribute=False)
+    max_objects = Setting(int, 100_000, minimum=1, attribute=False)
+    max_seconds = Setting(float, 600.0, minimum=0.001, attribute=False)
+    # At least 1, so that a call has reached Triton before its request and its trace are freed.
+    max_call_seconds = Setting(float, 60.0, minimum=1, attribute=False)
     include_class_id = Parameter(bool, False, attribute=False)
 
     _driver_type = PipelineDriver
@@ -69,12 +73,11 @@ class Pipeline(Model):
         They come back in the original image's pixels. A bare network takes a dict of arrays in
         place of views, and gives one.
         """
+        driver = self._triton_driver
         if isinstance(views, Mapping):
-            return triton.call_model(name, views, [], sendable(parameters or {}))
+            return driver.callee(name).arrays(driver.calls, views, parameters or {})
         is_one = not isinstance(views, Iterable)
-        results = self._triton_driver.call(
-            name, [views] if is_one else list(views), parameters or {}
-        )
+        results = driver.call(name, [views] if is_one else list(views), parameters or {})
         return results[0] if is_one else results
 
     def callees(self) -> Mapping[str, Collection[str]]:

@@ -12,7 +12,7 @@ from PIL import Image
 from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats import Objects, Result
-from triton_python_model.formats.fields import Box, Corners
+from triton_python_model.formats.fields import Box, Corners, Text
 from triton_python_model.ops.boxes import whole_pixel_boxes
 from triton_python_model.ops.frames import Frame
 from triton_python_model.ops.images import to_rgb
@@ -68,6 +68,8 @@ class View:
     def crops(self, result: Objects, margin: float = 0) -> list[View]:
         """A view of each object, straightened if it has corners. `result` is in the original's
         pixels. `margin` adds that fraction of an object's size on each side.
+
+        A crop is turned as little as possible, but that of text starts at its first corner.
         """
         if not isinstance(result, Objects) or result.values_of(Box) is None:
             raise ResultError(f"crops needs a result with boxes; got {describe(result)}")
@@ -76,6 +78,8 @@ class View:
         _refuse_beyond(self._original.max_crops, len(result), "crops")
         corners = result.values_of(Corners)
         if corners is not None:
+            if result.values_of(Text) is None:  # The order of a text's corners is how it reads.
+                corners = self._least_turned(corners)
             return [View(self._original, self._frame.straightened(c, margin)) for c in corners]
 
         xyxy = self._frame.boxes_from_image(result.values_of(Box))
@@ -106,6 +110,15 @@ class View:
     def to_original(self, result: R) -> R:
         """A result in this view's pixels, in the original's."""
         return result._mapped(self._frame)._fitted_to(self._frame.image_size)
+
+    def _least_turned(self, corners: Array) -> Array:
+        """The same (n, 4, 2) outlines, each from the corner that is its top left in this view."""
+        a, b, c, d = (self._frame.points_from_image(corners) @ [1, 1j]).T
+        # The way across, plus the way down turned back by a quarter.
+        quarters = np.angle((b - a + c - d) - 1j * (d - a + c - b)) / (np.pi / 2)
+        # Just off a half, so that rounding errors do not choose the corner at 45 degrees.
+        first = -np.floor(quarters + 0.499).astype(int)
+        return np.take_along_axis(corners, (first[:, None] + np.arange(4))[..., None] % 4, axis=1)
 
     def _part(self, left: int, top: int, size: Size) -> View:
         return View(self._original, self._frame.part(left, top, size))

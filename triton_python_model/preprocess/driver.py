@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 class PreDriver(Driver["PreImageModel"]):
     hook_name = "pre_process_per_image"
+    stages = ("pre",)
 
     def __init__(self, model: PreImageModel, args: Mapping[str, str]) -> None:
         super().__init__(model, args)

@@ -7,8 +7,9 @@ from PIL import Image
 
 from triton_python_model._tensors import Array
 from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.triton import CALLERS
 from triton_python_model.errors import ConfigError, InvalidInputError
-from triton_python_model.ops.images import ImageFile
+from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
 from triton_python_model.ops.pixels import from_array, layouts_of
 from triton_python_model.ops.transparency import parse_background
 
@@ -35,13 +36,13 @@ class ImageInput:
     def open(self, tensor: Array) -> ImageFile:
         if tensor.size != 1:
             raise InvalidInputError(f"an image is one file; got {tensor.size}")
-        settings = self._settings
+        settings, file = self._settings, tensor.item()
+        max_bytes = settings.max_file_bytes
+        # A pipeline has held the caller's file to its own limit, and sends the pixels uncompressed.
+        if CALLERS in settings._triton_driver.sent and file[:2] == b"BM":
+            max_bytes = max(max_bytes, MAX_FILE_BYTES)
         return ImageFile(
-            tensor.item(),
-            settings.max_file_bytes,
-            settings.max_image_pixels,
-            self._background,
-            self._bit_depth,
+            file, max_bytes, settings.max_image_pixels, self._background, self._bit_depth
         )
 
     def from_array(self, tensor: Array) -> Image.Image:

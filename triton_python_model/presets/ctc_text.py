@@ -42,7 +42,7 @@ class CtcText(PostOcrModel):
         kit.labels_of(self).expect(tensor.shape[-1] - 1)
         steps = finite(tensor).reshape(-1, tensor.shape[-1])
         steps = softmax(steps) if self.softmax else probabilities(steps, "the characters' scores")
-        text, score = kit.read_ctc(steps, self.characters)
+        text, score = kit.read_ctc(steps, self.characters, reading_order=True)
         if not text.strip() or not len(above(score, self.confidence)):
             return Texts.empty()
         box = kit.geometry_of(context).visible_box

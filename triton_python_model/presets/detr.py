@@ -59,7 +59,7 @@ class DetrDetection(kit.ObjectSettings, PostDetectionModel):
             )
         if self.activation == "sigmoid":
             table = sigmoid(logits)
-            pairs = above(table, context.parameters["confidence"])
+            pairs = above(table, kit.lowest_confidence(self, context))
             queries, classes = np.divmod(pairs, table.shape[1])
         else:
             table = softmax(logits)[:, :-1]

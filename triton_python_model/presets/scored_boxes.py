@@ -35,7 +35,7 @@ class ScoredBoxDetection(kit.NmsSettings, PostDetectionModel):
             raise _EXPECTED.misfit(scores.shape, boxes.shape)
         kit.labels_of(self).expect(scores.shape[1])
         columns = _CLASSES[str(self.background_column)]
-        rows, best = confident_rows(scores[:, columns], context.parameters["confidence"])
+        rows, best = confident_rows(scores[:, columns], kit.lowest_confidence(self, context))
         classes = scores[rows, columns].argmax(axis=1) + columns.start
         picked = kit.pick_finished(self, context, boxes[rows], best, classes, suppress=True)
         return kit.detections_of(context, picked, normalized=self.coordinates == "normalized")

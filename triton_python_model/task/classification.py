@@ -5,9 +5,10 @@ from typing import Any
 
 from triton_python_model.backend.context import Context
 from triton_python_model.formats import Classification, Result
-from triton_python_model.ops.scores import above
+from triton_python_model.formats.fields.plain import class_ids
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.task.base import PostModel
+from triton_python_model.task.confidence import are_confident, own_confidences
 from triton_python_model.task.driver import PostDriver
 from triton_python_model.task.labels import labels_of
 
@@ -27,8 +28,10 @@ class _ClassificationDriver(PostDriver):
         if result.top_k is None:
             result = result._replace_unchecked({"top_k": context.parameters["top_k"]})
         if self.settings["multi_label"] and result.match_count is None:
-            matches = above(result.scores, context.parameters["confidence"])
-            result = result._replace_unchecked({"match_count": len(matches)})
+            classes = result._classes()
+            if own_confidences(self.model):
+                classes = class_ids(classes, result._added("class_ids"), labels_of(self.model))
+            result = result._matching(are_confident(self.model, context, result.scores, classes))
         return result
 
 
@@ -44,6 +47,7 @@ class PostClassificationModel(PostModel, result=Classification):
     top_k = Parameter(int, 1, minimum=1)
     multi_label = Setting(bool, False, attribute=False)
     confidence = Parameter(float, 0.5, minimum=0, maximum=1, only_with="multi_label")
+    class_confidence = Parameter(tuple[str, ...], (), attribute=False, only_with="multi_label")
 
     _triton_stub = ("Classification", "scores=inputs[0].ravel(),")
     _driver_type = _ClassificationDriver

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array, object_array
+from triton_python_model._tensors import Array
 from triton_python_model.backend.config import IN_PROCESS_NETWORK
 from triton_python_model.backend.context import Context, Inputs
+from triton_python_model.backend.describing import of_task
 from triton_python_model.backend.driver import Driver
 from triton_python_model.backend.hooks import for_each_image, overrides
-from triton_python_model.errors import ConfigError, ResultError, describe
+from triton_python_model.errors import (
+    ConfigError,
+    InvalidInputError,
+    ResultError,
+    TritonModelError,
+    describe,
+)
 from triton_python_model.formats.arrays import length_of
-from triton_python_model.formats.base import Result
+from triton_python_model.formats.base import Json, Result
 from triton_python_model.formats.document import JSON_OUTPUT, write_document
+from triton_python_model.formats.objects import Objects
 from triton_python_model.parameters import fold
 from triton_python_model.task.batch_hook import BATCH_HOOK, BatchHook
 from triton_python_model.task.labels import find_labels, labels_of
@@ -29,13 +37,14 @@ if TYPE_CHECKING:
 
 class PostDriver(Driver["PostModel"]):
     hook_name = "post_process_per_image"
+    stages: Sequence[str] = ("post",)
 
     def __init__(self, model: PostModel, args: Mapping[str, str]) -> None:
         if IN_PROCESS_NETWORK in map(fold, json.loads(args["model_config"]).get("parameters", {})):
             from triton_python_model.task.in_process import InProcessNetwork  # It loads Pillow.
 
             self.network = InProcessNetwork(model, args)
-            args = self.network.post_args
+            args, self.stages = self.network.post_args, ("pre", "network", "post")
         super().__init__(model, args)
         if not hasattr(model, "_result_type"):
             raise ConfigError(
@@ -76,14 +85,22 @@ class PostDriver(Driver["PostModel"]):
         return result._fitted_to(context.geometry.image_size) if context.geometry else result
 
     def assemble(self, answers: list[Result], wanted: Collection[str]) -> dict[str, Array]:
+        self.tally.objects = sum(len(found) for found in answers if isinstance(found, Objects))
         labels = labels_of(self.model)
         arrays = self.outputs.tensors(answers, labels, wanted) if self.outputs.specs else {}
         if JSON_OUTPUT in wanted:
             write = partial(write_document, labels, self.settings["include_class_id"])
-            arrays[JSON_OUTPUT] = object_array(
-                for_each_image(write, answers), self.outputs.json_shape
-            )
+            arrays |= self.json_output(for_each_image(write, answers))
         return arrays
+
+    def describe(self, inputs: Inputs, context: Context) -> Json:
+        told = super().describe(inputs, context) | of_task(self.result_type, labels_of(self.model))
+        try:
+            if not self.batch_hook:
+                self.answer(inputs, context)
+        except TritonModelError as error:
+            told["hook_fails"] = not isinstance(error, InvalidInputError)
+        return told
 
     def stack(self, results: list[Result]) -> Any:
         """The tensor form, as an override of `post_process_batch_request` gets it."""

@@ -14,6 +14,7 @@ from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec, beside_geometry
+from triton_python_model.backend.metrics import Tally
 from triton_python_model.backend.onnx_session import describe_network, open_session, usable_cores
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import Setting, declarations, fold
@@ -51,12 +52,13 @@ class InProcessNetwork:
         pre_class = getattr(post, "preprocessor", PreImageModel)
         self._stages = (pre_class, InProcessNetwork, type(post))
         self.pre: PreImageModel = pre_class()
-        self.pre.initialize({**args, **self._config_of(pre_class, "output", from_pre)})
+        # By its class, so that it has no warm-up apart from this model's.
+        pre_class.initialize(self.pre, {**args, **self._config_of(pre_class, "output", from_pre)})
         self.post_args = {**args, **self._config_of(type(post), "input", to_post)}
         # What pre-processing and the network last gave, for `check` and `run --dump`.
         self.last_run: tuple[dict[str, Array], dict[str, Array]] = ({}, {})
 
-    def run(self, request: Any) -> Any:
+    def run(self, request: Any, tally: Tally) -> Any:
         """The request that the ensemble would make of its last step."""
         self.last_run = ({}, {})
         feeds = self.pre._triton_driver.outputs_for(request, self._from_pre)
@@ -66,7 +68,9 @@ class InProcessNetwork:
             feeds = {n: a.take(range(self._fixed_batch), 0, mode="clip") for n, a in feeds.items()}
         outputs: dict[str, Array] = {}
         self.last_run = (feeds | {GEOMETRY: geometry}, outputs)
+        tally.enter("network")
         arrays = self._session.run(self._outputs, feeds)
+        tally.enter("post")
         for name, array in zip(self._to_post, map(np.asarray, arrays), strict=True):
             rows = array[:count] if is_short else array
             outputs[name] = rows[..., None] if rows.ndim == self._config.batched else rows

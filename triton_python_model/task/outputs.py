@@ -31,7 +31,6 @@ class Outputs:
         self._is_batch = config.batched or self._dims_have_batch_axis
         if self.specs and not result_type._takes_any_outputs:
             self._check_against(form)
-        self.json_shape = json_shape(config)
 
     def stack(self, results: Sequence[Result], labels: Labels) -> list[Array]:
         """The tensor form of a request."""
@@ -101,12 +100,3 @@ def _tensor_names(config: ModelConfig, output_names: Sequence[str]) -> list[str]
     if sorted(configured) != sorted(listed):
         raise ConfigError(f"output_names has {listed}, but the config has {configured}")
     return listed
-
-
-def json_shape(config: ModelConfig) -> Shape:
-    spec = config.outputs.get(JSON_OUTPUT)
-    if spec is None:
-        return ()
-    if spec.data_type != "TYPE_STRING" or not set(spec.shape) <= {1, -1}:
-        raise ConfigError(f"the output {spec} must be TYPE_STRING with dims [1]")
-    return config.full((1,) * len(spec.shape))

@@ -12,6 +12,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from triton_python_model._text import refuse_an_address
 from triton_python_model.errors import InvalidInputError
 
 # Cameras write tags in any encoding. Before version 19, PyAV refuses the whole file for that.
@@ -19,7 +20,6 @@ _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if hasattr(InputContainer, "metadata_errors") else {}
 )
 _USUAL_RATE = Fraction(25)
-_TS_PACKETS = {188: 0, 192: 4, 204: 0}  # For each size of packet, where its first byte, 0x47, lies.
 
 
 def file_url(path: str | os.PathLike[str]) -> str:
@@ -31,6 +31,7 @@ def file_url(path: str | os.PathLike[str]) -> str:
 def open_clip(path: str | os.PathLike[str]) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe could be opened only once.
         raise InvalidInputError(f"cannot read {path}: a video must be an ordinary file")
+    refuse_an_address(path)
     try:
         container = av.open(file_url(path), **_ANY_TAGS)
     except av.FFmpegError as error:
@@ -59,21 +60,6 @@ def estimated_frame_count(path: str) -> int | None:
             return stream.frames or round(seconds * frame_rate(stream)) or None
     except InvalidInputError:
         return 0
-
-
-def is_cut_short(container: InputContainer, stream: av.VideoStream) -> bool:
-    """Whether the file's own structure says that there should be more of it."""
-    path = container.name.removeprefix("file:")
-    size, index = os.path.getsize(path), stream.index_entries
-    if container.format.name == "mpegts":
-        with open(path, "rb") as file:
-            start = file.read(2048)
-        shown = [length for length, at in _TS_PACKETS.items() if set(start[at::length]) == {0x47}]
-        return all(size % length for length in shown or _TS_PACKETS)
-    if container.format.name == "avi":
-        with open(path, "rb") as file:  # Its second four bytes give its length.
-            return int.from_bytes(file.read(8)[4:], "little") > size
-    return len(index) > 0 and index[len(index) - 1].pos >= size
 
 
 def _main_stream(container: InputContainer) -> av.VideoStream:

@@ -7,9 +7,10 @@ frames would get wrong numbers.
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 
 import av
@@ -17,7 +18,8 @@ import av.logging
 from av.container import InputContainer
 from av.video.frame import PictureType
 
-from triton_python_model.video.container import frame_rate, is_cut_short, open_clip
+from triton_python_model.video.container import frame_rate, open_clip
+from triton_python_model.video.structure import is_cut_short, is_partial
 
 # This reader skips damage or stops at it, and says so only in FFmpeg's log.
 _QUIET_READER = "matroska,webm"
@@ -62,6 +64,14 @@ class Decoder:
             return None
         return Fraction(ticks * tick.numerator, tick.denominator)
 
+    def margins(self) -> tuple[int, ...]:
+        """What the container crops from each frame: left, right, top and bottom."""
+        with _log_at(av.logging.INFO):  # PyAV shows them only in FFmpeg's description of the file.
+            description = self._container.dumps_format()  # type: ignore[attr-defined]
+        own = description.partition(f"\n  Stream #0:{self.stream.index}")[2].split("\n  Stream")[0]
+        found = re.search(r"\n +Frame [Cc]ropping: (\d+)/(\d+)/(\d+)/(\d+)", own)
+        return tuple(map(int, found.groups())) if found else (0, 0, 0, 0)
+
     def _decoded(self) -> Iterator[av.VideoFrame]:
         decode = self.stream.codec_context.decode
         has_begun = False
@@ -81,18 +91,22 @@ class Decoder:
             self._signs_of_damage.append(error.strerror or str(error))
 
     def _packets(self) -> Iterator[av.Packet[av.VideoStream]]:
-        packets = self._container.demux(self.stream)
+        packets, place = self._container.demux(self.stream), range(0)
         while True:
-            with _noting_complaints(self._signs_of_damage):
+            packet = None
+            # At the file's end, PyAV can trip over a stream that began late, as a cut FLV's may.
+            with _noting_complaints(self._signs_of_damage), suppress(IndexError):
                 packet = next(packets, None)
             if packet is None:
                 break
-            if packet.is_corrupt:
+            if packet.pos is not None:
+                place = range(packet.pos, packet.pos + packet.size)
+            if is_partial(self._container, packet, place.start):
                 self._signs_of_damage.append("part of a frame is missing")
                 return
             if packet.size:  # An empty one would tell the decoder that the clip has ended.
                 yield packet
-        if is_cut_short(self._container, self.stream):
+        if is_cut_short(self._container, self.stream, place):
             self._signs_of_damage.append("the file is cut short")
 
     def _follows(self, previous: av.VideoFrame, frame: av.VideoFrame) -> bool:
@@ -125,14 +139,20 @@ def _up_to_a_corrupt_one(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFr
 
 @contextmanager
 def _noting_complaints(complaints: list[str]) -> Iterator[None]:
+    with _log_at(av.logging.ERROR) as logs:
+        yield
+    complaints += [text.strip() for _, reader, text in logs if reader == _QUIET_READER]
+
+
+@contextmanager
+def _log_at(level: int) -> Iterator[list[tuple[int, str, str]]]:
     """The log's settings belong to the whole process, so they are put back afterwards."""
     with _log_settings, av.logging.Capture() as logs:
-        level, skips_repeats = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(av.logging.ERROR)
+        before, skips_repeats = av.logging.get_level(), av.logging.get_skip_repeated()
+        av.logging.set_level(level)
         av.logging.set_skip_repeated(False)
         try:
-            yield
+            yield logs
         finally:
-            av.logging.set_level(level)
+            av.logging.set_level(before)
             av.logging.set_skip_repeated(skips_repeats)
-    complaints += [text.strip() for _, reader, text in logs if reader == _QUIET_READER]

@@ -1,4 +1,4 @@
-"""From a decoded frame to what a person sees: upright, 8-bit RGB."""
+"""From a decoded frame to what a person sees: cropped, upright, 8-bit RGB."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ _UPRIGHT: dict[tuple[int, ...], Image.Transpose] = {
 class Display:
     """How one clip is to be shown, as its stream and its first frame tell."""
 
-    def __init__(self, stream: av.VideoStream, first: av.VideoFrame) -> None:
+    def __init__(
+        self, stream: av.VideoStream, first: av.VideoFrame, margins: tuple[int, ...]
+    ) -> None:
+        self._margins = margins
         signs = _matrix_signs(first)
         self._turn = _UPRIGHT.get(signs)
         stored = stream.sample_aspect_ratio or Fraction(1)
@@ -42,7 +45,10 @@ class Display:
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
         rgb = self._reformatter.reformat(frame, format="rgb24", interpolation=EXACT)
-        image = _tone_mapped(Image.fromarray(rgb.to_ndarray()), frame.color_trc)
+        pixels, (left, right, top, bottom) = rgb.to_ndarray(), self._margins
+        if left + right < frame.width and top + bottom < frame.height:
+            pixels = pixels[top : frame.height - bottom, left : frame.width - right]
+        image = _tone_mapped(Image.fromarray(pixels), frame.color_trc)
         return image if self._turn is None else image.transpose(self._turn)
 
 

@@ -42,7 +42,7 @@ def read_frames(
     try:
         with open_decoder(path) as decoder:
             for index, (time, frame) in enumerate(_timed(decoder)):
-                display = display or Display(decoder.stream, frame)
+                display = display or Display(decoder.stream, frame, decoder.margins())
                 if index % every == 0 and index not in skip:
                     yield Frame(index, time, display.image(frame), display.pixel_aspect)
     except Damage as damage:

@@ -154,8 +154,15 @@ class InferenceRequest:
     def set_release_flags(self, flags: int) -> NoReturn:
         unsupported("rescheduling requests")
 
-    def trace(self) -> NoReturn:
-        unsupported("tracing")
+    def trace(self) -> "_Trace":
+        return _Trace()
+
+
+class _Trace:
+    """As on a server that does not trace."""
+
+    def get_context(self, mode: str = "opentelemetry") -> None:
+        return None
 
 
 def client_request(

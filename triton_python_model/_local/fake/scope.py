@@ -94,7 +94,7 @@ class Scope:
                 *(e for e in outer_path if not e.startswith(_INSTALLED) and e not in lent),
             ]
             sys.path[:] = [*self._added_path, *inner_path]
-            loaded = set(sys.modules)
+            loaded = list(sys.modules)
             _active.append(self)
             _thread.scopes.append(self)
             outer_tasks = tasks_in_view.set(self._tasks)
@@ -105,7 +105,8 @@ class Scope:
                     _thread.scopes.pop()
                     _active.pop()
                 self._added_path = [str(entry) for entry in sys.path if entry not in inner_path]
-                self._adopt(sys.modules.keys() - loaded)
+                if self._added_path:
+                    self._adopt(sys.modules.keys() - loaded)
                 tasks_in_view.reset(outer_tasks)
                 for task in self._tasks.values():
                     if task.__module__.partition(".")[0] in self._own_names:
@@ -122,7 +123,7 @@ class Scope:
     def _adopt(self, new_modules: set[str]) -> None:
         """Modules from the folders that the model added are its own too."""
         folders = tuple(os.path.join(os.path.abspath(entry), "") for entry in self._added_path)
-        for name in new_modules if folders else ():
+        for name in new_modules:
             module, top = sys.modules[name], name.partition(".")[0]
             if top in new_modules and os.path.abspath(_file_of(module) or "/").startswith(folders):
                 self._own_names.add(top)
@@ -130,11 +131,12 @@ class Scope:
     @staticmethod
     def _take_modules(names: set[str]) -> dict[str, ModuleType]:
         """Remove these top-level modules and their submodules, unless they are installed ones."""
-        present = {name for name in names if name in sys.modules and not is_installed(name)}
+        present = [name for name in names if name in sys.modules and not is_installed(name)]
         if not present:
             return {}
-        taken = [name for name in list(sys.modules) if name.partition(".")[0] in present]
-        return {name: sys.modules.pop(name) for name in taken}
+        starts = tuple(f"{name}." for name in present)
+        within = [name for name in list(sys.modules) if name.startswith(starts)]
+        return {name: sys.modules.pop(name) for name in present + within}
 
 
 def is_installed(name: str) -> bool:

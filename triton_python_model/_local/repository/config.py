@@ -1,6 +1,7 @@
 """Reading `config.pbtxt` through Triton's own schema, into the JSON form that the server gives."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from triton_python_model.errors import ConfigError, needs_extra
@@ -15,7 +16,7 @@ def parse_config(config: str | Mapping[str, Any], where: str = "the config") -> 
         from tritonclient.grpc.model_config_pb2 import ModelConfig as Schema
     try:
         if isinstance(config, str):
-            return _to_json(text_format.Parse(config, Schema()))
+            return _to_json(_parsed(config))
         parameters = {
             key: value if isinstance(value, Mapping) else {"string_value": _as_text(value)}
             for key, value in config.get("parameters", {}).items()
@@ -25,6 +26,15 @@ def parse_config(config: str | Mapping[str, Any], where: str = "the config") -> 
         raise ConfigError(f"{where}:{error}") from None  # It starts with "line:column :".
     except json_format.ParseError as error:
         raise ConfigError(f"{where}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> Any:
+    """The parser is slow, and one command reads a config many times."""
+    from google.protobuf import text_format
+    from tritonclient.grpc.model_config_pb2 import ModelConfig as Schema
+
+    return text_format.Parse(text, Schema())
 
 
 def _as_text(value: object) -> str:

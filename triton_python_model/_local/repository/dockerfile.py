@@ -8,6 +8,7 @@ DOCKERFILE = "Dockerfile"
 Instruction = re.Match[str]  # With the lines that continue it, and its line end.
 _INSTRUCTION = re.compile(r"^[ \t]*[A-Za-z](?:\\[ \t]*\r?\n|.)*\n?", re.MULTILINE)
 _FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(?P<base>\S+)(?:\s+AS\s+(?P<name>\S+))?\s*", re.I)
+COPIES_A_MODEL = re.compile(r"\s*(?i:COPY)\s.*[\s\"]/models/([^\"\s/]+)", re.DOTALL)
 _STARTS_TRITON = re.compile(r"\s*(CMD|ENTRYPOINT)\b.*tritonserver", re.I | re.DOTALL)
 _TRITONS_IMAGE = re.compile(r"tritonserver:(?:(\d\d\.\d\d)|\$\{?(\w+))")
 
@@ -33,6 +34,15 @@ def serving_stages(text: str) -> list[list[Instruction]]:
         i for i, stage in enumerate(stages) if any(_STARTS_TRITON.match(s[0]) for s in stage)
     ]
     return [stages[index] for index in lineages[serving[-1] if serving else -1]]
+
+
+def copied_models(repository: Path) -> set[str]:
+    """Empty if there is no Dockerfile, or it does not copy its models one by one."""
+    has_one = (repository / DOCKERFILE).is_file()
+    stages = serving_stages(read_dockerfile(repository)) if has_one else []
+    return {
+        found[1] for stage in stages for line in stage if (found := COPIES_A_MODEL.match(line[0]))
+    }
 
 
 def dockerfile_release(repository: Path) -> str | None:

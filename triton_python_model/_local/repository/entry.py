@@ -44,6 +44,10 @@ def entry_model(repository: Path) -> str:
     return names[0]
 
 
+def pipelines_in(repository: Path) -> list[str]:
+    return list(_pipelines_and_their_strings([*map(ModelFolder.read, model_paths(repository))]))
+
+
 def _pipelines_and_their_strings(folders: list[ModelFolder]) -> dict[str, set[str]]:
     """For each pipeline, its parameters' values and the strings in its code."""
     mentions: dict[str, set[str]] = {}

@@ -67,8 +67,7 @@ class ModelFolder:
     @property
     def versions(self) -> list[int]:
         """Those that the version policy serves, rising."""
-        names = [child.name for child in self.path.iterdir() if child.is_dir()]
-        found = sorted(int(n) for n in names if n.isascii() and n.isdigit() and n == str(int(n)))
+        found = version_numbers(self.path)
         policy = self.config.get("version_policy") or {"latest": {"num_versions": 1}}
         if "specific" in policy:
             return [version for version in found if version in policy["specific"]["versions"]]
@@ -94,6 +93,11 @@ class ModelFolder:
             or (not named and any(self.path.glob(f"*/{backend.model_file}")))
         ]
         return next(iter(by_platform or by_file or (possible if name else ())), None)
+
+
+def version_numbers(model: Path) -> list[int]:
+    names = [child.name for child in model.iterdir() if child.is_dir()]
+    return sorted(int(n) for n in names if n.isascii() and n.isdigit() and n == str(int(n)))
 
 
 def onnx_graph_at(path: Path) -> Path:

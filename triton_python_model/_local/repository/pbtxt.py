@@ -1,6 +1,6 @@
 """Writing configs that are short enough to read. Every name is quoted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model.backend.config import TensorSpec
@@ -43,6 +43,17 @@ def scheduling(steps: Iterable[Step]) -> str:
             ]
         lines.append("  }")
     return "\n".join([*lines, "}"])
+
+
+def warm_up(inputs: Sequence[TensorSpec]) -> str:
+    """With zeros. For no inputs, there is none."""
+    lines = [
+        f"  inputs {{ key: {quote(spec.name)} value {{ data_type: {spec.data_type} "
+        f"dims: {list(spec.dims or [1])} zero_data: true }} }}"
+        for spec in inputs
+    ]
+    head = 'model_warmup {\n  name: "zeros" batch_size: 1 count: 2'
+    return "\n".join([head, *lines, "}"]) if lines else ""
 
 
 def _tensor(side: str, spec: TensorSpec) -> str:

@@ -10,6 +10,8 @@ from triton_python_model._tensors import shapes_agree
 from triton_python_model._text import pointer_fault
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 
+THREADS = "intra_op_thread_count"  # A parameter of NVIDIA's ONNX Runtime backend.
+
 
 def folder_faults(folder: ModelFolder) -> Iterator[str]:
     config, name = folder.config, folder.path.name
@@ -95,6 +97,13 @@ def network_faults(config: ModelConfig, network: ModelConfig) -> Iterator[str]:
             ):
                 dims = list(actual.dims[config.batched :])
                 yield f"{side} {spec} does not fit the ONNX file. Use dims {dims}."
+
+
+def unsupported_outputs(network: ModelConfig) -> Iterator[str]:
+    """NVIDIA's backend refuses these, even if the config leaves them out."""
+    for name, spec in network.outputs.items():
+        if "(" in spec.data_type:
+            yield f"the ONNX file's output {name!r} is no tensor. `new` and `update` leave it out."
 
 
 def native_backend_faults(config: ModelConfig, network: ModelConfig) -> Iterator[str]:

@@ -30,9 +30,9 @@ def admit(request: InferenceRequest, config: ModelConfig) -> InferenceRequest:
         if len(set(sizes.values())) > 1:
             _refuse(f"the inputs of model {config.name!r} differ in batch size: {sizes}")
         if not 1 <= (size := max(sizes.values(), default=0)) <= config.max_batch_size:
-            _refuse(
-                f"model {config.name!r} takes batches of 1 to {config.max_batch_size}; got {size}"
-            )
+            # A pipeline reads the limit from these last words, which are Triton's.
+            limit = f"batch-size must be <= {config.max_batch_size} for '{config.name}'"
+            _refuse(f"got a batch of {size}; it cannot be empty, and {limit}")
     for name, array in arrays.items():
         spec = config.inputs[name]
         arrays[name] = reshaped(array, config.full(spec.dims), config.full(spec.shape))

@@ -12,7 +12,12 @@ import numpy as np
 
 from triton_python_model._local.repository.folders import onnx_graph_at
 from triton_python_model._local.repository.onnx_file import has_dynamic_batch
-from triton_python_model._local.repository.rules import native_backend_faults, network_faults
+from triton_python_model._local.repository.rules import (
+    THREADS,
+    native_backend_faults,
+    network_faults,
+    unsupported_outputs,
+)
 from triton_python_model._tensors import object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
@@ -39,17 +44,22 @@ class TritonPythonModel:
             for spec in () if config[side] else specs.values():
                 dims = list(spec.dims[config["max_batch_size"] > 0 :])
                 entry = {"name": spec.name, "data_type": spec.data_type, "dims": dims or [1]}
-                config[side].append(entry if dims else {**entry, "reshape": {"shape": []}})
+                config[side].append(
+                    entry if dims or not spec.dims else {**entry, "reshape": {"shape": []}}
+                )
         return completion
 
     def initialize(self, args: Mapping[str, str]) -> None:
         triton.require_intact_tensors()
         self._config = ModelConfig.from_dict(json.loads(args["model_config"]))
-        self._session = open_session(_file(self._config.raw))
+        # In process there is one instance, which may have every core.
+        threads = int(self._config.parameters.get(THREADS, 0)) if triton.is_real() else 0
+        self._session = open_session(_file(self._config.raw), threads=threads)
         network = describe_network(self._session)
-        if faults := list(network_faults(self._config, network)):
+        unsupported = list(unsupported_outputs(network))
+        if faults := [*network_faults(self._config, network), *unsupported * triton.is_real()]:
             raise ConfigError("\n".join(faults))
-        for fault in native_backend_faults(self._config, network):
+        for fault in (*unsupported, *native_backend_faults(self._config, network)):
             triton.warn(f"{REFUSED_IN_CONTAINER} {self._config.name!r}: {fault}")
 
     def execute(self, requests: Iterable[Any]) -> list[Any]:
@@ -62,7 +72,7 @@ class TritonPythonModel:
                 if array.dtype == object:  # ONNX Runtime would write bytes as "b'...'".
                     feeds[name] = object_array([item.decode() for item in array.flat], array.shape)
             names = list(request.requested_output_names())
-            arrays = map(np.asarray, self._session.run(names, feeds))
+            arrays = map(np.atleast_1d, self._session.run(names, feeds))
             return triton.response(dict(zip(names, arrays, strict=True)))
         except Exception as error:
             return triton.error_response(error, self._config.name)

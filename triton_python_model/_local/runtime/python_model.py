@@ -1,6 +1,5 @@
 """A Python model on the fake backend, loaded in Triton's order."""
 
-import asyncio
 import builtins
 import importlib
 import inspect
@@ -163,6 +162,8 @@ def _completed(model_class: Any, config: Json) -> Json:
 
 
 def _await(coroutine: Any) -> Any:
+    import asyncio  # Slow, and few models need it.
+
     loop = asyncio.new_event_loop()
     try:
         return loop.run_until_complete(coroutine)

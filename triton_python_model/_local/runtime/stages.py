@@ -1,8 +1,11 @@
 """Pre-processing and the network, whether each is a model or all are inside one."""
 
+from pathlib import Path
+
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, arrays_of
 from triton_python_model._local.runtime import onnx_backend
 from triton_python_model._local.runtime.local_model import LocalModel
+from triton_python_model._local.runtime.python_model import PythonModel
 from triton_python_model._tensors import Array
 from triton_python_model.backend.triton import input_arrays
 from triton_python_model.preprocess import PreImageModel
@@ -18,6 +21,15 @@ def stages_of(model: LocalModel) -> list[object]:
 
 def pre_of(model: LocalModel) -> PreImageModel | None:
     return next((stage for stage in stages_of(model) if isinstance(stage, PreImageModel)), None)
+
+
+def weights_of(model: LocalModel) -> Path | None:
+    """The ONNX file that this model runs."""
+    for stage in stages_of(model):
+        if isinstance(stage, InProcessNetwork | onnx_backend.TritonPythonModel):
+            assert isinstance(model, PythonModel)
+            return model._file.with_name(getattr(stage, "in_process_network", model._file.name))
+    return None
 
 
 def network_tensors(

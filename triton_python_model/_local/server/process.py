@@ -72,8 +72,7 @@ class Server:
 
     def address(self, protocol: str) -> str:
         """The host:port at which this machine reaches "http" or "grpc"."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"{_bracketed(host)}:{self.ports[protocol]}"
+        return local_address(self.host, self.ports[protocol])
 
     def __enter__(self) -> Server:
         with ExitStack() as cleanup:
@@ -159,13 +158,16 @@ class Server:
             time.sleep(0.05)
 
     def _is_ready(self) -> bool:
-        with closing(http.client.HTTPConnection(self.address("http"), timeout=5)) as connection:
-            try:
-                connection.request("GET", "/v2/health/live")
-                # It listens only once every model has been tried.
-                return connection.getresponse().status < 500
-            except (OSError, http.client.HTTPException):
-                return False
+        """It listens only once every model has been tried, and for metrics last."""
+        for port in sorted(self.ports.keys() - {"grpc"}):
+            with closing(http.client.HTTPConnection(self.address(port), timeout=5)) as connection:
+                try:
+                    connection.request("GET", "/v2/health/live" if port == "http" else "/metrics")
+                    if connection.getresponse().status >= 500:
+                        return False
+                except (OSError, http.client.HTTPException):
+                    return False
+        return True
 
     def _exit_error(self) -> ServerError:
         return self._error(f"tritonserver stopped with status {self.process.returncode}")
@@ -197,6 +199,12 @@ def _zombies(parent: int) -> list[str]:
             if stat.read_bytes().rpartition(b")")[2].split()[:2] == [b"Z", b"%d" % parent]:
                 found.append(stat.parent.name)
     return found
+
+
+def local_address(host: str, port: int) -> str:
+    """The host:port at which this machine reaches a server of its own."""
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"{_bracketed(reachable)}:{port}"
 
 
 def _bracketed(host: str) -> str:

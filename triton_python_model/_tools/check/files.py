@@ -1,17 +1,23 @@
 """A finding, and the faults in a model's files that loading it in this process would not show."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.ensembles import steps_of
 from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
+    ENSEMBLE,
     PYTHON,
     ModelFolder,
     has_byte_order_mark,
 )
 from triton_python_model._local.runtime.local_model import explain
-from triton_python_model._text import pointer_fault
+from triton_python_model._text import pointer_fault, read_text
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -73,3 +79,11 @@ def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
             shown = file.relative_to(folder.path.parent)
             if file != folder.model_file(version) and (fault := pointer_fault(file, shown)):
                 yield Finding(folder.path.name, fault, is_warning=True)
+
+
+def earlier_steps(folder: ModelFolder) -> Iterator[str]:
+    """Those of the versions that `update` keeps as a way back."""
+    for file in folder.path.glob(f"*/{CONFIG_FILE}") if folder.kind == ENSEMBLE else ():
+        with suppress(ConfigError):  # Going back would say so.
+            config = ModelConfig.from_dict(parse_config(read_text(file)))
+            yield from (step.model for step in steps_of(config))

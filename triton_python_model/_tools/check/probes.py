@@ -1,7 +1,9 @@
 """Probes: a right answer moves with its picture, so a wrong one shows without any reference."""
 
+import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,14 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse
+from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as OnnxModel
 from triton_python_model._local.runtime.stages import network_tensors, pre_of
 from triton_python_model._tools.check.changes import CHANGES, agreements, map_agreements
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.compare.gaps import Bar, pairs_of
-from triton_python_model._tools.examples import examples_in
+from triton_python_model._tools.examples import examples_of
 from triton_python_model._tools.photos import PHOTOS
 from triton_python_model._tools.terminal import with_progress
 from triton_python_model.backend.hooks import overrides
@@ -136,7 +139,7 @@ class _Probes:
         for change in with_progress(changes, len(changes), "probe"):
             by_part = defaultdict(list)
             for photo, result in seen:
-                document = self._predict(change.apply(photo), f"a photo that {change.words}")
+                document = self._predict_pixels(change.apply(photo), f"a photo that {change.words}")
                 for part, agrees in judge(result, parse_document(document)[0], change, photo.size):
                     by_part[part].append(agrees)
             for part, verdicts in by_part.items():
@@ -159,6 +162,13 @@ class _Probes:
         self._sending = words
         return self._model.predict(images)
 
+    def _predict_pixels(self, photo: Image.Image, words: str) -> Json:
+        """A PNG takes longer to write than a small network to run, but a BMP may pass a limit."""
+        photo.save(file := io.BytesIO(), "BMP")
+        with suppress(InferenceError), diverted_log(lambda _: None):
+            return self._predict(file.getvalue(), words)
+        return self._predict(photo, words)
+
     def _record(
         self, model: LocalModel, request: InferenceRequest, response: InferenceResponse
     ) -> None:
@@ -173,7 +183,7 @@ class _Probes:
 def _may_be_at_fault(model: LocalModel) -> bool:
     """Whether it has code of the user's, or pixels that no example proves."""
     instance, pre = model.instance, pre_of(model)
-    if pre and (pre._triton_driver.overridden or not examples_in(model.folder)):
+    if pre and (pre._triton_driver.overridden or not examples_of(model)):
         return True
     if isinstance(instance, Model):
         return overrides(instance, instance._triton_driver.hook_name)

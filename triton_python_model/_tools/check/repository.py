@@ -1,13 +1,14 @@
 """`triton-model check`: all that would fail at load or at the first request, without a server."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository import folders
-from triton_python_model._local.repository.dockerfile import dockerfile_release
+from triton_python_model._local.repository.dockerfile import copied_models, dockerfile_release
 from triton_python_model._local.repository.ensembles import ensemble_faults, steps_of
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
 from triton_python_model._local.repository.releases import RUNTIMES, release_remarks
@@ -22,8 +23,13 @@ from triton_python_model._tools.check import files
 from triton_python_model._tools.check.call_graph import CallGraph
 from triton_python_model._tools.check.files import Finding
 from triton_python_model._tools.check.first_request import leaves_nothing_to_guess, trial_inputs
-from triton_python_model._tools.check.loaded import assumption_notes, loaded_faults
+from triton_python_model._tools.check.loaded import (
+    assumption_notes,
+    class_name_findings,
+    loaded_faults,
+)
 from triton_python_model._tools.check.probes import probe
+from triton_python_model._tools.check.warm_up import warm_up_faults
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.loading import cache_warning
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
@@ -68,6 +74,11 @@ class _Check:
                 "Triton takes this folder for a model, and fails. Leave it out when you deploy."
             )
             self._add(path.name, [message], warn=True)
+        if copied := copied_models(self._runner.path):
+            for name in self._folders.keys() - copied:
+                self._add(name, ["the Dockerfile does not copy it into the image."], warn=True)
+            for name in copied - {path.name for path in self._runner.path.iterdir()}:
+                self._add(name, ["the Dockerfile copies it, but it is not here."], warn=True)
         wanted = [name for name in self._folders if only is None or name in only]
         for name in wanted:
             self._visit(name)
@@ -83,6 +94,8 @@ class _Check:
             if name in self._loaded:
                 self._add(name, loaded_faults(self._loaded[name], self._loaded))
                 self._findings += assumption_notes(self._loaded[name]) if self._photos else ()
+                self._findings += class_name_findings(self._loaded[name], self._runner)
+                self._add(name, warm_up_faults(self._loaded[name]))
         for name in wanted:
             if faults := list(graph.faults(name)):
                 self._add(name, faults)
@@ -90,6 +103,13 @@ class _Check:
         tried_as_steps = {step.model for m in self._loaded.values() for step in steps_of(m.config)}
         tried_as_steps |= graph.called_with_tensors()
         steps = {s.model for n in self._folders for s in steps_of(self._config_in_file(n))}
+        # Of the steps that `update` has replaced, some are kept as a way back.
+        stems = {re.sub(r"_v\d+$", "", step) for step in steps}
+        replaced = {n for n in self._folders.keys() - steps if re.sub(r"_v\d+$", "", n) in stems}
+        kept = {step for folder in self._folders.values() for step in files.earlier_steps(folder)}
+        for name in replaced - kept - tried_as_steps if only is None else ():
+            self._add(name, ["no version uses this step. It can be deleted."], warn=True)
+        tried_as_steps |= replaced
         for name, model in self._loaded.items():
             if name in wanted and name not in tried_as_steps:
                 # A step of an ensemble that did not load: guessing at its inputs is only noise.

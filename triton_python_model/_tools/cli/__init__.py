@@ -5,41 +5,48 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
 
 from triton_python_model import __version__
-from triton_python_model._tools.cli import check, compare, evaluate, new, predict, run, serve
 from triton_python_model.errors import TritonModelError
 
-_COMMANDS = {
-    "run": run,
-    "serve": serve,
-    "new": new,
-    "check": check,
-    "predict": predict,
-    "eval": evaluate,
-    "compare": compare,
+_GROUPS = {
+    "Make a model repository": ("new", "update"),
+    "Prove that it is right": ("check", "run", "compare", "eval"),
+    "Serve it, and call it": ("serve", "gateway", "predict"),
 }
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _module(command: str) -> ModuleType:
+    return import_module(f"{__name__}.{'evaluate' if command == 'eval' else command}")
+
+
+def build_parser(first_word: str = "") -> argparse.ArgumentParser:
+    """If that word is a command, only its code is imported."""
+    names = [name for group in _GROUPS.values() for name in group]
+    lines = ["Build, check, run and serve vision model repositories for Triton."]
+    for title, group in () if first_word in names else _GROUPS.items():
+        lines += ["", f"{title}:", *(f"  {name:<9}{_module(name).__doc__}" for name in group)]
     parser = argparse.ArgumentParser(
         prog="triton-model",
-        description="Build, check, run and serve vision model repositories for Triton.",
+        description="\n".join(lines),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="each has its --help")
+    for name in [first_word] if first_word in names else names:
+        module = _module(name)
+        command = commands.add_parser(name, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(main=module.main)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(*words[:1]).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and paths may not fit its encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from triton_python_model import core
 from triton_python_model._local.repository.releases import require_release_name
+from triton_python_model._text import refuse_an_address
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model._tools.images.listing import find_images
 from triton_python_model._tools.photos import PHOTOS
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     require_release_name(arguments.release)
-    photos = _some_of(arguments.photos) if arguments.photos else PHOTOS
+    photos = some_of(arguments.photos)
     findings = check_repository(arguments.repository, release=arguments.release, photos=photos)
     for finding in findings:
         print(finding, file=sys.stderr if finding.is_note else sys.stdout)
@@ -43,12 +44,15 @@ def main(arguments: argparse.Namespace) -> int:
     return int(errors > 0)
 
 
-def _some_of(paths: list[str]) -> list[Path]:
+def some_of(paths: list[str] | None) -> list[Path]:
     """Evenly spread. A bad file is refused here, so that no model is blamed for it."""
+    if not paths:
+        return list(PHOTOS)
     found = list(find_images(paths)[0])
     photos = [Path(file) for file in found[:: math.ceil(len(found) / _MOST_PHOTOS)]]
     for photo in photos:
         try:
+            refuse_an_address(photo)
             decode_image(photo.read_bytes())
         except InvalidInputError as error:
             raise InvalidInputError(f"{photo}: {error}") from error

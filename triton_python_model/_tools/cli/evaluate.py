@@ -1,8 +1,9 @@
-"""Measure COCO mAP for boxes, masks or keypoints, or a classifier's accuracy."""
+"""Measure mAP or a classifier's accuracy against annotations."""
 
 import argparse
 import dataclasses
 import json
+import shlex
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="without it, DIR has a folder for each class",
     )
-    parser.add_argument("--images", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--images", "--photos", type=Path, required=True, metavar="DIR")
     parser.add_argument("--sigmas", type=float, nargs="+", help="one for each keypoint")
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
     options.add_request_options(parser)
@@ -49,6 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         results = _results(with_progress(outcomes, len(sources)))
         if arguments.annotations:
             found = dataclasses.asdict(coco.evaluate(annotations, results, sigmas=arguments.sigmas))
+            found["class_confidence"] = _to_paste(found["best_f1"])
         else:
             found = score_classes(classes.values(), results)
     print(json.dumps(found) if arguments.json else _table(found))
@@ -60,6 +62,12 @@ def _results(outcomes: Iterable[Outcome]) -> Iterator[Result]:
         if outcome.document is None:  # Leaving an image out would change the figure.
             raise InvalidInputError(f"{outcome.source}: {outcome.error}")
         yield parse_document(outcome.document)[0]
+
+
+def _to_paste(best: Json) -> str:
+    items = [f"{name}={found['confidence']}" for name, found in best.items()]
+    needs_json = any("," in item or item.startswith("[") for item in items)
+    return json.dumps(items, ensure_ascii=False) if needs_json else ",".join(items)
 
 
 def _table(found: Json) -> str:
@@ -81,6 +89,11 @@ def _table(found: Json) -> str:
         "\n" + row("By class", ("top1" if k == "classes" else k for k in per_class), width)
     )
     lines += [row(name, (by.get(name) for by in per_class.values()), width) for name in names]
+    if best := found.get("best_f1"):
+        width = max(map(len, [*best, "Best F1"]))
+        lines.append("\n" + row("Best F1", ("above", "F1", "annotated"), width))
+        lines += [row(name, figures.values(), width) for name, figures in best.items()]
+        lines.append(f"\n-p {shlex.quote('class_confidence=' + found['class_confidence'])}")
     if confused := found.get("confused"):
         lines.append("\nMost often confused:")
         lines += [f"  {c['truth']!r} taken for {c['predicted']!r}: {c['count']}" for c in confused]

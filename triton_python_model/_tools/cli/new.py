@@ -50,19 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kind = parser.add_mutually_exclusive_group().add_argument
     kind("--preset", metavar="NAME", help=f"if it is not recognised: {_names(PRESETS)}")
     kind("--task", metavar="NAME", help=f"a hook to fill in: {_names(TASK_PLUGINS)}")
-    parser.add_argument("--name", help="the model's name; with it, DIRECTORY may hold others")
     parser.add_argument(
-        "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
+        "--name", "--model", help="the model's name; with it, DIRECTORY may hold others"
     )
-    parser.add_argument(
-        "--example",
-        nargs=2,
-        type=Path,
-        action="append",
-        default=[],
-        metavar=("PHOTO", "TENSOR"),
-        help="a photo, and the .npy that your own code fed the network for it; may be repeated",
-    )
+    add_network_options(parser)
     parser.add_argument(
         "--output",
         action="append",
@@ -70,7 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="an output of the network to use; may be repeated (default: any)",
     )
-    options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
     parser.add_argument(
         "--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph"
     )
@@ -84,6 +74,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="YY.MM",
         help=f"of NVIDIA's container (default: the Dockerfile's, or {CURRENT_RELEASE})",
     )
+
+
+def add_network_options(parser: argparse.ArgumentParser) -> None:
+    """What the user knows of a network, and its file may not say."""
+    parser.add_argument(
+        "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
+    )
+    parser.add_argument(
+        "--example",
+        nargs=2,
+        type=Path,
+        action="append",
+        default=[],
+        metavar=("PHOTO", "TENSOR"),
+        help="a photo, and the .npy that your own code fed the network for it; may be repeated",
+    )
+    options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
 
 
 def _names(plugins: Plugins[Any]) -> str:

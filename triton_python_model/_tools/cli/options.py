@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
@@ -15,11 +16,11 @@ from triton_python_model._local.fake.module import fake_backend
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._tools.cli.spelling import parameter_warnings
 from triton_python_model._tools.cli.tracebacks import each_traceback_once
 from triton_python_model._tools.images.listing import tidied
 from triton_python_model._tools.images.origin import Origin, files_digest
 from triton_python_model._tools.images.stills import Predict
+from triton_python_model._tools.spelling import parameter_warnings
 from triton_python_model._tools.terminal import report
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.client.inputs import image_input
@@ -54,13 +55,25 @@ def add_request_options(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "-p", "--parameter", help="a request parameter; may be repeated")
 
 
+def add_connection_options(parser: argparse.ArgumentParser) -> None:
+    add_pairs(parser, "-H", "--header", help="a header for Triton; may be repeated", signs=":=")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="default: 60")
+    parser.add_argument("--root-certificates", metavar="FILE", help="a PEM file to trust for TLS")
+
+
 def add_server_options(parser: argparse.ArgumentParser) -> None:
-    add_pairs(parser, "-H", "--header", help="a request header; may be repeated", signs=":=")
+    add_connection_options(parser)
     parser.add_argument("--model-version", type=positive, metavar="N", help="default: the latest")
     parser.add_argument("--in-flight", type=positive, default=4, metavar="N", help="default: 4")
-    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="default: 60")
     parser.add_argument("--retries", type=int, default=3, metavar="N", help="default: 3")
-    parser.add_argument("--root-certificates", metavar="FILE", help="a PEM file to trust for TLS")
+
+
+def stop_on_signals() -> None:
+    """Each becomes a KeyboardInterrupt. A shell starts background jobs with SIGINT ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
 @dataclass(frozen=True)

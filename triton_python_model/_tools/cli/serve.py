@@ -2,22 +2,23 @@
 
 import argparse
 import shlex
-import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._local.server.process import Server
-from triton_python_model.errors import TritonModelError
+from triton_python_model._tools.cli import gateway, options
+from triton_python_model.errors import ConfigError, TritonModelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repository", type=Path, metavar="REPOSITORY")
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
-    for name, default in (("http", 8000), ("grpc", 8001), ("metrics", None)):
+    for name, default in (("http", 8000), ("grpc", 8001), ("metrics", None), ("web", None)):
         meaning = f"default: {default or 'off'}; 0 is any free port"
         parser.add_argument(f"--{name}-port", type=int, default=default, metavar="N", help=meaning)
+    gateway.add_origins(parser)
     parser.add_argument(
         "--header-pattern", metavar="REGEX", help="forward matching headers as request parameters"
     )
@@ -32,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.allow_origin and arguments.web_port is None:
+        raise ConfigError("--allow-origin is for the gateway. Add --web-port.")
     is_ready = False
 
     def show(level: str, text: str) -> None:
@@ -40,11 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.verbose or (is_news and text and not text.startswith(("+-", "| "))):
             print(text, file=sys.stderr, flush=True)
 
-    # A shell starts background jobs with SIGINT ignored, so that one is set too.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    options.stop_on_signals()
     server = Server(
         arguments.repository,
         host=arguments.host,
@@ -55,20 +54,33 @@ def main(arguments: argparse.Namespace) -> int:
         arguments=arguments.triton_arg,
         on_log=show,
     )
-    with suppress(KeyboardInterrupt), server:
-        is_ready = True
-        print(_how_to_call(server), flush=True)
+    with suppress(KeyboardInterrupt), server, ExitStack() as beside:
+        is_ready, model = True, "MODEL"
+        with suppress(TritonModelError):
+            model = entry_model(server.repository)
+        lines = _how_to_call(server, model)
+        if arguments.web_port is not None:
+            url, _ = beside.enter_context(gateway.running(_for_the_gateway(server, arguments)))
+            lines.append(gateway.how_to_call(url, model))
+        print(*lines, sep="\n", flush=True)
         server.wait()
     return 0
 
 
-def _how_to_call(server: Server) -> str:
-    model = "MODEL"
-    with suppress(TritonModelError):
-        model = entry_model(server.repository)
+def _for_the_gateway(server: Server, arguments: argparse.Namespace) -> argparse.Namespace:
+    gateway.add_arguments(parser := argparse.ArgumentParser())
+    own = parser.parse_args([f"grpc://{server.address('grpc')}", f"--port={arguments.web_port}"])
+    own.host, own.allow_origin = arguments.host, arguments.allow_origin
+    return own
+
+
+def _how_to_call(server: Server, model: str) -> list[str]:
     http, grpc = (f"{protocol}://{server.address(protocol)}" for protocol in ("http", "grpc"))
-    return (
-        f"Ready on {http} and {grpc}. Ctrl-C stops it.\n"
-        f"  triton-model predict {shlex.quote(f'{http}/{model}')} PHOTO\n"
-        f"  curl {shlex.quote(f'{http}/v2/models/{model}')}"
-    )
+    lines = [
+        f"Ready on {http} and {grpc}. Ctrl-C stops it.",
+        f"  triton-model predict {shlex.quote(f'{http}/{model}')} PHOTO",
+        f"  curl {shlex.quote(f'{http}/v2/models/{model}')}",
+    ]
+    if "metrics" in server.ports:
+        lines.append(f"The metrics are at http://{server.address('metrics')}/metrics")
+    return lines

@@ -70,12 +70,15 @@ class Side:
             if name := next((parts[i:] for i in range(len(parts)) if parts[i:] in sources), None):
                 sources[name] = line["source"]
         names = {category["id"]: str(category["name"]) for category in annotations["categories"]}
+        poses_differ = sum(bool(c.get("keypoints")) for c in annotations["categories"]) > 1
         rows: dict[Any, list[Json]] = {image["id"]: [] for image in annotations["images"]}
         try:
             for row in json.loads(read_text(self.name)):
                 rows[row["image_id"]].append(row | {"label": names[row["category_id"]]})
             for image in annotations["images"]:
-                result = _from_coco(rows[image["id"]], (image["width"], image["height"]))
+                result = _from_coco(
+                    rows[image["id"]], (image["width"], image["height"]), poses_differ
+                )
                 source = sources[file_of(image).parts] or os.path.join(folder, file_of(image))
                 self.add(
                     {"source": source, "task": result.task, "task_outputs": [result.to_json()]}
@@ -109,7 +112,7 @@ def _key(line: Json) -> str:
     return json.dumps([os.path.abspath(line["source"]), line.get("frame")])
 
 
-def _from_coco(rows: list[Json], corner: tuple[int, int]) -> Result:
+def _from_coco(rows: list[Json], corner: tuple[int, int], poses_differ: bool) -> Result:
     """Clipped to the image, as a model's answers are. What has no box gets the smallest."""
 
     def each(key: str) -> Any:
@@ -121,7 +124,8 @@ def _from_coco(rows: list[Json], corner: tuple[int, int]) -> Result:
         points = np.reshape(each("keypoints"), (len(rows), -1, 3)).astype(float)
         xy = points[..., :2] = points[..., :2].clip(0, corner)
         hulls = np.hstack([xy.min(axis=1), xy.max(axis=1)])
-        return Keypoints(keypoints=points, xyxy=hulls if xyxy is None else xyxy, scores=scores)
+        xyxy, labels = hulls if xyxy is None else xyxy, labels if poses_differ else None
+        return Keypoints(keypoints=points, xyxy=xyxy, scores=scores, labels=labels)
     if masks := each("segmentation"):
         return Instances.from_coco_rles(masks, xyxy=xyxy, scores=scores, labels=labels)
     if xyxy is None:

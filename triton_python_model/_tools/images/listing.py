@@ -47,6 +47,8 @@ def describe_others(files: Sequence[str]) -> str:
 
 def tidied(path: str) -> str:
     """The path's short form. `normpath` alone is wrong where ".." follows a link to a folder."""
+    if "://" in path and not os.path.exists(path):
+        return path  # An address, which its error should name as it was typed.
     parts = Path(path).parts
     if os.pardir not in parts:
         return os.path.normpath(path)

@@ -25,18 +25,27 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
     with drafting(directory, models, release, extra) as draft:
         draft.write(_files(plan))
         if plan.instances and isinstance(plan.source, OnnxNetwork):
-            plan.source.copy_to(draft.path / plan.names.network)
+            plan.source.copy_to(draft.path / plan.names.network / "1")
         else:
             plan.source.write(draft.path / plan.names.network, plan.reading, plan.batching)
-        for number, example in enumerate(plan.examples, 1):
-            file = draft.path / plan.names.pre / f"{STEM}{number}.npy"
-            is_chw = plan.source.signature.is_channels_first
-            np.save(file, example.planes if is_chw else example.planes.transpose(1, 2, 0))
-            shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
+        write_examples(draft.path / plan.names.pre, plan)
         if faults := _faults(draft, plan):
             headline = f"{plan.source.path} does not fit {plan.post.__name__}:"
             way_out = [plan.way_out] if plan.preset else []
             raise ConfigError("\n".join([headline, *faults, plan.doubt or SET_ADVICE, *way_out]))
+
+
+def write_examples(folder: Path, plan: Plan) -> None:
+    for number, example in enumerate(plan.examples, 1):
+        file = folder / f"{STEM}{number}.npy"
+        is_chw = plan.source.signature.is_channels_first
+        np.save(file, example.planes if is_chw else example.planes.transpose(1, 2, 0))
+        shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
+
+
+def label_lines(plan: Plan) -> str:
+    """A blank last line would not be read, so a class without a name gets its index."""
+    return "".join(f"{name or index}\n" for index, name in enumerate(plan.reading.classes.names))
 
 
 def _files(plan: Plan) -> dict[str, str]:
@@ -65,9 +74,8 @@ def _files(plan: Plan) -> dict[str, str]:
     files[f"{ensemble}/{CONFIG_FILE}"] = config
     if plan.source.was_tried:  # Otherwise the test could not run it either.
         files |= templates.tests(ensemble, plan.result.task)
-    if names := reading.classes.names:
-        # A blank last line would not be read, so a class without a name gets its index.
-        files[f"{post}/labels.txt"] = "".join(f"{name or i}\n" for i, name in enumerate(names))
+    if reading.classes.names:
+        files[f"{post}/labels.txt"] = label_lines(plan)
     return files
 
 

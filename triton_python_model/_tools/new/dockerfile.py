@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.dockerfile import (
+    COPIES_A_MODEL,
     DOCKERFILE,
     dockerfile_release,
     read_dockerfile,
@@ -15,6 +16,7 @@ from triton_python_model._local.repository.dockerfile import (
 )
 from triton_python_model._local.repository.folders import ModelFolder, model_paths
 from triton_python_model._local.repository.releases import CURRENT_RELEASE
+from triton_python_model._tools.saving import replace_file
 from triton_python_model.ops.images import MAX_FILE_BYTES
 
 _TEMPLATE = r"""
@@ -31,9 +33,10 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev python3-dev \
     && rm -rf /var/lib/apt/lists/*
 
-# Releases up to 24.10 corrupt tensors under NumPy 2.
+# Releases up to 24.10 corrupt tensors under NumPy 2. A later image that has NumPy 1 keeps it too.
 RUN --mount=from=library,target=/library,rw \
-    if [ "$(echo "$TRITON_RELEASE" | tr -d .)" -le 2410 ]; then pin="numpy<2"; fi \
+    if [ "$(echo "$TRITON_RELEASE" | tr -d .)" -le 2410 ] \
+        || pip show numpy | grep -q '^Version: 1\.'; then pin="numpy<2"; fi \
     && pip install --no-cache-dir /library $pin \
     && python3 -c "import triton_python_model.core.compiled"
 
@@ -45,7 +48,6 @@ CMD if [ "$(echo "$TRITON_RELEASE" | tr -d .)" -ge 2506 ]; then \
     fi \
     && exec tritonserver --model-repository=/models $cap
 """
-_COPIES_A_MODEL = re.compile(r"\s*(?i:COPY)\s.*[\s\"]/models/([^\"\s/]+)", re.DOTALL)
 _INSTALLS_THE_LIBRARY = re.compile(r'(pip install .*?) "?/library(?:\[([\w,]+)\])?"?(?=\s)')
 _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
 
@@ -77,7 +79,7 @@ def update_dockerfile(
         text, count = _INSTALLS_THE_LIBRARY.subn(with_extra, text)
         if not count and f"/library[{extra}]" not in text:
             _remind(file, f"installs the extra {extra!r}")
-    file.write_bytes(text.encode(errors="surrogateescape"))
+    replace_file(file, text.encode(errors="surrogateescape"))
 
 
 def _from_template(repository: Path, release: str) -> str:
@@ -90,7 +92,7 @@ def _from_template(repository: Path, release: str) -> str:
 def _with_copies(text: str, models: Sequence[str]) -> str | None:
     """None if the server's image does not copy its models one by one."""
     by_stage = [
-        [(line, found[1]) for line in stage if (found := _COPIES_A_MODEL.match(line[0]))]
+        [(line, found[1]) for line in stage if (found := COPIES_A_MODEL.match(line[0]))]
         for stage in serving_stages(text)
     ]
     # What the earliest of those stages copies, all the later ones have.

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array, Size, shapes_agree
+from triton_python_model._text import refuse_an_address
 from triton_python_model._tools.examples import LEAST_CONTRAST, read_tensor
 from triton_python_model._tools.new.recipes import NORMALISING, Recipe, levels_output
 from triton_python_model._tools.new.source import Signature
@@ -20,6 +21,7 @@ from triton_python_model.ops.transparency import parse_background
 
 # For each channel_order, the rows of `Example.sketch` that the tensor's channels would show.
 ORDERS = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "grey": [3, 3, 3]}
+_STEPS = np.arange(32)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Example:
     def sketch(self) -> Array:
         """The photo's red, green, blue and grey, at a few times the tensor's resolution."""
         small = self.photo.resize([min(3 * side, 2000) for side in self.size[::-1]])
-        return np.dstack([np.asarray(small), np.asarray(small.convert("L"))]).transpose(2, 0, 1)
+        return np.stack([np.asarray(plane) for plane in (*small.split(), small.convert("L"))])
 
 
 def read_example(photo_file: Path, file: Path, signature: Signature, typed: Recipe) -> Example:
@@ -52,6 +54,7 @@ def read_example(photo_file: Path, file: Path, signature: Signature, typed: Reci
     planes = tensor if signature.is_channels_first else tensor.transpose(2, 0, 1)
     decoding = parse_background(typed.get("background")), typed.get("bit_depth")
     try:
+        refuse_an_address(photo_file)
         data = photo_file.read_bytes()
         photo = ImageFile(data, MAX_FILE_BYTES, MAX_IMAGE_PIXELS, *decoding).decode()
     except InvalidInputError as error:
@@ -67,23 +70,31 @@ def unlikeness(example: Example, geometry: Geometry) -> dict[str, float]:
 
     It looks at few pixels, so that thousands of places can be tried.
     """
-    rows, columns = (np.linspace(s.start, s.stop - 1, 32).astype(int) for s in _inside(geometry))
-    theirs = example.planes[:, rows[:, None], columns]
+    rows, columns = (
+        s.start + _STEPS * (s.stop - 1 - s.start) // _STEPS[-1] for s in _inside(geometry)
+    )
+    theirs = example.planes[:, rows[:, None], columns].reshape(len(example.planes), -1)
 
-    def sampled(within: float) -> Array:
-        indices = []
-        for axis, places in enumerate((rows, columns)):
-            fractions = (places + within - geometry.offset[1 - axis]) / geometry.resized_size[axis]
-            indices.append((fractions.clip(0, 0.9999) * example.sketch.shape[1 + axis]).astype(int))
-        return example.sketch[:, indices[0][:, None], indices[1]]
+    def in_the_sketch(places: Array, axis: int) -> Array:
+        # Filters look at a pixel's centre, but OpenCV's nearest at its corner.
+        starts = np.add.outer([0.5, 0], places) - geometry.offset[1 - axis]
+        fractions = (starts / geometry.resized_size[axis]).clip(0, 0.9999)
+        indices: Array = (fractions * example.sketch.shape[1 + axis]).astype(int)
+        return indices
 
-    # Filters look at a pixel's centre, but OpenCV's nearest at its corner.
-    planes = np.vstack([sampled(0.5), sampled(0), theirs]).reshape(-1, theirs[0].size)
-    with np.errstate(all="ignore"):
-        alike = np.abs(np.nan_to_num(np.corrcoef(planes)[:8, 8:])).reshape(2, 4, -1).max(axis=0)
+    ours = example.sketch[:, in_the_sketch(rows, 0)[..., None], in_the_sketch(columns, 1)[:, None]]
+    alike = np.abs(_standardised(ours.reshape(4, 2, -1)) @ _standardised(theirs).T).max(axis=1)
     if len(theirs) == 1:
         return {"grey": 1 - alike[3, 0]}
     return {order: 1 - alike[shown, range(3)].mean() for order, shown in ORDERS.items()}
+
+
+def _standardised(rows: Array) -> Array:
+    """So that the product of two is their correlation, or 0 if one is flat."""
+    centred = rows.astype(float, order="C")
+    centred -= centred.mean(axis=-1, keepdims=True)
+    scaled: Array = centred / np.sqrt(np.square(centred).sum(axis=-1, keepdims=True) + 1e-60)
+    return scaled
 
 
 def measure(

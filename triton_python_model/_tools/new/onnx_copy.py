@@ -114,8 +114,11 @@ _MODEL_FILE = "model.onnx"
 def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -> None:
     """The graph, and any files that hold its weights."""
     version_folder.mkdir(parents=True, exist_ok=True)
-    if edits:
-        model = read_model(file)
+    model = read_model(file)
+    others = [o for o in model.graph.output if not o.type.HasField("tensor_type")]
+    if edits or others:
+        for output in others:  # NVIDIA's backend refuses a file with a sequence or a map.
+            model.graph.output.remove(output)
         for edit in edits:
             edit(model)
         (version_folder / _MODEL_FILE).write_bytes(model.SerializeToString())

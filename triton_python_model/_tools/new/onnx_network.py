@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +17,7 @@ from PIL import Image, ImageOps
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.repository.onnx_file import last_operators, read_model
 from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
+from triton_python_model._tools.check.weights import RECORD, names_in
 from triton_python_model._tools.new.onnx_copy import Edit, copy_network, state_rank
 from triton_python_model._tools.new.scaffold import network_config
 from triton_python_model._tools.new.source import (
@@ -46,11 +49,12 @@ class OnnxNetwork(Source):
         self.path = path
         self._session = open_session(path)
         described = describe_network(self._session)
-        self._metadata = described.parameters
+        self.metadata = described.parameters
         tensors = [spec for spec in described.outputs.values() if spec.data_type in NUMPY_TYPES]
         self.signature = Signature.of(list(described.inputs.values()), tensors, path)
         self._photo = Image.open(PHOTO).convert("RGB")
         self._edits: list[Edit] = []
+        self._warm_up_size: Size | None = None
 
     def describe(self, known: Network, size: Size | None) -> Network:
         # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
@@ -59,7 +63,7 @@ class OnnxNetwork(Source):
         network = replace(
             known,
             inputs=as_tensors(self.signature.inputs),
-            metadata=self._metadata,
+            metadata=self.metadata,
             side_files=above | side_files_in(folder),
         )
         size, arrays = self._first_run(size or stated_size(network))
@@ -81,6 +85,7 @@ class OnnxNetwork(Source):
         batch, names = self.signature.batch, [output.name for output in reading.outputs]
         dims = [self.signature.outputs[name].dims for name in names]
         alone = self._run([self._photo], size, names)
+        self._warm_up_size = size if self._takes_zeros(size) else None
         if batch > 1:
             fixed = static_batching(batch, [array.shape for array in alone.values()])
             if self._is_sound(batch, size, alone):
@@ -106,12 +111,25 @@ class OnnxNetwork(Source):
         return edited
 
     def write(self, folder: Path, reading: Reading, batching: Batching) -> None:
-        self.copy_to(folder)
-        config = network_config(self.signature, reading, batching)
-        (folder / CONFIG_FILE).write_text(config, encoding="utf-8")
+        self.copy_to(folder / "1")
+        (folder / CONFIG_FILE).write_text(self.config_text(reading, batching), encoding="utf-8")
 
-    def copy_to(self, folder: Path) -> None:
-        copy_network(self.path, folder / "1", self._edits)
+    def config_text(self, reading: Reading, batching: Batching) -> str:
+        return network_config(self.signature, reading, batching, self._warm_up_size)
+
+    def copy_to(self, version_folder: Path) -> None:
+        copy_network(self.path, version_folder, self._edits)
+        if names := names_in(self.metadata):
+            (version_folder / RECORD).write_text(json.dumps(names), encoding="utf-8")
+
+    def _takes_zeros(self, size: Size) -> bool:
+        """A warm-up that fails stops the load, so it is tried first."""
+        with suppress(Exception):  # ONNX Runtime's errors share no base.
+            shapes = self.signature.shapes_at(size)
+            types = {spec.name: numpy_type(spec.data_type) for spec in self.signature.inputs}
+            feeds = {name: np.zeros(shape, types[name]) for name, shape in shapes.items()}
+            return bool(self._session.run(list(self.signature.outputs), feeds))
+        return False
 
     def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
         """The outputs for the trial photo, at the first size that the network takes."""

@@ -64,7 +64,8 @@ def way_to_certainty(plan: Plan) -> list[str]:
 
 def _has_classes(result: type[Result]) -> bool:
     fields = getattr(result, "_fields", ())
-    return hasattr(result, "labels") or any(isinstance(field, Label) for field in fields)
+    is_named = any(isinstance(field, Label) and not field.optional for field in fields)
+    return is_named if fields else hasattr(result, "labels")
 
 
 def _headline(plan: Plan) -> str:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from triton_python_model._local.repository import pbtxt
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._local.repository.onnx_file import has_dynamic_batch
+from triton_python_model._local.repository.rules import THREADS
+from triton_python_model._tensors import Size
 from triton_python_model._tools.new.source import Batching, Names, Signature
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec, beside_geometry
 from triton_python_model.formats.document import JSON_OUTPUT
@@ -16,11 +18,18 @@ _GEOMETRY = TensorSpec(GEOMETRY, "TYPE_FP32", (8,))
 _JSON = TensorSpec(JSON_OUTPUT, "TYPE_STRING", (1,))
 _PIPELINE_BATCH_SIZE = 8
 _DYNAMIC_BATCHING = "dynamic_batching {}"
+_ONE_THREAD = pbtxt.parameters(
+    {THREADS: "1"}, {THREADS: "On a CPU, more would spin. To use more cores, add instances."}
+)
+_WARM_UP = pbtxt.parameters({"warm_up_at_load": "true"}, {"warm_up_at_load": "new"})
 
 
-def network_config(signature: Signature, reading: Reading, batching: Batching) -> str:
+def network_config(
+    signature: Signature, reading: Reading, batching: Batching, warm_up_size: Size | None
+) -> str:
     """For an ONNX file. Triton batches only a free first axis; any other stays in the dims."""
     limit = max(batching.limit, batching.across_requests) if batching.is_free else 0
+    shapes = signature.shapes_at(warm_up_size) if warm_up_size else {}
     return pbtxt.model_config(
         'platform: "onnxruntime_onnx"',
         limit,
@@ -28,6 +37,10 @@ def network_config(signature: Signature, reading: Reading, batching: Batching) -
         [_as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
         _DYNAMIC_BATCHING if limit > 1 else "",
         pbtxt.parameters(reading.network_parameters),
+        _ONE_THREAD,
+        pbtxt.warm_up(
+            [replace(s, dims=shapes[s.name][bool(limit) :]) for s in signature.inputs if shapes]
+        ),
     )
 
 
@@ -39,7 +52,9 @@ def bare_network_config(network: ModelConfig) -> str:
         for side in (network.inputs, network.outputs)
     )
     scheduling = _DYNAMIC_BATCHING if limit else ""
-    return pbtxt.model_config('platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling)
+    return pbtxt.model_config(
+        'platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling, _ONE_THREAD
+    )
 
 
 def pipeline_config(settings: Settings) -> str:
@@ -108,7 +123,9 @@ def _python_config(
     parameters = pbtxt.parameters(values, comments)
     count = f"count: {instances} " if instances else ""
     on_cpu = f"instance_group {{ {count}kind: KIND_CPU }}"  # Or there is a process for each GPU.
-    return pbtxt.model_config('backend: "python"', limit, inputs, outputs, on_cpu, parameters)
+    return pbtxt.model_config(
+        'backend: "python"', limit, inputs, outputs, on_cpu, _WARM_UP, parameters
+    )
 
 
 def _own(spec: TensorSpec, batching: Batching) -> TensorSpec:
@@ -124,4 +141,4 @@ def _for_python(spec: TensorSpec, batching: Batching) -> TensorSpec:
 def _as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:
     """A config leaves out the batch axis, and has no empty dims."""
     dims = spec.dims[1:] if max_batch_size else spec.dims
-    return replace(spec, dims=dims or (1,), reshape=None if dims else ())
+    return replace(spec, dims=dims or (1,), reshape=None if dims or not max_batch_size else ())

@@ -96,6 +96,19 @@ class Signature:
         height, width = self.image.dims[-2:] if self.is_channels_first else self.image.dims[-3:-1]
         return height, width
 
+    def shapes_at(self, size: Size) -> dict[str, Shape]:
+        """The least that each input can be for an image of this size. A mask ends in its sides."""
+        shapes = {}
+        for spec in self.inputs:
+            is_last = spec is not self.image or self.is_channels_first
+            sides = dict(zip((2, 1) if is_last else (3, 2), size, strict=True))
+            if len(spec.dims) - bool(self.batch) < 2:
+                sides = {}
+            from_the_end = range(len(spec.dims), 0, -1)
+            pairs = zip(spec.dims, from_the_end, strict=True)
+            shapes[spec.name] = tuple(sides.get(at, 1) if n == -1 else n for n, at in pairs)
+        return shapes
+
 
 class Source(ABC):
     path: Path

@@ -11,6 +11,7 @@ from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import items, text
 from triton_python_model.formats.base import Result, result_type
 from triton_python_model.formats.fields.base import Field, Siblings
+from triton_python_model.formats.schema import record
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
 
@@ -23,6 +24,7 @@ class Attributes(Field):
     """
 
     key = "attributes"
+    _triton_schema = record({}) | {"additionalProperties": {"not": {"type": ["array", "null"]}}}
 
     def check(self, values: Any) -> Table:
         if not isinstance(values, Mapping):

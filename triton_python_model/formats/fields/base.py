@@ -6,13 +6,14 @@ import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.columns import Column
+from triton_python_model.formats.schema import Schema
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
 
@@ -33,6 +34,7 @@ class Field(ABC):
 
     key = ""
     name = ""  # The attribute's, once the field belongs to a result class.
+    _triton_schema: ClassVar[Schema] = {}  # Of what `write` gives for one object.
 
     def __init__(self, key: str | None = None, *, optional: bool = False) -> None:
         self.key = key or self.key

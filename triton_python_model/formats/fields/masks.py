@@ -12,6 +12,7 @@ from triton_python_model.formats.arrays import items, text
 from triton_python_model.formats.columns import Column, TextColumn
 from triton_python_model.formats.fields.base import Field, Siblings
 from triton_python_model.formats.fields.positions import WholeBox
+from triton_python_model.formats.schema import TEXT
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import clipped, whole_pixel_boxes
 from triton_python_model.ops.frames import Frame
@@ -25,6 +26,7 @@ class _MaskColumn(TextColumn):
 
 class _MaskField(Field):
     key = "rle"
+    _triton_schema = TEXT | {"description": "Lengths of runs down the columns, background first"}
 
     def check(self, values: Any) -> Array:
         """The items as they came. They are encoded once their size is known."""

@@ -10,11 +10,14 @@ from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import finite_numbers, items, json_numbers, text, texts
 from triton_python_model.formats.columns import Column, LabelColumn, TextColumn, label_names
 from triton_python_model.formats.fields.base import Field, Siblings
+from triton_python_model.formats.schema import NUMBER, TEXT, WHOLE
 from triton_python_model.labels import Labels
 
 
 class Number(Field):
     """A float32 for each object. With a `default`, it may be left out."""
+
+    _triton_schema = NUMBER
 
     def __init__(self, key: str | None = None, *, default: float | None = None) -> None:
         super().__init__(key, optional=default is not None)
@@ -42,6 +45,7 @@ class Score(Number):
 
 class Text(Field):
     key = "text"
+    _triton_schema = TEXT
 
     def check(self, values: Any) -> Array:
         return texts(self.name, values)
@@ -54,6 +58,7 @@ class Label(Field):
     """A class: text, or an index that the label file names when the result is sent."""
 
     key = "category"
+    _triton_schema = TEXT
 
     def check(self, values: Any) -> Array:
         """int64 indices, or objects where some are text."""
@@ -82,6 +87,7 @@ class ClassId(Field):
     """The index of each object's class. A model fills it in when `include_class_id` is true."""
 
     key = "class_id"
+    _triton_schema = WHOLE
 
     def __init__(self) -> None:
         super().__init__(optional=True)

@@ -10,6 +10,7 @@ from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import finite_numbers, json_numbers, numbers
 from triton_python_model.formats.columns import Column, ltwh_column
 from triton_python_model.formats.fields.base import Field, Siblings
+from triton_python_model.formats.schema import NUMBER, list_of, record
 from triton_python_model.labels import Labels
 from triton_python_model.ops import quads
 from triton_python_model.ops.boxes import (
@@ -26,6 +27,7 @@ class Box(Field):
     """Boxes (n, 4) as x1, y1, x2, y2. An optional one that is left out is the corners' hull."""
 
     key = "bounding_box"
+    _triton_schema = record(dict.fromkeys(("top", "left", "width", "height"), NUMBER))
     _written_as: type = np.float32
 
     def check(self, values: Any) -> Array:
@@ -95,6 +97,7 @@ class Corners(Field):
     """Quadrilaterals (n, 4, 2), put in clockwise order from their first corner. Never clipped."""
 
     key = "corners"
+    _triton_schema = list_of(record(dict.fromkeys("xy", NUMBER)), minItems=4, maxItems=4)
 
     def check(self, values: Any) -> Array:
         corners = finite_numbers(self.name, values, (4, 2))
@@ -141,6 +144,7 @@ class Points(Field):
     """Keypoints (n, K, 3) as x, y and confidence."""
 
     key = "keypoints"
+    _triton_schema = list_of(record(dict.fromkeys("xyv", NUMBER)))
 
     def check(self, values: Any) -> Array:
         return finite_numbers(self.name, values, (-1, 3)).astype(np.float32)

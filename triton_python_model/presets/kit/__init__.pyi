@@ -3,6 +3,7 @@ from ..._tensors import Shape as Shape
 from ..._tensors import Size as Size
 from ..._tensors import per_image as per_image
 from ..._text import read_text as read_text
+from ...task.confidence import lowest_confidence as lowest_confidence
 from ...task.labels import labels_of as labels_of
 from .._sources import class_names as class_names
 from .._sources import stated_preprocessing as stated_preprocessing

@@ -1,7 +1,7 @@
 """Picking the objects that a request wants from a network's candidates."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from triton_python_model._tensors import Array
 from triton_python_model.backend import Context
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Detections, Keypoints
-from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import has_inverted, sound_rows
 from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import above, best_classes, finite
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets.kit.serving import geometry_of
 from triton_python_model.task.base import PostModel
+from triton_python_model.task.confidence import are_confident, lowest_confidence, own_confidences
 from triton_python_model.task.labels import labels_of
 
 BEST_CLASS_COLUMNS = 3  # The best score, its class, and the sum of all scores.
@@ -26,6 +26,7 @@ class ObjectSettings:
 
     max_detections_limit = Setting(int, 10_000, minimum=1)
     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
+    class_confidence = Parameter(tuple[str, ...], (), attribute=False)
     max_detections = Parameter(int, 300, minimum=1, maximum=max_detections_limit)
     classes = Parameter(tuple[str, ...], ())
     best_class_of = Setting(int, minimum=BEST_CLASS_COLUMNS + 1, attribute=False)
@@ -79,9 +80,9 @@ def pick_finished(
     With `suppress` true, NMS runs, and the model needs `NmsSettings`. For another rule, give a
     function: from the candidates, their competing classes and a limit, the positions to keep.
     """
-    rows = above(scores, context.parameters["confidence"])
+    rows = above(scores, lowest_confidence(model, context))
     found = Picked(rows, xyxy[rows], scores[rows], classes[rows])
-    return _wanted(found, labels_of(model), context.parameters, suppress)
+    return _wanted(model, context, found, suppress)
 
 
 def pick_dense(
@@ -98,7 +99,7 @@ def pick_dense(
     Any (n,) `objectness` multiplies the scores. Slice off a column for the background first.
     `boxes_at` gives the xyxy boxes of some rows, so that only the confident ones are decoded.
     """
-    labels, confidence = labels_of(model), context.parameters["confidence"]
+    labels, confidence = labels_of(model), lowest_confidence(model, context)
     count = class_count(model, class_scores.shape[1])
     labels.expect(count)
     if count == class_scores.shape[1]:
@@ -107,9 +108,7 @@ def pick_dense(
         finite(class_scores[:, 2], "the class scores")  # A maximum may pass over a NaN.
         rows, scores, _ = best_classes(class_scores[:, :1], confidence, objectness)
         classes = class_scores[rows, 1].astype(np.int64)
-    return _wanted(
-        Picked(rows, boxes_at(rows), scores, classes), labels, context.parameters, suppress
-    )
+    return _wanted(model, context, Picked(rows, boxes_at(rows), scores, classes), suppress)
 
 
 def detections_of(context: Context, picked: Picked, *, normalized: bool = False) -> Detections:
@@ -127,13 +126,16 @@ def keypoints_of(context: Context, picked: Picked, xy: Array) -> Keypoints:
     )
 
 
-def _wanted(
-    found: Picked, labels: Labels, parameters: Mapping[str, Any], suppress: bool | Suppress
-) -> Picked:
+def _wanted(model: PostModel, context: Context, found: Picked, suppress: bool | Suppress) -> Picked:
+    parameters = context.parameters
     if has_inverted(found.xyxy):
         found = _only(found, sound_rows(found.xyxy))
+    if own_confidences(model):
+        found = _only(found, are_confident(model, context, found.scores, found.classes))
     if classes := parameters["classes"]:
-        found = _only(found, np.flatnonzero(np.isin(found.classes, labels.indices(classes))))
+        found = _only(
+            found, np.flatnonzero(np.isin(found.classes, labels_of(model).indices(classes)))
+        )
     limit = parameters["max_detections"]
     if not suppress:
         return _only(found, np.argsort(-found.scores, kind="stable")[:limit])

@@ -15,11 +15,14 @@ from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.pipeline import Pipeline, View
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array
-from triton_python_model.presets.paddle_ocr import lines, regions
+from triton_python_model.presets.paddle_ocr import lines, regions, turns
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
-_UPSIDE_DOWN_FROM = 0.9
+# Of a line, in the detector's pixels. It breaks thick ones up. Looking again costs a page more.
+_SMALL_THICKNESS, _BEST_THICKNESS, _TOO_THICK_IN_A_CROP, _TOO_THICK = 13, 32, 44, 64
+_SHORT_IN_A_TABLE = 3
+_TRAINED_WIDTH = 320  # Of the recogniser. Half of it reads nearly as well, in half the time.
 
 
 class PaddleOcr(Pipeline):
@@ -52,25 +55,23 @@ class PaddleOcr(Pipeline):
         self.alphabet = lines.split_alphabet(kit.read_text(file, ALPHABET_FILE))
 
     def process_image(self, image: View, context: Context) -> Texts:
-        pixels, geometry = regions.detector_input(image.pixels, self.min_side, self.max_side)
-        text_map = _run(self, "detection", pixels[None])[0, 0]
-        found = regions.find(text_map, self.pixel_threshold, self.region_threshold, self.growth)
-        corners = regions.as_lines(geometry.points_to_image(found, clip=False), image.size)
-        if self.direction:
-            corners = _turned_upright(self, image, corners)
-
-        views = _views_of(image, corners)
-        texts, scores = [""] * len(views), np.zeros(len(views))
-        for rows, width in lines.batches_by_width(
-            views, self.line_height, kit.batch_size_of(self, self.recognition)
-        ):
-            batch = lines.as_batch([views[row] for row in rows], (self.line_height, width))
-            for row, steps in zip(rows, _run(self, "recognition", batch), strict=True):
-                characters = lines.characters_for(self.alphabet, steps.shape[1])
-                texts[row], scores[row] = kit.read_ctc(steps, characters)
-        read = Texts(corners=corners, texts=np.array(texts, object), scores=scores)
+        rgb = image.pixels
+        found = turns.squared_up(_find_lines(self, rgb))
+        turned = turns.all_four(found)
+        best, texts, scores = turns.choose(
+            found,
+            lambda mask: _upside_down(self, rgb, _views_of(image, turned[mask])),
+            lambda mask, unlikely: _read(self, rgb, _views_of(image, turned[mask]), unlikely),
+        )
+        is_piece, wholes = regions.broken_lines(turned[best])
+        again = _read(self, rgb, _views_of(image, wholes), False)
+        corners, texts, scores = (
+            np.concatenate([first[~is_piece], second])
+            for first, second in zip((turned[best], texts, scores), (wholes, *again), strict=True)
+        )
+        read = Texts(corners=corners, texts=texts, scores=scores)
         read = read[[row for row in above(scores, self.confidence) if texts[row].strip()]]
-        return read[lines.reading_order(np.asarray(read.corners))]
+        return read[lines.reading_order(np.asarray(read.corners), list(read.texts))]
 
     def callees(self) -> Mapping[str, Collection[str]]:
         return {name: () for name in (self.detection, self.recognition, self.direction) if name}
@@ -91,15 +92,64 @@ def _views_of(image: View, corners: Array) -> list[View]:
     return image.crops(Texts(corners=corners, texts=np.full(len(corners), "")))
 
 
-def _turned_upright(model: PaddleOcr, image: View, corners: Array) -> Array:
-    """The corners, with those of upside-down lines begun at the opposite one."""
-    turned, views = corners.copy(), _views_of(image, corners)
-    for rows in _chunks(range(len(views)), kit.batch_size_of(model, model.direction)):
-        batch = lines.as_batch([views[row] for row in rows], lines.DIRECTION_SIZE)
-        for row, (_, upside_down) in zip(rows, _run(model, "direction", batch), strict=True):
-            if upside_down > _UPSIDE_DOWN_FROM:
-                turned[row] = np.roll(corners[row], 2, axis=0)
-    return turned
+def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
+    """Text that proves too large for the detector is looked for again, in a smaller picture."""
+    size = rgb.shape[0], rgb.shape[1]
+
+    def detect(scale: float) -> Array:
+        pixels, geometry = regions.detector_input(rgb, scale, model.min_side)
+        text_map = _run(model, "detection", pixels[None])[0, 0]
+        found = regions.find(text_map, model.pixel_threshold, model.region_threshold, model.growth)
+        return regions.as_lines(geometry.points_to_image(found, clip=False), size)
+
+    scale = regions.first_scale(size, model.min_side, model.max_side)
+    found = detect(scale)
+    if not len(found) and min(size) * scale > _TOO_THICK:  # One line may fill the image.
+        found = detect(_BEST_THICKNESS / min(size))
+        return found[turns.thickness_of(found) > min(size) / 2]
+    for _ in range(2):  # The pieces of a broken line may understate its size.
+        thickness = turns.thickness_of(found)
+        limit = np.where(thickness > min(size) / 2, _TOO_THICK_IN_A_CROP, _TOO_THICK) / scale
+        is_too_thick = thickness > limit
+        if not is_too_thick.any():
+            break
+        scale = _BEST_THICKNESS / thickness.max()
+        again = detect(scale)
+        holds = regions.holds(again, found)
+        # Smaller lines stay as they were found, since this look runs them together.
+        is_new = ~holds.any(axis=1) & (turns.thickness_of(again) > thickness.max() / 2)
+        is_better = holds[:, is_too_thick].any(axis=1) | is_new
+        found = np.concatenate([again[is_better], found[~holds[is_better].any(axis=0)]])
+    if turns.are_short(found).sum() >= _SHORT_IN_A_TABLE:
+        # It passes over some lone characters, and finds most of those when they are small.
+        usual = float(np.median(turns.thickness_of(found)))
+        again = detect(min(_SMALL_THICKNESS / usual, scale / 2))
+        again = again[turns.thickness_of(again) < 2 * usual]
+        found = np.concatenate([found, regions.clear_of(found, again, size)])
+    return found
+
+
+def _upside_down(model: PaddleOcr, rgb: Array, views: Sequence[View]) -> Array:
+    chances = np.zeros(len(views))
+    if model.direction:
+        for rows in _chunks(range(len(views)), kit.batch_size_of(model, model.direction)):
+            batch = lines.as_batch(rgb, [views[row] for row in rows], lines.DIRECTION_SIZE)
+            chances[rows] = _run(model, "direction", batch)[:, 1]
+    return chances
+
+
+def _read(
+    model: PaddleOcr, rgb: Array, views: Sequence[View], unlikely: bool
+) -> tuple[Array, Array]:
+    texts, scores = np.full(len(views), "", object), np.zeros(len(views))
+    limit = kit.batch_size_of(model, model.recognition)
+    narrowest = _TRAINED_WIDTH // 2 if unlikely else _TRAINED_WIDTH
+    for rows, width in lines.batches_by_width(views, model.line_height, narrowest, limit):
+        batch = lines.as_batch(rgb, [views[row] for row in rows], (model.line_height, width))
+        for row, steps in zip(rows, _run(model, "recognition", batch), strict=True):
+            characters = lines.characters_for(model.alphabet, steps.shape[1])
+            texts[row], scores[row] = kit.read_ctc(steps, characters, reading_order=True)
+    return texts, scores
 
 
 def _chunks(rows: Sequence[int], size: int) -> Iterator[Sequence[int]]:

@@ -1,6 +1,7 @@
 """Reading lines of text: their batches, their characters, and their order."""
 
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from triton_python_model.errors import ConfigError
 from triton_python_model.pipeline import View
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.presets.paddle_ocr.regions import as_planes, opencv
+from triton_python_model.presets.paddle_ocr.regions import as_planes, ground_of, opencv
 
 DIRECTION_SIZE = (48, 192)
-_NARROWEST, _WIDEST = 320, 8000  # Of the recogniser's input. It was trained on the first.
+_WIDEST = 8000  # Of the recogniser's input.
 _MOST_PADDING = 1.15  # A batch's widest line against its narrowest.
 
 
@@ -21,10 +22,10 @@ def split_alphabet(text: str) -> list[str]:
 
 
 def batches_by_width(
-    views: Sequence[View], height: int, limit: int
+    views: Sequence[View], height: int, narrowest: int, limit: int
 ) -> Iterator[tuple[list[int], int]]:
     """The rows and the width of each batch. Only lines of like width share one."""
-    widths = [min(max(_width_at(view, height), _NARROWEST), _WIDEST) for view in views]
+    widths = [min(max(_width_at(view, height), narrowest), _WIDEST) for view in views]
     rows: list[int] = []
     for row in sorted(range(len(views)), key=widths.__getitem__):
         if rows and (len(rows) == limit or widths[row] > _MOST_PADDING * widths[rows[0]]):
@@ -35,14 +36,25 @@ def batches_by_width(
         yield rows, widths[rows[-1]]
 
 
-def as_batch(views: Sequence[View], size: Size) -> Array:
+def as_batch(rgb: Array, views: Sequence[View], size: Size) -> Array:
     """Each line at its own proportions, padded on the right. A longer one is squeezed."""
-    height, width = size
+    (height, width), ground = size, ground_of(rgb)
     batch = np.zeros((len(views), 3, height, width), np.float32)
     for planes, view in zip(batch, views, strict=True):
         own_width = min(_width_at(view, height), width)
-        planes[:, :, :own_width] = as_planes(opencv().resize(view.pixels, (own_width, height)))
+        line = opencv().resize(_cut(rgb, view, ground), (own_width, height))
+        planes[:, :, :own_width] = as_planes(line)
     return batch
+
+
+def _cut(rgb: Array, view: View, ground: Sequence[float]) -> Array:
+    """The view's own pixels are black beyond the image, which would be read as ink."""
+    cv2, (height, width), (start, right, _, below) = opencv(), view.size, view.corners
+    steps = np.column_stack([(right - start) / width, (below - start) / height])
+    matrix = np.column_stack([steps, start + steps.sum(axis=1) / 2 - 0.5])  # Between centres.
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    pixels: Array = cv2.warpAffine(rgb, matrix, (width, height), flags=flags, borderValue=ground)
+    return pixels
 
 
 def characters_for(alphabet: Sequence[str], class_count: int) -> list[str]:
@@ -55,7 +67,7 @@ def characters_for(alphabet: Sequence[str], class_count: int) -> list[str]:
     return ["", *alphabet, " "][:class_count]
 
 
-def reading_order(corners: Array) -> Array:
+def reading_order(corners: Array, texts: Sequence[str]) -> Array:
     """Row by row, and along each row. On a page that is turned, so are its rows."""
     if not len(corners):
         return np.empty(0, np.intp)
@@ -70,8 +82,17 @@ def reading_order(corners: Array) -> Array:
         if first is None or depths[line] - depths[first] > min(heights[[line, first]]) / 2:
             first = line
         row_depths[line] = depths[first]
-    order: Array = np.lexsort((centres @ along, row_depths))
+    # A row runs the way that most of its letters do. One of only numbers follows the page.
+    rows = np.unique(row_depths, return_inverse=True)[1]
+    leads = np.bincount(rows, [_lead_from_right(text) for text in texts])
+    from_right = np.where(leads == 0, leads.sum(), leads)[rows] > 0
+    order: Array = np.lexsort((np.where(from_right, -1, 1) * (centres @ along), rows))
     return order
+
+
+def _lead_from_right(text: str) -> int:
+    kinds = [unicodedata.bidirectional(character) for character in text]
+    return kinds.count("R") + kinds.count("AL") - kinds.count("L")
 
 
 def _page_direction(runs: Array) -> Array:

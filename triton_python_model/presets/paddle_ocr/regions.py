@@ -8,11 +8,13 @@ from triton_python_model.errors import MissingExtraError
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.quads import oriented_corners, upright_hulls
 from triton_python_model.presets.kit import Array, Size
+from triton_python_model.presets.paddle_ocr import turns
 
 _STRIDE = 32
-_LONGEST_PROPORTION = 8  # A thinner image is padded, or raising its shorter side would blow it up.
+_SMALLEST_PAGE = 240  # A shorter side than this is enlarged only as much as this one is.
+_LONGEST_PROPORTION = 4  # Nor is a thinner image enlarged more than one of this proportion.
 _THINNEST_REGION = 3  # In pixels of the map.
-_TALL_PROPORTION = 1.5  # From here on, a region is a line that runs downwards.
+_RIM = 0.15  # About so much of a region's thickness, on each side, is not its text.
 
 
 def opencv() -> Any:
@@ -32,25 +34,32 @@ def as_planes(rgb: Array) -> Array:
     return planes
 
 
-def detector_input(rgb: Array, min_side: int, max_side: int) -> tuple[Array, Geometry]:
-    """The longer side is capped, then the shorter one raised, and both made multiples of 32."""
+def ground_of(rgb: Array) -> list[float]:
+    """The colour to continue an image with."""
+    rim = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
+    return list(np.median(rim, axis=0))
+
+
+def first_scale(image_size: Size, min_side: int, max_side: int) -> float:
+    """The longer side is capped, and then the shorter one raised."""
+    shorter = max(min(image_size), _SMALLEST_PAGE, max(image_size) / _LONGEST_PROPORTION)
+    return max(min(1, max_side / max(image_size)), min_side / shorter)
+
+
+def detector_input(rgb: Array, scale: float, min_side: int) -> tuple[Array, Geometry]:
+    """Its sides are multiples of 32. A small one gets a margin, as text may touch its edge."""
     cv2, image_size = opencv(), rgb.shape[:2]
-    framed = np.array(image_size)
-    if framed.max() > _LONGEST_PROPORTION * framed.min():
-        framed = np.maximum(framed, framed.max() * 2 // _LONGEST_PROPORTION)
-    scale = max(min(1, max_side / framed.max()), min_side / framed.min())
-    input_size = np.maximum(np.round(np.floor(framed * scale) / _STRIDE), 1).astype(int) * _STRIDE
-    height, width = np.maximum(np.round(image_size * input_size / framed), 1).astype(int).tolist()
+    size = np.maximum(np.floor(np.array(image_size) * scale), 1).astype(int)
+    margin = _STRIDE if size.min() < min_side - 1 else 0
+    input_size = np.round((size + 2 * margin) / _STRIDE).astype(int) * _STRIDE
+    height, width = (size if margin else input_size).tolist()
     top, left = ((input_size - (height, width)) // 2).tolist()
 
     resized = cv2.resize(
         rgb, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
     )
-    if (height, width) != tuple(input_size):
-        ground = np.median(
-            np.concatenate([resized[0], resized[-1], resized[:, 0], resized[:, -1]]), axis=0
-        )
-        canvas = np.full((*input_size, 3), ground, np.uint8)
+    if margin:
+        canvas = np.full((*input_size, 3), ground_of(rgb), np.uint8)
         canvas[top : top + height, left : left + width] = resized
         resized = canvas
     geometry = Geometry.placed(
@@ -80,19 +89,56 @@ def find(text_map: Array, pixel_threshold: float, region_threshold: float, growt
 
 
 def as_lines(corners: Array, image_size: Size) -> Array:
-    """Those that lie in the image, each begun at its top left as it is read if it is upright."""
+    """Those that lie in the image, each begun at its top left."""
     corners = corners.reshape(-1, 4, 2)
     hulls = upright_hulls(corners)
     corners = corners[((hulls[:, 2:] > 0) & (hulls[:, :2] < image_size[::-1])).all(axis=1)]
-    lines = []
-    for quad in corners:
-        sides = np.roll(quad, -1, axis=0) - quad
-        lengths = np.maximum(np.linalg.norm(sides, axis=1), 1e-9)
-        top = int((sides[:, 0] / lengths).argmax())  # The side that points most to the right.
-        right = (top + 1) % 4
-        is_tall = lengths[right] >= _TALL_PROPORTION * lengths[top]
-        lines.append(np.roll(quad, -(right if is_tall else top), axis=0))
-    return np.reshape(lines, (-1, 4, 2))
+    tops = np.abs(np.angle(turns.sides_of(corners))).argmin(axis=1)
+    lines: Array = turns.all_four(corners)[np.arange(len(corners)), tops]
+    return lines
+
+
+def holds(outer: Array, inner: Array) -> Array:
+    """Whether the text of each `outer` region holds the centre of each of the `inner`."""
+    offsets = (inner.mean(axis=1) - outer.mean(axis=1)[:, None]) @ [1, 1j]
+    sides = turns.sides_of(outer)[:, None, :2]
+    rims = turns.thickness_of(outer)[:, None, None] * _RIM / np.abs(sides)
+    is_inside: Array = (np.abs((offsets[..., None] / sides).real) < 0.5 - rims).all(axis=2)
+    return is_inside
+
+
+def clear_of(others: Array, corners: Array, image_size: Size) -> Array:
+    """The regions that hardly touch the `others`."""
+    taken = np.zeros(image_size, np.uint8)
+    for quad in others:
+        opencv().fillConvexPoly(taken, quad.astype(np.int32), 1)
+    clear: Array = corners[[_mean_within(taken, quad) < _RIM for quad in corners]]
+    return clear
+
+
+def broken_lines(corners: Array) -> tuple[Array, Array]:
+    """A mask of the regions that overlap along one line, and the corners of each such line.
+
+    The detector breaks up short lines that run downwards, and a letter is then read twice.
+    """
+    points, sides = corners @ [1, 1j], turns.sides_of(corners)
+    centres, (widths, heights) = points.mean(axis=1), np.abs(sides[:, :2]).T
+    ways, groups = sides[:, 0] / widths, np.arange(len(corners))
+    for line, (way, height) in enumerate(zip(ways, heights, strict=True)):
+        offsets = (centres - centres[line]) / way
+        overlaps = (widths + widths[line]) / 2 - np.abs(offsets.real) > _RIM * height
+        is_level = np.abs(offsets.imag) + np.abs(heights - height) / 2 < height / 4
+        pieces = overlaps & is_level & ((ways / way).real > 0.95)
+        groups[np.isin(groups, groups[pieces])] = line
+    is_piece, wholes = np.bincount(groups)[groups] > 1, []
+    for line in np.unique(groups[is_piece]):
+        level = points[groups == line] / ways[line]
+        (left, right), (top, bottom) = (
+            (part.min(), part.max()) for part in (level.real, level.imag)
+        )
+        whole = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) @ [1, 1j]
+        wholes.append((whole * ways[line]).view(float))
+    return is_piece, np.reshape(wholes, (-1, 4, 2))
 
 
 def _mean_within(text_map: Array, corners: Array) -> float:

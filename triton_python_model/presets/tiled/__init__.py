@@ -10,11 +10,11 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Objects, result_classes
 from triton_python_model.formats.fields import Box, Points, Score, Text
 from triton_python_model.ops.quads import upright_hulls
-from triton_python_model.parameters import Setting
+from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.pipeline import Pipeline, View
 from triton_python_model.presets import kit
 from triton_python_model.presets.tiled.joining import joined
-from triton_python_model.presets.tiled.matching import Sightings
+from triton_python_model.presets.tiled.matching import MAX_PAIRS, Sightings
 
 _NOT_JOINED = (Points, Text)  # Those of an object's pieces do not add up to its own.
 
@@ -29,6 +29,8 @@ class Tiled(Pipeline):
     tile_size = Setting(tuple[int, ...], (640,), minimum=1)
     overlap = Setting(float, 0.2, minimum=0, maximum=0.9)
     whole_image = Setting(bool, False)
+    agnostic = Parameter(bool, False, attribute=False)
+    max_pairs = Setting(int, MAX_PAIRS, minimum=1, attribute=False)
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -37,7 +39,8 @@ class Tiled(Pipeline):
 
     def process_image(self, image: View, context: Context) -> Objects:
         views = image.tiles((self.tile_size[0], self.tile_size[-1]), self.overlap)
-        sent = self.request_parameters
+        agnostic, max_pairs = (kit.settings_of(self)[name] for name in ("agnostic", "max_pairs"))
+        sent = {**self.request_parameters, **({"agnostic": True} if agnostic else {})}
         results = self.call(self.model, views, sent)
         first = results[0]
         if not isinstance(first, Objects) or not _can_be_joined(first):
@@ -48,7 +51,7 @@ class Tiled(Pipeline):
             views.append(image)
             results.append(self.call(self.model, image, sent))
         tiles = upright_hulls(np.array([view.corners for view in views]))
-        return joined(Sightings(results, tiles, image.size))
+        return joined(Sightings(results, tiles, image.size, agnostic), max_pairs)
 
     def callees(self) -> Mapping[str, Collection[str]]:
         others = {result for kind in _NOT_JOINED for result in result_classes(kind)}

@@ -8,12 +8,12 @@ from triton_python_model.formats import Objects
 from triton_python_model.formats.fields import Box, Corners, Mask, Score
 from triton_python_model.ops import rle
 from triton_python_model.presets.kit import Array
-from triton_python_model.presets.tiled.matching import Sightings
+from triton_python_model.presets.tiled.matching import MAX_PAIRS, Sightings
 
 
-def joined(sightings: Sightings) -> Objects:
+def joined(sightings: Sightings, max_pairs: int = MAX_PAIRS) -> Objects:
     """Best first. An object that some tile shows whole is that tile's; any other is its pieces."""
-    found, groups = sightings.found, sightings.groups()
+    found, groups = sightings.found, sightings.groups(max_pairs)
     wholes = [sightings.whole_among(group) for group in groups]
     best = [
         group[0] if whole is None else whole for group, whole in zip(groups, wholes, strict=True)

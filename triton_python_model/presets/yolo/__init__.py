@@ -94,6 +94,7 @@ class YoloSegmentation(YoloSettings, PostInstanceSegmentationModel):
 
 class YoloPose(YoloSettings, PostKeypointDetectionModel):
     """A head that ends in any number of keypoints. With no label file it has one class.
+    With several, each object has its `category`.
 
     Set `keypoint_size` to 2 for keypoints without a confidence; `v` is then 1.
     """
@@ -112,7 +113,11 @@ class YoloPose(YoloSettings, PostKeypointDetectionModel):
         points[:, :, :size] = found.extras.reshape(count, columns // size, size)
         probabilities(points[:, :, 2], "the keypoints' confidences")
         points = kit.geometry_of(context).points_to_image(points, normalized=found.is_normalized)
-        return Keypoints(keypoints=points, xyxy=_boxes(found, context), scores=found.picked.scores)
+        picked = found.picked
+        labels = picked.classes if len(kit.labels_of(self)) > 1 else None
+        return Keypoints(
+            keypoints=points, xyxy=_boxes(found, context), scores=picked.scores, labels=labels
+        )
 
 
 def _hints(model: Any, **columns: int) -> Hints:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from triton_python_model.ops.quads import nearby_pairs
 from triton_python_model.presets.kit import Array
 
-_BLOCK = 128  # Candidates judged at once, which bounds the memory.
 _EPSILON = 1e-7
 
 
@@ -16,23 +16,41 @@ def gaussian_nms(
     Overlap is ProbIoU. A box goes if any better one overlaps it, even one that itself has gone.
     """
     order = np.argsort(-scores, kind="stable")
-    gaussians = _gaussians(boxes[order].astype(np.float64))
-    ranked_classes = np.zeros(len(order)) if classes is None else classes[order]
-    is_kept = np.zeros(len(order), bool)
-    for start in range(0, len(order), _BLOCK):
-        block = np.arange(start, min(start + _BLOCK, len(order)))
-        earlier = np.arange(block[-1])
-        competes = (earlier < block[:, None]) & (
-            ranked_classes[earlier] == ranked_classes[block, None]
-        )
-        worse, better = competes.nonzero()
-        overlaps = _prob_iou(gaussians[:, block[worse]], gaussians[:, better])
-        is_kept[block] = True
-        is_kept[block[worse[overlaps > threshold]]] = False
-        if np.count_nonzero(is_kept) >= limit:
-            break
-    kept: Array = order[is_kept][:limit]
+    if threshold >= 1:  # None can be beaten, so a cluster would cost all of its pairs.
+        return order[:limit]
+    is_kept = np.zeros(0, bool)
+    # Worse boxes change nothing for better ones, so the best few may be all that need judging.
+    while len(is_kept) < len(order) and np.count_nonzero(is_kept) < limit:
+        judged = len(is_kept)
+        best = order[: max(2 * limit, 4 * judged)]
+        gaussians = _gaussians(boxes[best].astype(np.float64))
+        is_kept = np.concatenate([is_kept, np.ones(len(best) - judged, bool)])
+        before = np.arange(len(best))
+        before[:judged] = 0
+        groups = None if classes is None else classes[best]
+        for worse, better in nearby_pairs(_reaches(gaussians, threshold), groups, before):
+            overlaps = _prob_iou(gaussians.take(worse, axis=1), gaussians.take(better, axis=1))
+            beaten = worse[overlaps > threshold]
+            is_kept[beaten], before[beaten] = False, 0
+    kept: Array = order[np.flatnonzero(is_kept)[:limit]]
     return kept
+
+
+def _reaches(gaussians: Array, threshold: float) -> Array:
+    """An xyxy box round each centre. Two that do not meet have a ProbIoU within the threshold.
+
+    The Bhattacharyya distance is at least that along x alone, with deviations s and t:
+    dx² / 4 (s² + t²) + ln((s² + t²) / 2st) / 2. For that to be below D, dx² must be below
+    max(2D, 4D - 2) (s + t)². Likewise along y.
+    """
+    centres, (xx, yy, xy) = gaussians[:2], gaussians[2:]
+    # The epsilons in `_prob_iou` loosen that bound a little, and void it for boxes of no area.
+    distance = 1e-3 - 1.001 * np.log(1 - (1 - threshold) ** 2 + _EPSILON)
+    reach = np.sqrt(max(2 * distance, 4 * distance - 2) * gaussians[2:4])
+    reach[:, xx * yy - xy**2 < 1e-3] = np.inf
+    reach = np.fmin(reach, np.fmax.reduce(centres, None) - np.fmin.reduce(centres, None))
+    xyxy: Array = np.concatenate([centres - reach, centres + reach]).T
+    return xyxy
 
 
 def _gaussians(boxes: Array) -> Array:

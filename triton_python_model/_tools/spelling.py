@@ -44,7 +44,7 @@ def parameter_warnings(sent: Iterable[str], loaded: Iterable[LocalModel] = ()) -
             yield f"{name!r} is a setting, which a request cannot change. Set it in config.pbtxt."
         elif fold(name) in tunable:
             yield no_effect
-        elif meant := _resembled(fold(name), sorted(tunable)):
+        elif meant := resembled(fold(name), sorted(tunable)):
             yield f"{no_effect} Did you mean {meant!r}?"
 
 
@@ -53,7 +53,7 @@ def _tunable(classes: Iterable[Mapping[str, Setting[Any]]]) -> set[str]:
     return {fold(name) for name, setting in declared if setting._per_request}
 
 
-def _resembled(name: str, known: list[str]) -> str | None:
+def resembled(name: str, known: list[str]) -> str | None:
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
     longer = [other for other in known if len(name) > 2 and other.startswith(name)]
     shorter = [other for other in known if name.startswith(f"{other}_")]

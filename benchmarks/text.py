@@ -1,0 +1,161 @@
+"""OCR beside RapidOCR, with the same weights: rendered cases, and the test data's pages."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import random
+import string
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import rapidocr_onnxruntime
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from benchmarks.harness import row
+from triton_python_model._tools import cli
+from triton_python_model.formats import parse_document
+from triton_python_model.testing import load_model
+
+DATA = Path(os.environ.get("TRITON_MODEL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SEED = 2027  # Kept aside. Tune on others.
+FONTS = (
+    "",  # Pillow's own
+    "DejaVuSans.ttf",
+    "DejaVuSansMono-Bold.ttf",
+    "DejaVuSerif.ttf",
+    "LiberationMono-Regular.ttf",
+    "LiberationSans-Regular.ttf",
+    "LiberationSansNarrow-Bold.ttf",
+    "LiberationSerif-Regular.ttf",
+)
+COLOURS = (("black", "white"), ("black", "gold"), ("white", "navy"), ("lime", "black"))
+WORDS = ("Gate", "Pallet", "Exit", "Weight", "Total", "Order", "Batch", "North", "Depot", "Serial")
+Case = tuple[bytes, list[str]]  # An image file, and its lines.
+
+
+def font_of(rng: random.Random, size: int) -> Any:
+    name = rng.choice(FONTS)
+    return ImageFont.truetype(name, size) if name else ImageFont.load_default(size)
+
+
+def written(text: str, font: Any, margin: int = 0) -> Image.Image:
+    """The ink as a mask."""
+    mask = Image.new("L", (int(font.getlength(text) + 2 * font.size), 2 * font.size))
+    ImageDraw.Draw(mask).text((font.size, 0), text, 255, font)
+    return ImageOps.expand(mask.crop(mask.getbbox()), margin)
+
+
+def printed(rng: random.Random, mask: Image.Image, lines: list[str]) -> Case:
+    ink, ground = rng.choice(COLOURS)
+    ImageOps.colorize(mask, ground, ink).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue(), lines
+
+
+def filled(rng: random.Random, *patterns: str) -> str:
+    """One of the patterns, with a digit for each #, a capital for each @ and a word for each *."""
+    choices = {"#": string.digits, "@": "ABCDEFGHKLMNPRSTUVWXYZ", "*": WORDS}
+    return "".join(rng.choice(choices.get(mark, mark)) for mark in rng.choice(patterns))
+
+
+def tight_crop(rng: random.Random) -> Case:
+    text = filled(rng, "@@ ### @@", "@@@-####", "#####.#", "* ##", "* * ####", "*", "##", "#")
+    size = rng.choice((12, 16, 24, 40, 56, 100, 200, 320))
+    margin = round(size * rng.choice((0, 0.05, 0.2, 0.4)))
+    return printed(rng, written(text, font_of(rng, size), margin), [text])
+
+
+def table(rng: random.Random) -> Case:
+    """Half have a row of headings, and half have rules."""
+    font, has_headings, has_rules = (
+        font_of(rng, rng.choice((16, 22, 30))),
+        *rng.choices((0, 1), k=2),
+    )
+    width, height = 6 * font.size, round(2.5 * font.size)
+    mask, lines = Image.new("L", (6 * width, 7 * height)), []
+    for top in range(height, 6 * height, height):
+        for left in range(width, 5 * width, width):
+            patterns = ["*"] if has_headings and top == height else ["#", "@", "##", "###", "#.##"]
+            lines.append(filled(rng, *patterns))
+            mask.paste(written(lines[-1], font), (left + font.size, top + font.size))
+            if has_rules:
+                ImageDraw.Draw(mask).rectangle((left, top, left + width, top + height), outline=128)
+    return printed(rng, mask, lines)
+
+
+def mixed_page(rng: random.Random) -> Case:
+    """Four blocks of one to three lines, each block turned its own way."""
+    mask, lines = Image.new("L", (800, 800)), []
+    for place in ((0, 0), (400, 0), (0, 400), (400, 400)):
+        block, font = Image.new("L", (400, 400)), font_of(rng, rng.choice((16, 22, 28)))
+        for index in range(rng.randint(1, 3)):
+            patterns = ("* ##", "##", "#.##", "####") if index else ("* * ##", "* ###", "*")
+            lines.append(filled(rng, *patterns))
+            block.paste(written(lines[-1], font), (50, 120 + 2 * index * font.size))
+        degrees = rng.choice((0, 90, 180, 270)) + rng.choice((0, 0, rng.uniform(-15, 15)))
+        mask.paste(block.rotate(degrees, Image.Resampling.BICUBIC), place)
+    return printed(rng, mask, lines)
+
+
+def rendered(seed: int) -> dict[str, list[Case]]:
+    rng = random.Random(seed)
+    return {
+        "Tight crops": [tight_crop(rng) for _ in range(60)],
+        "Tables": [table(rng) for _ in range(20)],
+        "Mixed directions": [mixed_page(rng) for _ in range(12)],
+    }
+
+
+def pages() -> list[Case]:
+    answers = json.loads((DATA / "pages" / "answers.json").read_text(encoding="utf-8"))
+    return [
+        ((DATA / "pages" / name).read_bytes(), [line["text"] for line in page["truth"]])
+        for name, page in answers.items()
+    ]
+
+
+def count_right(truth: Iterable[str], texts: Iterable[str]) -> int:
+    """Whole lines, spaces aside. A text counts for one line only."""
+    drawn, read = (Counter(text.replace(" ", "") for text in side) for side in (truth, texts))
+    return (drawn & read).total()
+
+
+def compare(group: str, cases: list[Case], ways: Mapping[str, Callable[[bytes], Any]]) -> None:
+    right, seconds = dict.fromkeys(ways, 0), dict.fromkeys(ways, 0.0)
+    for read in ways.values():
+        read(cases[0][0])
+    for file, truth in cases:
+        for name, read in ways.items():
+            start = time.process_time()
+            texts = read(file)
+            seconds[name] += time.process_time() - start
+            right[name] += count_right(truth, texts)
+    row(group, sum(len(truth) for _, truth in cases), *right.values(), *seconds.values())
+
+
+def main(repository: Path) -> None:
+    networks = Path(rapidocr_onnxruntime.__file__).with_name("models").glob("*.onnx")
+    with contextlib.redirect_stdout(io.StringIO()):
+        if cli.main(["new", str(repository), *(f"--onnx={file}" for file in networks)]):
+            raise SystemExit(1)
+    groups = rendered(SEED) | ({"Pages": pages()} if DATA.is_dir() else {})
+    rapid = rapidocr_onnxruntime.RapidOCR()  # Like ours, it leaves the threads to ONNX Runtime.
+    with load_model(repository / "ocr") as model:
+        ways = {
+            "RapidOCR": lambda file: [line[1] for line in rapid(file)[0] or ()],
+            "`PaddleOcr`": lambda file: parse_document(model.predict(file))[0].texts,
+        }
+        row("OCR", "Lines", *(f"{what}, {name}" for what in ("Right", "CPU s") for name in ways))
+        for group, cases in groups.items():
+            compare(group, cases, ways)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch, "ocr"))

@@ -1,0 +1,25 @@
+"""Weights that differ in the order of their classes, and `update`."""
+
+import numpy as np
+
+from tests.support.networks import constant_network
+from triton_python_model._tools.cli import build_parser
+
+
+def detector(file, names, *, side=64, batch=1, output="output0", states_them=True):
+    """A YOLO that always finds a dog in the middle. Its score tells how far down `names` dog is."""
+    head = np.zeros((1, 4 + len(names), (side // 32) ** 2 * 21), np.float32)
+    head[0, :4, 5] = np.array([2, 2, 2, 1]) * side / 4
+    head[0, 4 + names.index("dog"), 5] = score_of(names)
+    metadata = {"task": "detect"} | ({"names": str(dict(enumerate(names)))} if states_them else {})
+    return constant_network(file, {output: head}, shape=(batch, 3, side, side), metadata=metadata)
+
+
+def score_of(names):
+    return 0.875 - names.index("dog") / 16
+
+
+def update(repository, *flags):
+    """A refusal is raised, and not printed."""
+    arguments = build_parser("update").parse_args(["update", str(repository), *map(str, flags)])
+    assert arguments.main(arguments) == 0

@@ -1,0 +1,119 @@
+"""Trying a version beside the repository, and putting it in service.
+
+A version that is out of service keeps its config in its folder. Triton does not read that copy.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.dockerfile import DOCKERFILE
+from triton_python_model._local.repository.entry import pipelines_in
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, model_paths
+from triton_python_model._text import read_text
+from triton_python_model._tools.check.files import Finding
+from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._tools.new.dockerfile import update_dockerfile
+from triton_python_model._tools.saving import replace_file
+from triton_python_model._tools.stubs import UNFILLED
+from triton_python_model._tools.update.config_text import edited
+from triton_python_model.errors import ConfigError
+
+
+def pinned(text: str, version: int) -> str:
+    policy = {"specific": {"versions": [version]}}
+    return edited(text, parse_config(text) | {"version_policy": policy})
+
+
+@contextmanager
+def alone_in(repository: Path) -> Iterator[None]:
+    """The system frees this lock when its process ends, in whatever way."""
+    if sys.platform == "win32":
+        raise ConfigError("update does not run on Windows. Run it in WSL or in the container.")
+    import fcntl
+
+    model_paths(repository)
+    descriptor = os.open(repository, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    except BlockingIOError:
+        raise ConfigError(f"another update of {repository} is running") from None
+    finally:
+        os.close(descriptor)
+
+
+def as_it_would_be(entry: ModelFolder, version: int, draft: Path) -> None:
+    """Complete a draft with links to the repository, so that it serves this version."""
+    own, repository = draft / entry.path.name, entry.path.absolute().parent
+    own.mkdir(exist_ok=True)
+    for folder, originals in (
+        (draft, model_paths(repository)),
+        (own, entry.path.absolute().iterdir()),
+    ):
+        for path in originals:
+            if not (folder / path.name).exists() and path.name != CONFIG_FILE:
+                (folder / path.name).symlink_to(path)
+    shutil.copyfile(own / str(version) / CONFIG_FILE, own / CONFIG_FILE)
+
+
+def new_faults(entry: ModelFolder, draft: Path, photos: Sequence[Path]) -> list[Finding]:
+    """What `check` would refuse: in the version's own models, or newly in any that call them."""
+
+    def errors(repository: Path, **options: Any) -> list[Finding]:
+        found = check_repository(repository, **options)
+        return [f for f in found if f.level == "error" and UNFILLED not in f.message]
+
+    scheduling = ModelFolder.read(draft / entry.path.name).config.get("ensemble_scheduling", {})
+    own = {entry.path.name, *(step["model_name"] for step in scheduling.get("step", ()))}
+    if faults := [f for f in errors(draft, only=own, photos=photos) if f.model in own]:
+        return faults
+    callers = pipelines_in(draft)
+    faults = [f for f in errors(draft, only=callers) if f.model in callers] if callers else []
+    before = errors(entry.path.parent, only=callers) if faults else []
+    return [fault for fault in faults if fault not in before]
+
+
+def put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
+    """After each step the repository is whole, and until the last it serves what it did."""
+    repository, config = entry.path.parent, entry.path / CONFIG_FILE
+    (current,) = entry.versions
+    leaving = pinned(read_text(config), current)
+    if leaving != read_text(config):  # Or Triton would take up the new folder with the old config.
+        replace_file(config, leaving.encode())
+    replace_file(entry.path / str(current) / CONFIG_FILE, leaving.encode())
+
+    parts = [draft / entry.path.name / str(version), *sorted(draft.iterdir())]
+    added = [p for p in parts if not (repository / p.relative_to(draft)).exists()]
+    # On the repository's disk, and where Triton does not take a folder for a model.
+    staging = entry.path / ".update"
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        for index, part in enumerate(added):
+            shutil.copytree(
+                part,
+                staging / str(index),
+                ignore=shutil.ignore_patterns("__pycache__"),
+                copy_function=_copy_durably,
+            )
+        for index, part in enumerate(added):
+            (staging / str(index)).rename(repository / part.relative_to(draft))
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    text = read_text(entry.path / str(version) / CONFIG_FILE)
+    if (repository / DOCKERFILE).exists():
+        steps = parse_config(text).get("ensemble_scheduling", {}).get("step", ())
+        if models := [step["model_name"] for step in steps]:
+            update_dockerfile(repository, models, "", None)
+    replace_file(config, pinned(text, version).encode())
+    (entry.path / str(version) / CONFIG_FILE).unlink()  # An edit to this one would do nothing.
+
+
+def _copy_durably(source: str, target: str) -> None:
+    with open(shutil.copy(source, target), "rb") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,58 @@
+"""`confidence`, and the classes to which `class_confidence` gives one of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from triton_python_model._tensors import Array
+from triton_python_model.backend.context import Context
+from triton_python_model.errors import InvalidInputError, describe
+from triton_python_model.labels import Labels
+from triton_python_model.task.labels import labels_of
+
+if TYPE_CHECKING:
+    from triton_python_model.task.base import PostModel
+
+_NAME = "class_confidence"
+
+
+def lowest_confidence(model: PostModel, context: Context) -> float:
+    """No candidate at or below this can be picked. Use it to thin candidates before `pick_*`."""
+    return float(min(context.parameters["confidence"], *own_confidences(model).values(), 1))
+
+
+def own_confidences(model: PostModel) -> Mapping[int, float]:
+    """By class index, for the current request."""
+    items = model._triton_driver.settings.get(_NAME)
+    return _parsed(items, labels_of(model)) if items else {}
+
+
+def are_confident(model: PostModel, context: Context, scores: Array, classes: Array) -> Array:
+    """Whether each score is above its class's confidence, in float32."""
+    bars = np.full(len(scores), context.parameters["confidence"], np.float32)
+    for index, confidence in own_confidences(model).items():
+        bars[classes == index] = confidence
+    return np.asarray(scores, np.float32) > bars
+
+
+@lru_cache(maxsize=16)
+def _parsed(items: tuple[str, ...], labels: Labels) -> dict[int, float]:
+    found: dict[int, float] = {}
+    for item in filter(None, items):
+        name, _, number = item.rpartition("=")
+        try:
+            if not (name and 0 <= float(number) <= 1):
+                raise ValueError
+        except ValueError:
+            raise InvalidInputError(
+                f"{_NAME}: write NAME=NUMBER, from 0 to 1; got {describe(item)}. For a name with a "
+                "comma, use its index, or a JSON array of such items."
+            ) from None
+        for index in labels._indices_of(name.strip(), _NAME):
+            if found.setdefault(index, float(number)) != float(number):
+                raise InvalidInputError(f"{_NAME}: {describe(name.strip())} has two values")
+    return found
