@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tests.new.creating import new
 from tests.support.data import DATA
 from tests.support.models import encoded
+from tests.support.weights import update
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
@@ -186,6 +187,25 @@ def test_an_alphabet_from_a_file_and_no_direction_network(networks, tmp_path):
     assert lines.split_alphabet(written) == [" ", *characters[1:]]
     with pytest.raises(ConfigError, match="expects a detection network"):
         new(tmp_path / "other", *flags(networks["det"], networks["cls"]))
+
+
+def test_a_recogniser_with_another_dictionary_goes_in_and_comes_out(networks, tmp_path):
+    """Its characters and the columns of its last layer are both turned round."""
+    network, models = onnx.load(networks["rec"]), new(tmp_path / "m", *flags(*networks.values()))
+    (entry,) = [entry for entry in network.metadata_props if entry.key == "character"]
+    characters = lines.split_alphabet(entry.value)
+    entry.value, count = "\n".join(characters[::-1]), len(characters) + 2
+    constants = [attribute.t for node in network.graph.node for attribute in node.attribute]
+    last_layer = [t for t in (*network.graph.initializer, *constants) if t.dims[-1:] == [count]]
+    for tensor in last_layer:
+        array = onnx.numpy_helper.to_array(tensor)[..., [0, *range(count - 2, 0, -1), count - 1]]
+        tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+    onnx.save(network, tmp_path / "turned.onnx")
+    assert len(last_layer) == 2
+    for flag in (f"--onnx={tmp_path / 'turned.onnx'}", "--to-version=1"):
+        update(models, flag)
+        with load_model(models / "ocr") as model:
+            assert squeezed(parse_document(model.predict(page()))[0].texts) == squeezed(WORDS)
 
 
 def test_ctc_keeps_a_doubled_letter_and_a_space_of_the_alphabet():

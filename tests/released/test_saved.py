@@ -82,11 +82,9 @@ def test_its_result_file_resumes_and_parses(saved):
 
 
 def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
-    if not (networks := [*saved.glob("infer/1/*.onnx"), *saved.glob("detect_infer/1/*.onnx")]):
-        assert main(["update", str(saved), "--to-version=1"]) == 1
-        assert "update is for an ensemble" in capsys.readouterr().err
-        return
-    weights = shutil.copyfile(networks[0], tmp_path / "new.onnx")
+    folders = ("infer", "detect_infer", "ocr_recognition")
+    (network,) = [file for folder in folders for file in saved.glob(f"{folder}/1/*.onnx")]
+    weights = shutil.copyfile(network, tmp_path / "new.onnx")
     if (saved / "infer/1/model.onnxtxt").exists():  # Its graph has been edited.
         constant_network(weights, OUTPUTS["softmax-classification"])
     model = ["--model=detect"] * (saved / "detect").exists()

@@ -15,6 +15,15 @@ def detector(file, names, *, side=64, batch=1, output="output0", states_them=Tru
     return constant_network(file, {output: head}, shape=(batch, 3, side, side), metadata=metadata)
 
 
+def recogniser(file, characters, *, height=48, states_them=True, score=1.0):
+    """One of PP-OCR's that always reads "ab", wherever those stand among `characters`."""
+    rows = [1 + characters.index("a"), 0, 1 + characters.index("b")]
+    steps = np.eye(len(characters) + 2, dtype=np.float32)[None, rows] * score
+    metadata = {"character": "\n".join(characters)} if states_them else None
+    shape = ("n", 3, height, "w")
+    return constant_network(file, {"y": steps}, name="x", shape=shape, metadata=metadata)
+
+
 def score_of(names):
     return 0.875 - names.index("dog") / 16
 

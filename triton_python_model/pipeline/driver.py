@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,17 @@ class PipelineDriver(Driver["Pipeline"]):
         self._callees: dict[str, Callee] = {}
         self._asked: dict[str, Mapping[str, Any]] = {}  # Each callee's latest parameters.
         self._calls: Calls | None = None
+        self._wait_for(self.settings["waits_for"] or ())
+
+    def _wait_for(self, models: Sequence[str]) -> None:
+        """Triton does not know what a pipeline calls, so it may load the pipeline first."""
+        deadline = time.monotonic() + self.settings["max_call_seconds"]
+        while missing := list(filter(triton.is_awaited, models)):
+            if time.monotonic() > deadline:
+                raise ConfigError(
+                    f"it waits for {', '.join(missing)} (waits_for). Load that first."
+                )
+            time.sleep(0.1)
 
     @property
     def calls(self) -> Calls:

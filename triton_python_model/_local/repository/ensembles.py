@@ -27,6 +27,11 @@ def steps_of(config: ModelConfig) -> list[Step]:
     ]
 
 
+def names_in_use(config: ModelConfig) -> list[str]:
+    """Those of an ensemble's steps, or the settings among which a pipeline names its callees."""
+    return [step.model for step in steps_of(config)] or list(config.parameters.values())
+
+
 def running_order(config: ModelConfig) -> list[Step]:
     """Each step after those that feed it. Steps that can never start are left out."""
     ready, waiting, ordered = set(config.inputs), steps_of(config), []

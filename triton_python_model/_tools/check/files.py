@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.ensembles import steps_of
+from triton_python_model._local.repository.ensembles import names_in_use
 from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
-    ENSEMBLE,
     PYTHON,
     ModelFolder,
     has_byte_order_mark,
@@ -83,7 +82,6 @@ def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
 
 def earlier_steps(folder: ModelFolder) -> Iterator[str]:
     """Those of the versions that `update` keeps as a way back."""
-    for file in folder.path.glob(f"*/{CONFIG_FILE}") if folder.kind == ENSEMBLE else ():
+    for file in folder.path.glob(f"*/{CONFIG_FILE}"):
         with suppress(ConfigError):  # Going back would say so.
-            config = ModelConfig.from_dict(parse_config(read_text(file)))
-            yield from (step.model for step in steps_of(config))
+            yield from names_in_use(ModelConfig.from_dict(parse_config(read_text(file))))

@@ -103,6 +103,7 @@ class _Check:
         tried_as_steps = {step.model for m in self._loaded.values() for step in steps_of(m.config)}
         tried_as_steps |= graph.called_with_tensors()
         steps = {s.model for n in self._folders for s in steps_of(self._config_in_file(n))}
+        steps |= graph.called_with_tensors()
         # Of the steps that `update` has replaced, some are kept as a way back.
         stems = {re.sub(r"_v\d+$", "", step) for step in steps}
         replaced = {n for n in self._folders.keys() - steps if re.sub(r"_v\d+$", "", n) in stems}

@@ -15,8 +15,9 @@ from triton_python_model._tools.new.draft import unwinding_on_termination
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.update import switching
 from triton_python_model._tools.update.difference import Difference
-from triton_python_model._tools.update.in_service import InService, entry_folder
+from triton_python_model._tools.update.in_service import InService, entry_folder, own_networks
 from triton_python_model._tools.update.names import UNNAMED, refuse_other_classes
+from triton_python_model._tools.update.pipelines import write_pipeline_version
 from triton_python_model._tools.update.planning import plan_update
 from triton_python_model._tools.update.writing import write_version
 from triton_python_model.errors import ConfigError, InvalidInputError
@@ -25,7 +26,8 @@ from triton_python_model.errors import ConfigError, InvalidInputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repository", type=Path, metavar="REPOSITORY")
     what = parser.add_mutually_exclusive_group(required=True).add_argument
-    what("--onnx", type=Path, metavar="FILE", help="the new weights")
+    meaning = "the new weights; for a pipeline, one for each network that changes"
+    what("--onnx", type=Path, action="append", metavar="FILE", help=meaning)
     what("--to-version", type=options.positive, metavar="N", help="a version that it has had")
     parser.add_argument("--model", help="the model's name, if there are several")
     new.add_network_options(parser)
@@ -96,8 +98,18 @@ def main(arguments: argparse.Namespace) -> int:
 def _write_version(
     entry: ModelFolder, arguments: argparse.Namespace, draft: Path
 ) -> tuple[int, list[str]]:
+    files, chosen = arguments.onnx, dict(arguments.set)
+    if own_networks(entry):
+        if arguments.example:
+            raise InvalidInputError("--example is for one network, and not for a pipeline")
+        version, lines = write_pipeline_version(
+            entry, draft, files=files, labels=arguments.labels, chosen=chosen
+        )
+        return version, [f"  {line}" for line in lines]
+    if len(files) > 1:
+        raise InvalidInputError(f"{entry.path.name} has one network, so it takes one --onnx")
     labels = read_class_names(arguments.labels) if arguments.labels else ()
-    network, now = OnnxNetwork(arguments.onnx), InService.read(entry)
+    network, now = OnnxNetwork(files[0]), InService.read(entry)
     old = OnnxNetwork(now.weights)
     plan, warnings = plan_update(
         now,
@@ -105,7 +117,7 @@ def _write_version(
         network,
         labels=labels,
         first_label=first_class(arguments.labels, labels) if labels else 0,
-        chosen=dict(arguments.set),
+        chosen=chosen,
         examples=arguments.example,
     )
     change = Difference(now, old, plan)

@@ -1,6 +1,6 @@
 """Adding a pipeline to a repository, with any networks that only it calls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from triton_python_model._tools.new.plugins import Plugin
 from triton_python_model._tools.new.report import settings_lines
 from triton_python_model._tools.new.settings import split_by_class
 from triton_python_model._tools.new.source import as_tensors
+from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets.kit import Network, Parts, Preset, Settings, settings_from
@@ -34,22 +35,8 @@ def add_pipeline(
         raise ConfigError(
             f"there is no repository {directory}. Add its networks first, with --name."
         )
-    described = {str(f): describe_network(open_session(f, optimize=False)) for f in files}
-    networks = {
-        file: Network(
-            inputs=as_tensors(config.inputs.values()),
-            outputs=list(as_tensors(config.outputs.values()).values()),
-            metadata=config.parameters,
-        )
-        for file, config in described.items()
-    }
-    existing = {}
-    for path in filter(is_model_folder, directory.glob("*")):
-        with suppress(ConfigError):  # If the pipeline needs it, the draft's check says so.
-            existing[path.name] = ModelFolder.read(path).config
-    chosen = {key: choice.value for key, choice in given.items()}
-    text = read_text(labels) if labels else None
-    parts = Parts(networks=networks, models=existing, chosen=chosen, labels=text)
+    networks, chosen = described(files), {key: choice.value for key, choice in given.items()}
+    parts = parts_of(directory, networks, chosen, labels)
     preset, assembly = choose_assembly(parts, preset)
 
     may_add, name = name is not None or not files, name or assembly.name
@@ -67,9 +54,35 @@ def add_pipeline(
         draft.write({f"{name}/{file}": text for file, text in own_files.items()})
         draft.write(templates.tests(name))
         for key, file in assembly.networks.items():
-            config = scaffold.bare_network_config(described[file])
+            config = scaffold.bare_network_config(networks[file])
             draft.write({f"{models[key]}/{CONFIG_FILE}": config})
             copy_network(Path(file), draft.path / models[key] / "1")
         if errors := draft.errors(with_existing=True):
             raise ConfigError("\n".join([f"{name} would not work:", *map(str, errors)]))
     return name, [f"{name} {assembly.summary}", *settings_lines(settings), *preset.remarks(name)]
+
+
+def described(files: Sequence[Path]) -> dict[str, ModelConfig]:
+    return {str(file): describe_network(open_session(file, optimize=False)) for file in files}
+
+
+def parts_of(
+    directory: Path,
+    files: Mapping[str, ModelConfig],
+    chosen: Mapping[str, str],
+    labels: Path | None,
+) -> Parts:
+    networks = {
+        file: Network(
+            inputs=as_tensors(config.inputs.values()),
+            outputs=list(as_tensors(config.outputs.values()).values()),
+            metadata=config.parameters,
+        )
+        for file, config in files.items()
+    }
+    existing = {}
+    for path in filter(is_model_folder, directory.glob("*")):
+        with suppress(ConfigError):  # If the pipeline needs it, the draft's check says so.
+            existing[path.name] = ModelFolder.read(path).config
+    text = read_text(labels) if labels else None
+    return Parts(networks=networks, models=existing, chosen=chosen, labels=text)

@@ -38,6 +38,12 @@ def installed_presets() -> list[Plugin[Preset]]:
     return [Plugin(entry, preset) for entry, preset in PRESETS.load_all().items()]
 
 
+def preset_of(model_class: type) -> Plugin[Preset] | None:
+    """The installed one whose class is the nearest base of this."""
+    fitting = [p for p in installed_presets() if issubclass(model_class, p.offered.model)]
+    return max(fitting, key=lambda p: len(p.offered.model.__mro__), default=None)
+
+
 def named(plugins: Plugins[T], typed: str) -> Plugin[T]:
     """By its entry point's name, by that of a preset's class, or as module:NAME."""
     if ":" in typed:

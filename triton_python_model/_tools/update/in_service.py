@@ -10,6 +10,7 @@ from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
     ENSEMBLE,
     ONNX,
+    PYTHON,
     ModelFolder,
     model_paths,
 )
@@ -31,18 +32,27 @@ def entry_folder(repository: Path, name: str | None) -> ModelFolder:
     having = {
         f.path.name: f
         for f in folders
-        if f.kind == ENSEMBLE or IN_PROCESS_NETWORK in f.config["parameters"]
+        if f.kind == ENSEMBLE or IN_PROCESS_NETWORK in f.config["parameters"] or own_networks(f)
     }
     if name is None and len(having) == 1:
         (name,) = having
     if name not in having:
         raise ConfigError(
-            "update is for an ensemble, or a model that runs its own network. "
+            "update is for an ensemble, or a model that has networks of its own. "
             + (f"Choose with --model: {', '.join(having)}" if having else f"{repository} has none.")
         )
     if len(versions := having[name].versions) != 1:
         raise ConfigError(f"{name} serves the versions {versions}. For update, it must serve one.")
     return having[name]
+
+
+def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
+    """The ONNX models that its settings name, by setting."""
+    paths = {path.name: path for path in model_paths(pipeline.path.parent)}
+    settings = ModelConfig.from_dict(pipeline.config).parameters if pipeline.kind == PYTHON else {}
+    named = {key: ModelFolder.read(paths[name]) for key, name in settings.items() if name in paths}
+    named.pop("waits_for", None)
+    return {key: folder for key, folder in named.items() if folder.kind == ONNX}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from triton_python_model._tools.new.best_class import with_best_class
 from triton_python_model._tools.new.devices import in_one_model
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.new.plan import Plan, make_plan
-from triton_python_model._tools.new.plugins import installed_presets
+from triton_python_model._tools.new.plugins import preset_of
 from triton_python_model._tools.new.recipes import OF_PIXELS
 from triton_python_model._tools.new.settings import CHOSEN
 from triton_python_model._tools.new.solver import SOLVED
@@ -57,8 +57,7 @@ def plan_update(
     typed = {
         k: v for k, v in typed.items() if k not in _SIZES and not (examples and k in OF_PIXELS)
     }
-    fitting = [p for p in installed_presets() if issubclass(now.post_class, p.offered.model)]
-    preset = max(fitting, key=lambda p: len(p.offered.model.__mro__), default=None)
+    preset = preset_of(now.post_class)
     height, width = old.signature.sides
     size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.dockerfile import DOCKERFILE
+from triton_python_model._local.repository.ensembles import names_in_use
 from triton_python_model._local.repository.entry import pipelines_in
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, model_paths
 from triton_python_model._text import read_text
@@ -22,6 +23,7 @@ from triton_python_model._tools.new.dockerfile import update_dockerfile
 from triton_python_model._tools.saving import replace_file
 from triton_python_model._tools.stubs import UNFILLED
 from triton_python_model._tools.update.config_text import edited
+from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError
 
 
@@ -69,8 +71,7 @@ def new_faults(entry: ModelFolder, draft: Path, photos: Sequence[Path]) -> list[
         found = check_repository(repository, **options)
         return [f for f in found if f.level == "error" and UNFILLED not in f.message]
 
-    scheduling = ModelFolder.read(draft / entry.path.name).config.get("ensemble_scheduling", {})
-    own = {entry.path.name, *(step["model_name"] for step in scheduling.get("step", ()))}
+    own = {entry.path.name, *_models_used(draft, read_text(draft / entry.path.name / CONFIG_FILE))}
     if faults := [f for f in errors(draft, only=own, photos=photos) if f.model in own]:
         return faults
     callers = pipelines_in(draft)
@@ -106,12 +107,15 @@ def put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     text = read_text(entry.path / str(version) / CONFIG_FILE)
-    if (repository / DOCKERFILE).exists():
-        steps = parse_config(text).get("ensemble_scheduling", {}).get("step", ())
-        if models := [step["model_name"] for step in steps]:
-            update_dockerfile(repository, models, "", None)
+    if (repository / DOCKERFILE).exists() and (models := _models_used(repository, text)):
+        update_dockerfile(repository, models, "", None)
     replace_file(config, pinned(text, version).encode())
     (entry.path / str(version) / CONFIG_FILE).unlink()  # An edit to this one would do nothing.
+
+
+def _models_used(repository: Path, config: str) -> list[str]:
+    names = dict.fromkeys(names_in_use(ModelConfig.from_dict(parse_config(config))))
+    return [path.name for path in model_paths(repository) if path.name in names]
 
 
 def _copy_durably(source: str, target: str) -> None:

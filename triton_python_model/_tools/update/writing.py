@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE, version_numbers
@@ -11,7 +12,6 @@ from triton_python_model._tools.new.create import label_lines, write_examples
 from triton_python_model._tools.new.onnx_network import OnnxNetwork
 from triton_python_model._tools.update.configs import LABEL_FILE, as_text, new_configs
 from triton_python_model._tools.update.difference import Difference
-from triton_python_model._tools.update.in_service import InService
 from triton_python_model._tools.update.switching import pinned
 
 
@@ -22,19 +22,19 @@ def write_version(change: Difference, root: Path) -> tuple[int, dict[str, str]]:
     """
     now, names, plan = change.now, change.now.names, change.plan
     assert isinstance(plan.source, OnnxNetwork)
-    number, copies = _free_names(now)
+    number, copies = free_names(now.repository / names.ensemble, names[:3])
     configs, own = new_configs(change, number), root / names.ensemble / str(number)
     examples = [file.name for file in now.examples]
     if now.is_one_model:
         copies, weights = {}, own
         old = [now.weights.name, *external_files(now.weights), RECORD, CONFIG_FILE, LABEL_FILE]
-        _copy(now.weights.parent, own, [*old, *examples])
+        copy_folder(now.weights.parent, own, [*old, *examples])
     else:
         own.mkdir(parents=True)
         for step, copy in copies.items():
             kept = None if step == names.network else now.versions[step]
             others = [str(n) for n in version_numbers(now.repository / step) if n != kept]
-            _copy(now.repository / step, root / copy, [*others, *examples])
+            copy_folder(now.repository / step, root / copy, [*others, *examples])
         weights = root / copies[names.network] / str(now.versions[names.network])
     plan.source.copy_to(weights)
 
@@ -55,19 +55,17 @@ def write_version(change: Difference, root: Path) -> tuple[int, dict[str, str]]:
     return number, copies
 
 
-def _free_names(now: InService) -> tuple[int, dict[str, str]]:
-    """The next version's number, and the name that each step would have in it."""
-    numbers = version_numbers(now.repository / now.names.ensemble)
-    stems = {
-        step: re.sub(f"_v({'|'.join(map(str, numbers))})$", "", step) for step in now.names[:3]
-    }
+def free_names(entry: Path, steps: Iterable[str]) -> tuple[int, dict[str, str]]:
+    """The model's next version, and the name that each step would have in it."""
+    numbers = version_numbers(entry)
+    stems = {step: re.sub(f"_v({'|'.join(map(str, numbers))})$", "", step) for step in steps}
     number = numbers[-1] + 1
-    while any((now.repository / f"{stem}_v{number}").exists() for stem in stems.values()):
+    while any(entry.with_name(f"{stem}_v{number}").exists() for stem in stems.values()):
         number += 1
     return number, {step: f"{stem}_v{number}" for step, stem in stems.items()}
 
 
-def _copy(source: Path, target: Path, left_out: list[str]) -> None:
+def copy_folder(source: Path, target: Path, left_out: list[str]) -> None:
     def ignored(folder: str, _: list[str]) -> list[str]:
         return ["__pycache__", *(left_out if Path(folder) == source else ())]
 

@@ -35,6 +35,7 @@ class PaddleOcr(Pipeline):
     recognition = Setting(str, "", required=True)
     direction = Setting(str, "")
     network_inputs = Setting(tuple[str, ...], ("x", "x", "x"))
+    alphabet_file = Setting(str, ALPHABET_FILE)
 
     min_side = Setting(int, 736, minimum=32)
     max_side = Setting(int, 2000, minimum=32)
@@ -51,8 +52,8 @@ class PaddleOcr(Pipeline):
         if len(self.network_inputs) < len(self.callees()):
             raise ConfigError(f"network_inputs needs a name for each of {list(self.callees())}")
         regions.opencv()  # If it is missing, say so now and not at the first request.
-        file = os.path.join(args["model_repository"], ALPHABET_FILE)
-        self.alphabet = lines.split_alphabet(kit.read_text(file, ALPHABET_FILE))
+        file = os.path.join(args["model_repository"], self.alphabet_file)
+        self.alphabet = lines.split_alphabet(kit.read_text(file, self.alphabet_file))
 
     def process_image(self, image: View, context: Context) -> Texts:
         rgb = image.pixels
