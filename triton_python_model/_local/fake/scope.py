@@ -14,6 +14,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -134,9 +135,14 @@ class Scope:
         present = [name for name in names if name in sys.modules and not is_installed(name)]
         if not present:
             return {}
-        starts = tuple(f"{name}." for name in present)
-        within = [name for name in list(sys.modules) if name.startswith(starts)]
+        within = _starting_with(tuple(f"{name}." for name in present), tuple(sys.modules))
         return {name: sys.modules.pop(name) for name in present + within}
+
+
+@lru_cache(maxsize=32)
+def _starting_with(starts: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    """Each request asks the same, of thousands of modules once a large library is imported."""
+    return [name for name in names if name.startswith(starts)]
 
 
 def is_installed(name: str) -> bool:
