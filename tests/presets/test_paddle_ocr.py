@@ -13,6 +13,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tests.new.creating import new
 from tests.support.data import DATA
 from tests.support.models import encoded
+from tests.support.networks import constant_network
+from tests.support.sides import Sides
 from tests.support.weights import update
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model.errors import ConfigError
@@ -103,8 +105,8 @@ def test_so_they_do_without_a_direction_network(networks, tmp_path):
 
 
 @pytest.mark.parametrize("rows", [["99"], ["66"], ["99", "89", "0.69"]])
-def test_with_no_word_near_them_they_are_upright(sides, rows):
-    assert squeezed(read(sides.named("fake"), written(rows)).texts) == rows
+def test_with_no_word_near_them_they_are_upright(side, rows):
+    assert squeezed(read(side, written(rows)).texts) == rows
 
 
 def test_each_block_of_a_page_has_its_own_direction(side):
@@ -130,6 +132,19 @@ def test_a_row_runs_the_way_that_its_letters_do():
     corners = np.array([np.add(box, (x, y)) for y in (0, 50, 100) for x in (0, 200)], float)
     texts = ["لوحة", "السيارة", "Gate", "A", "12", "34"]
     assert lines.reading_order(corners, texts).tolist() == [1, 0, 2, 3, 5, 4]
+
+
+@pytest.mark.parametrize("where", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+def test_an_arabic_recogniser_orders_its_letters_and_its_row(networks, where, tmp_path):
+    """The detector is the real one. The recogniser sees one word everywhere, from its left."""
+    word = "رقم"
+    steps = np.eye(len(word) + 2, dtype=np.float32)[None, [3, 2, 1]]
+    options = {"shape": ("n", 3, 48, "w"), "metadata": {"character": "\n".join(word)}}
+    arabic = constant_network(tmp_path / "arabic.onnx", {"y": steps}, **options)
+    with Sides(new(tmp_path / "made", *flags(networks["det"], arabic))) as sides:
+        found = read(sides.named(where), page())
+    assert found.texts.tolist() == [word] * 4
+    assert (found.corners.mean(axis=1) > (320, 240)).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("level", [0, 255])
