@@ -61,8 +61,9 @@ test-core: $(VENV)-dev/.done
 test-numpy2: $(VENV)-numpy2/.done weights
 	$(VENV)-numpy2/bin/python $(PYTEST) -m "not server and not install" $(ARGS)
 
+# With the files named, each worker need not import the whole suite to find these few.
 test-install: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python $(PYTEST) -m install $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) -m install $$(grep -rl --include='*.py' mark.install tests) $(ARGS)
 
 lint: $(VENV)-dev/.done
 	$(VENV)-dev/bin/ruff check .

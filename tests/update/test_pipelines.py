@@ -66,6 +66,15 @@ def test_the_characters_go_with_the_weights_there_and_back(models, characters, h
     assert seen(models) == ("ab", 0.75)
 
 
+def test_a_height_that_only_the_old_file_had_shown_goes_with_it(files):
+    models = new(Path("models"), files["detection"], retrained(height=32))
+    update(models, retrained(height="h"))
+    assert '"48" } }  # assumed' in (models / "ocr/config.pbtxt").read_text()
+    update(models, retrained(height="h"), "--set=line_height=64")
+    update(models, retrained(height="h"))
+    assert parameters(models / "ocr")["line_height"] == "64"
+
+
 def test_what_the_user_made_of_it_stays(models, files):
     rewrite(models / "ocr/alphabet.txt", "a", "ä")
     rewrite(models / "ocr/1/model.py", "pass", "confidence = 0.25")

@@ -19,14 +19,21 @@ from triton_python_model._tools.new.pipelines import described, parts_of
 from triton_python_model._tools.new.plugins import Plugin, preset_of
 from triton_python_model._tools.new.scaffold import bare_network_config
 from triton_python_model._tools.new.settings import CHOSEN, split_by_class
-from triton_python_model._tools.update.config_text import edited
+from triton_python_model._tools.update.config_text import comments_of, edited
 from triton_python_model._tools.update.in_service import own_networks
 from triton_python_model._tools.update.switching import pinned
 from triton_python_model._tools.update.writing import copy_folder, free_names
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import declarations
-from triton_python_model.presets.kit import ASSUMED, Assembly, Parts, Preset, settings_from
+from triton_python_model.presets.kit import (
+    ASSUMED,
+    Assembly,
+    Parts,
+    Preset,
+    Settings,
+    settings_from,
+)
 
 
 def write_pipeline_version(
@@ -62,7 +69,8 @@ def write_pipeline_version(
 
     settings = settings_from("--onnx", **models, waits_for=list(models.values()))
     for key, choice in after.settings.items():
-        if choice.source != ASSUMED and choice != before.settings.get(key):
+        # A guess replaces only what the old files had shown.
+        if choice != before.settings.get(key, choice if choice.source == ASSUMED else None):
             settings[key] = choice
     now = ModelConfig.from_dict(entry.config).parameters
     for file, text in after.files.items():
@@ -80,13 +88,12 @@ def write_pipeline_version(
     settings |= settings_from(CHOSEN, **chosen)
     split_by_class(settings, model_class)  # Finds typos.
 
-    text = read_text(entry.path / CONFIG_FILE)
-    config = parse_config(text)
-    for key, choice in settings.items():
-        config["parameters"][key] = {"string_value": choice.value}
-        if choice.value != now.get(key):
-            lines.append(f"{key}: {now.get(key, 'unset')} -> {choice.value}")
-    text = edited(text, config, {key: settings[key].source for key in settings.keys() - now.keys()})
+    lines += [
+        f"{key}: {now.get(key, 'unset')} -> {choice.value} ({choice.source})"
+        for key, choice in settings.items()
+        if choice.value != now.get(key)
+    ]
+    text = _with_settings(read_text(entry.path / CONFIG_FILE), settings, before.settings)
     (own / CONFIG_FILE).write_text(pinned(text, number), encoding="utf-8")
     added = ", ".join(model for model in models.values() if model in copies.values())
     return number, [*lines, f"Where models are loaded by request, load {added} before {name}."]
@@ -107,6 +114,15 @@ def _assembled(
             if assembly and set(map(str, new)) <= set(assembly.networks.values()):
                 return assembly
     return choose_assembly(only(*new), preset)[1]
+
+
+def _with_settings(text: str, settings: Settings, before: Settings) -> str:
+    """A comment of the user's stays. One that gave the old value's source does not."""
+    config, comments = parse_config(text), comments_of(text)
+    config["parameters"] |= {key: {"string_value": c.value} for key, c in settings.items()}
+    ours = {"", ASSUMED, CHOSEN, *(c.source for c in (*before.values(), *settings.values()))}
+    sources = {key: c.source for key, c in settings.items() if comments.get(key, "") in ours}
+    return edited(text, config, sources)
 
 
 def _write_network(folder: Path, file: Path, network: ModelConfig, old: ModelFolder | None) -> None:
