@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +14,7 @@ from tests.support.models import command, encoded
 from tests.support.networks import constant_network, ocr_networks
 from tests.support.pipelines import painted
 from tests.support.processes import wait_until
-from tests.support.sides import Sides
+from tests.support.sides import Sides, caught
 from tests.support.weights import detector, recogniser, update
 from tests.update.test_under_load import MODES
 from tests.update.test_update import files_of, rewrite
@@ -98,8 +97,8 @@ def test_several_at_once_and_one_that_it_did_not_have(files):
     models = new(Path("models"), files["detection"], files["recognition"])
     update(models, files["direction"], retrained())
     assert (seen(models), faults(models)) == (("ab", 0.75), [])
-    names = parameters(models / "ocr")["waits_for"]
-    assert names == "ocr_detection,ocr_recognition_v2,ocr_direction_v2"
+    names = list(map(parameters(models / "ocr").get, files))
+    assert names == ["ocr_detection", "ocr_recognition_v2", "ocr_direction_v2"]
 
 
 def test_a_network_that_takes_no_batch_in_place_of_one_that_did(models):
@@ -143,7 +142,7 @@ def test_a_refusal_changes_nothing(models, files, monkeypatch):
 @pytest.mark.server
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("mode", MODES)
-def test_under_load_it_goes_into_service_only_after_its_network(models, mode):
+def test_no_request_is_lost_even_if_it_is_loaded_before_its_network(models, mode):
     answers, is_over = [None], threading.Event()
 
     def call():
@@ -163,13 +162,8 @@ def test_under_load_it_goes_into_service_only_after_its_network(models, mode):
         calling = pool.submit(call)
         try:
             until(1)
-            limit = ["--set=max_call_seconds=3"] * (mode == "explicit")
-            assert command("update", models, retrained(), *limit).returncode == 0
-            if mode == "explicit":
-                with pytest.raises(urllib.error.HTTPError) as refusal:
-                    load("ocr")
-                assert b"it waits for ocr_recognition_v2" in refusal.value.read()
-            load("ocr_recognition_v2", "ocr")
+            assert command("update", models, retrained()).returncode == 0
+            load("ocr", "ocr_recognition_v2")
             until(0.75)
             assert command("update", models, "--to-version=1").returncode == 0
             load("ocr")
@@ -178,3 +172,13 @@ def test_under_load_it_goes_into_service_only_after_its_network(models, mode):
             is_over.set()
         calling.result()
     assert set(answers[1:]) == {("ab", 1), ("ab", 0.75)}
+
+
+@pytest.mark.server
+def test_a_network_that_never_comes_is_named(models):
+    update(models, retrained(), "--set=max_call_seconds=2")
+    names = ("ocr", "ocr_detection", "ocr_direction")
+    arguments = ["--model-control-mode=explicit", *(f"--load-model={name}" for name in names)]
+    with Sides(models, arguments=arguments) as sides:
+        error = caught(read, sides.named("grpc")["ocr"])
+    assert error.code == "UNAVAILABLE" and "ocr_recognition_v2" in str(error)

@@ -66,14 +66,6 @@ def version_folder() -> str:
     return str(_utils().get_model_dir())
 
 
-def is_awaited(model: str) -> bool:
-    """Whether a running server lacks this model. One that is starting takes no request yet."""
-    try:
-        return is_real() and not _utils().is_model_ready(model)
-    except _utils().TritonModelException:  # "Server not ready"
-        return False
-
-
 def warn(message: str) -> None:
     _utils().Logger.log_warn(_encodable(message).decode())
 

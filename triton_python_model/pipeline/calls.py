@@ -1,5 +1,6 @@
 """The calls that a pipeline makes for one request, and their limits."""
 
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -13,9 +14,15 @@ from triton_python_model.formats import Objects, Result
 
 
 class Calls:
-    """Any of a hook's threads may use it. A call from outside a hook has no `request`."""
+    """Any of a hook's threads may use it. A call from outside a hook has no `request`.
 
-    def __init__(self, settings: Mapping[str, Any], request: Any = None) -> None:
+    Until the time `loaded_by`, a call waits for a model that is not loaded.
+    """
+
+    def __init__(
+        self, settings: Mapping[str, Any], request: Any = None, loaded_by: float = -math.inf
+    ) -> None:
+        self._loaded_by = loaded_by
         self._settings, self._request, self._start = settings, request, time.monotonic()
         self._lock = threading.Condition()
         self._made = self._under_way = self._objects = 0
@@ -37,10 +44,16 @@ class Calls:
             self._refuse_beyond("seconds", time.monotonic() - self._start)
             self._under_way += 1
         try:
-            call = triton.new_request(name, inputs, outputs, parameters, self._request)
-            # In process, models take turns on one thread, and none waits for a busy one.
-            response = self._in_time(name, call) if triton.is_real() else call.exec()
-            return triton.output_arrays(name, response)
+            while True:
+                call = triton.new_request(name, inputs, outputs, parameters, self._request)
+                # In process, models take turns on one thread, and none waits for a busy one.
+                response = self._in_time(name, call) if triton.is_real() else call.exec()
+                try:
+                    return triton.output_arrays(name, response)
+                except triton.RefusalError as refusal:
+                    if refusal.code != "UNAVAILABLE" or time.monotonic() > self._loaded_by:
+                        raise
+                time.sleep(0.1)
         finally:
             with self._lock:
                 self._under_way -= 1

@@ -50,24 +50,17 @@ class PipelineDriver(Driver["Pipeline"]):
         self._callees: dict[str, Callee] = {}
         self._asked: dict[str, Mapping[str, Any]] = {}  # Each callee's latest parameters.
         self._calls: Calls | None = None
-        self._wait_for(self.settings["waits_for"] or ())
-
-    def _wait_for(self, models: Sequence[str]) -> None:
-        """Triton does not know what a pipeline calls, so it may load the pipeline first."""
-        deadline = time.monotonic() + self.settings["max_call_seconds"]
-        while missing := list(filter(triton.is_awaited, models)):
-            if time.monotonic() > deadline:
-                raise ConfigError(
-                    f"it waits for {', '.join(missing)} (waits_for). Load that first."
-                )
-            time.sleep(0.1)
+        # Triton may load a new version before the networks that came with it. It cannot be asked
+        # here: while 24.10 starts, `is_model_ready` can abort the server.
+        is_update = triton.is_real() and args["model_version"] != "1"
+        self._loaded_by = time.monotonic() + is_update * self.settings["max_call_seconds"]
 
     @property
     def calls(self) -> Calls:
         return self._calls or Calls(self.settings)
 
     def outputs_for(self, request: Any, wanted: Collection[str]) -> dict[str, Array]:
-        self._calls = calls = Calls(self.settings, request)
+        self._calls = calls = Calls(self.settings, request, self._loaded_by)
         try:
             return super().outputs_for(request, wanted)
         finally:

@@ -40,7 +40,6 @@ class Pipeline(Model):
     max_seconds = Setting(float, 600.0, minimum=0.001, attribute=False)
     # At least 1, so that a call has reached Triton before its request and its trace are freed.
     max_call_seconds = Setting(float, 60.0, minimum=1, attribute=False)
-    waits_for = Setting(tuple[str, ...], attribute=False)
     include_class_id = Parameter(bool, False, attribute=False)
 
     _driver_type = PipelineDriver

@@ -51,7 +51,6 @@ def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
     paths = {path.name: path for path in model_paths(pipeline.path.parent)}
     settings = ModelConfig.from_dict(pipeline.config).parameters if pipeline.kind == PYTHON else {}
     named = {key: ModelFolder.read(paths[name]) for key, name in settings.items() if name in paths}
-    named.pop("waits_for", None)
     return {key: folder for key, folder in named.items() if folder.kind == ONNX}
 
 

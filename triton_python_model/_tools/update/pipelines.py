@@ -67,7 +67,7 @@ def write_pipeline_version(
             _write_network(root / models[key], Path(file), networks[file], old.get(key))
             lines.append(f"{key} weights: {file}")
 
-    settings = settings_from("--onnx", **models, waits_for=list(models.values()))
+    settings = settings_from("--onnx", **models)
     for key, choice in after.settings.items():
         # A guess replaces only what the old files had shown.
         if choice != before.settings.get(key, choice if choice.source == ASSUMED else None):
