@@ -10,9 +10,9 @@ from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides, caught
 from triton_python_model import core
 from triton_python_model._local.server.process import ServerError
-from triton_python_model._tools.check.first_request import trial_inputs
 from triton_python_model._tools.check.repository import check_repository
 from triton_python_model._tools.cli import main
+from triton_python_model.backend.warm_up import trial_inputs
 
 ENSEMBLE, PRE, INFER, POST = (
     f"{name}/config.pbtxt" for name in ("ensemble", "pre", "infer", "post")

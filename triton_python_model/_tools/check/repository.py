@@ -22,7 +22,6 @@ from triton_python_model._tensors import shapes_agree, triton_type
 from triton_python_model._tools.check import files
 from triton_python_model._tools.check.call_graph import CallGraph
 from triton_python_model._tools.check.files import Finding
-from triton_python_model._tools.check.first_request import leaves_nothing_to_guess, trial_inputs
 from triton_python_model._tools.check.loaded import (
     assumption_notes,
     class_name_findings,
@@ -30,8 +29,9 @@ from triton_python_model._tools.check.loaded import (
 )
 from triton_python_model._tools.check.probes import probe
 from triton_python_model._tools.check.warm_up import warm_up_faults
-from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.backend.loading import cache_warning
+from triton_python_model.backend.warm_up import trial_inputs
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
 from triton_python_model.parameters import declarations
 from triton_python_model.pipeline import Pipeline
@@ -100,16 +100,14 @@ class _Check:
             if faults := list(graph.faults(name)):
                 self._add(name, faults)
                 del self._loaded[name]  # A request would only fail for the same reason.
-        tried_as_steps = {step.model for m in self._loaded.values() for step in steps_of(m.config)}
-        tried_as_steps |= graph.called_with_tensors()
-        steps = {s.model for n in self._folders for s in steps_of(self._config_in_file(n))}
-        steps |= graph.called_with_tensors()
-        # Of the steps that `update` has replaced, some are kept as a way back.
-        stems = {re.sub(r"_v\d+$", "", step) for step in steps}
-        replaced = {n for n in self._folders.keys() - steps if re.sub(r"_v\d+$", "", n) in stems}
-        kept = {step for folder in self._folders.values() for step in files.earlier_steps(folder)}
-        for name in replaced - kept - tried_as_steps if only is None else ():
-            self._add(name, ["no version uses this step. It can be deleted."], warn=True)
+        bare = graph.called_with_tensors()
+        steps = bare | {s.model for n in self._folders for s in steps_of(self._config_in_file(n))}
+        tried_as_steps = bare | {s.model for m in self._loaded.values() for s in steps_of(m.config)}
+        replaced = self._replaced_by(steps)
+        if only is None:
+            kept = {name for f in self._folders.values() for name in files.earlier_steps(f)}
+            for name in replaced - kept - tried_as_steps:
+                self._add(name, ["no version uses this step. It can be deleted."], warn=True)
         tried_as_steps |= replaced
         for name, model in self._loaded.items():
             if name in wanted and name not in tried_as_steps:
@@ -120,6 +118,15 @@ class _Check:
                     if name not in steps or not found.is_warning
                 ]
         return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
+
+    def _replaced_by(self, steps: set[str]) -> set[str]:
+        """The models that are these steps in another version, as `update` names them."""
+
+        def stem(name: str) -> str:
+            return re.sub(r"_v\d+$", "", name)
+
+        stems = set(map(stem, steps))
+        return {name for name in self._folders.keys() - steps if stem(name) in stems}
 
     def _add(self, model: str, messages: Iterable[str], *, warn: bool = False) -> None:
         self._findings += [Finding(model, message, warn) for message in messages]
@@ -231,7 +238,7 @@ class _Check:
                 outputs = model.infer(trial_inputs(config))
         except InferenceError as error:
             is_fair = takes_a_photo or (
-                leaves_nothing_to_guess(config) and error.code == "INTERNAL"
+                _leaves_nothing_to_guess(config) and error.code == "INTERNAL"
             )
             cause = error.__cause__
             unknown = (
@@ -272,3 +279,11 @@ class _Check:
                 self._add(name, [message], warn=not message.startswith(REFUSED_IN_CONTAINER))
 
         return diverted_log(collect)
+
+
+def _leaves_nothing_to_guess(config: ModelConfig) -> bool:
+    """Whether the config says all about the inputs, so that zeros are a fair request."""
+    return all(
+        -1 not in spec.dims and spec.data_type != "TYPE_STRING" and name != GEOMETRY
+        for name, spec in config.inputs.items()
+    )
