@@ -7,6 +7,7 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError, InvalidInputError, ResultError, describe
@@ -67,9 +68,13 @@ class Labels:
         """The indices of classes that a caller gave by name or by number."""
         return [i for wanted in dict.fromkeys(classes) for i in self._indices_of(wanted, "classes")]
 
+    @cached_property
+    def _composed_names(self) -> list[str]:
+        return list(map(_composed, self.names))
+
     def _indices_of(self, wanted: str, parameter: str) -> list[int]:
         composed = _composed(wanted)
-        matches = [index for index, name in enumerate(self.names) if _composed(name) == composed]
+        matches = [index for index, name in enumerate(self._composed_names) if name == composed]
         is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
         if not matches and is_number and (not self.names or int(wanted) < len(self)):
             matches = [int(wanted)]
