@@ -1,7 +1,8 @@
 """What users saved and wrote with each format version still works.
 
-Each `version_N/` holds, for each kind of repository, the text files that `new` wrote and the result
-file that `run` then wrote: version 1 at commit ba9cc7b, version 2 at 05136ee. Never edit them.
+Each `version_N/` holds, for each kind of repository, the files that `new` and `update` wrote, any
+hook, and the result files that `run` then wrote: version 1 at commit ba9cc7b, version 2 at 05136ee
+and version 3 at 055f652. Never edit them.
 """
 
 import json
@@ -12,10 +13,11 @@ from pathlib import Path
 import onnx
 import pytest
 
+from tests.released.originals import original
 from tests.support.data import ROOT
 from tests.support.gateways import curl, gateway_to
 from tests.support.models import config
-from tests.support.networks import OUTPUTS, constant_network, ocr_networks, yolo_head
+from tests.support.networks import ocr_networks
 from tests.support.sides import Sides
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._tools.check.repository import check_repository
@@ -27,50 +29,71 @@ from triton_python_model.formats.objects import Objects
 from triton_python_model.task.base import PostModel
 from triton_python_model.testing import load_model
 
-SAVED = sorted(Path(__file__).parent.glob("version_*/*"))
+HERE = Path(__file__).parent
+SAVED = sorted(path.relative_to(HERE).as_posix() for path in HERE.glob("version_*/*"))
 FIRST, SECOND = (f"example_models/photos/{name}.jpg" for name in ("chelsea", "rocket"))
+# Each result file that a repository may have, with the parameters that it was written with.
+RESULTS = {"results.jsonl": {}, "confidence_0.25.jsonl": {"confidence": 0.25}}
+
+
+def only(*names):
+    """These repositories for each commit, and the others too in `make test-all`."""
+    assert set(names) <= set(SAVED)
+    cases = [pytest.param(n, marks=() if n in names else pytest.mark.breadth) for n in SAVED]
+    return pytest.mark.parametrize("saved", cases, indirect=True)
 
 
 def put_networks_back(repository, kind):
-    """Git holds none of them."""
-    network = repository / "infer/1/model.onnx"
-    classifier, detector = OUTPUTS["softmax-classification"], OUTPUTS["yolo-detection"]
-    if kind == "uint8":
-        onnx.save(onnx.load(network.with_suffix(".onnxtxt")), network)
-    elif kind == "paddle-ocr":
-        for role, file in ocr_networks(repository.parent).items():
-            (repository / f"ocr_{role}/1").mkdir(exist_ok=True)
-            file.rename(repository / f"ocr_{role}/1/model.onnx")
-    elif kind in ("cascade", "tiled"):
-        constant_network(repository / "detect_infer/1/model.onnx", detector)
-        if kind == "cascade":
-            constant_network(repository / "classify_infer/1/model.onnx", classifier)
-    elif kind == "fixed-batch":
-        constant_network(network, {"output0": yolo_head().repeat(4, 0)}, shape=(4, 3, 64, 64))
-    elif kind == "free-batch":
-        constant_network(network, detector, shape=("n", 3, 64, 64))
-    else:
-        constant_network(network, OUTPUTS.get(kind, detector if kind == "config" else classifier))
+    """A graph that was edited, or is one of several, is stored as text."""
+    scratch, as_text = repository.parent, list(repository.glob("*/*/model.onnxtxt"))
+    files = {}
+    if kind == "paddle-ocr":
+        files = {f"ocr_{role}": file for role, file in ocr_networks(scratch).items()}
+    elif not as_text:
+        files["detect_infer" if kind in ("cascade", "tiled") else "infer"] = original(kind, scratch)
+    if kind == "cascade":
+        files["classify_infer"] = original("softmax-classification", scratch)
+    for model, file in files.items():
+        (repository / model / "1").mkdir(exist_ok=True)
+        file.rename(repository / model / "1/model.onnx")
+    for file in as_text:
+        onnx.save(onnx.load(file), file.with_suffix(".onnx"))
+        file.unlink()
 
 
-@pytest.fixture(params=SAVED, ids=lambda path: f"{path.parent.name}-{path.name}")
+@pytest.fixture
 def saved(request, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    repository = shutil.copytree(request.param, tmp_path / "models")
-    put_networks_back(repository, request.param.name)
+    kind = Path(request.param).name
+    repository = shutil.copytree(HERE / request.param, tmp_path / kind)
+    put_networks_back(repository, kind)
     return repository
 
 
+def results_of(repository):
+    files = {repository / name: parameters for name, parameters in RESULTS.items()}
+    return [(file.read_bytes(), parameters) for file, parameters in files.items() if file.exists()]
+
+
+def assert_same_bytes(repository, file):
+    for expected, parameters in results_of(repository):
+        flags = [f"-p{name}={value}" for name, value in parameters.items()]
+        assert main(["run", str(repository), FIRST, *flags, "--output", str(file)]) == 0
+        assert file.read_bytes() == expected
+        file.unlink()
+
+
+@pytest.mark.parametrize("saved", SAVED, indirect=True)
 def test_it_loads_and_writes_the_same_bytes(saved, tmp_path):
     is_unfilled = "TODO" in "".join(file.read_text() for file in saved.glob("post/1/model.py"))
     findings = check_repository(saved)
     assert ["hook is still as `new` wrote it" in f.message for f in findings] == [
         True
     ] * is_unfilled
-    assert main(["run", str(saved), FIRST, "--output", str(tmp_path / "now.jsonl")]) == 0
-    assert (tmp_path / "now.jsonl").read_bytes() == (saved / "results.jsonl").read_bytes()
+    assert_same_bytes(saved, tmp_path / "now.jsonl")
 
 
+@pytest.mark.parametrize("saved", SAVED, indirect=True)
 def test_its_result_file_resumes_and_parses(saved):
     file = saved / "results.jsonl"
     before = file.read_bytes()
@@ -81,32 +104,42 @@ def test_its_result_file_resumes_and_parses(saved):
     assert [result.to_json() for result in parse_document(lines[0])] == lines[0]["task_outputs"]
 
 
+@pytest.mark.parametrize("saved", SAVED, indirect=True)
 def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
-    folders = ("infer", "detect_infer", "ocr_recognition")
-    (network,) = [file for folder in folders for file in saved.glob(f"{folder}/1/*.onnx")]
-    weights = shutil.copyfile(network, tmp_path / "new.onnx")
-    if (saved / "infer/1/model.onnxtxt").exists():  # Its graph has been edited.
-        constant_network(weights, OUTPUTS["softmax-classification"])
+    kind, first = saved.name, 1 + saved.name.startswith("updated")
+    is_ocr = kind == "paddle-ocr"
+    weights = ocr_networks(tmp_path)["recognition"] if is_ocr else original(kind, tmp_path)
     model = ["--model=detect"] * (saved / "detect").exists()
-    for version, flags in enumerate([["--onnx", str(weights)], ["--to-version=1"]]):
-        assert main(["update", str(saved), *model, *flags]) == 0, capsys.readouterr().err
-        assert f"is now at version {2 - version}" in capsys.readouterr().out
-        assert (
-            main(["run", str(saved), FIRST, "--output", str(now := tmp_path / f"{version}")]) == 0
-        )
-        assert now.read_bytes() == (saved / "results.jsonl").read_bytes()
+    for version, flag in ((first + 1, f"--onnx={weights}"), (first, f"--to-version={first}")):
+        assert main(["update", str(saved), *model, flag]) == 0, capsys.readouterr().err
+        assert f"is now at version {version}" in capsys.readouterr().out
+        assert_same_bytes(saved, tmp_path / "now.jsonl")
 
 
 @pytest.mark.server
+@only(
+    "version_1/yolo-segmentation",
+    "version_2/fixed-batch",
+    "version_3/hook-batch-cpu",
+    "version_3/hook-confidence",
+    "version_3/updated-gpu",
+)
 def test_the_real_server_gives_the_same_answer(saved):
+    name = entry_model(saved)
     with Sides(saved) as sides:
-        document = sides.named("grpc")[entry_model(saved)].predict(FIRST)
+        for expected, parameters in results_of(saved):
+            document = sides.named("grpc")[name].predict(FIRST, parameters=parameters)
+            line = json.dumps(
+                {"source": FIRST, **document}, separators=(",", ":"), ensure_ascii=False
+            )
+            assert f"{line}\n".encode() == expected
         with gateway_to(sides.server.address("grpc")) as url:
-            (told,) = [m for m in curl(f"{url}/models").json if m["name"] == entry_model(saved)]
-    assert {"source": FIRST, **document} == json.loads((saved / "results.jsonl").read_bytes())
+            (told,) = [model for model in curl(f"{url}/models").json if model["name"] == name]
     assert told["task"] == document["task"] and "include_class_id" in told["parameters"]
-    files = [*saved.glob("post/labels.txt"), *saved.glob("detect_post/labels.txt")]
-    assert told["labels"] == [name for file in files for name in file.read_text().splitlines()]
+    places = ("post_v2", "ensemble/2", "post", "detect_post", "ensemble")
+    files = [file for place in places for file in saved.glob(f"{place}/labels.txt")]
+    names = files[0].read_text().splitlines() if files else []
+    assert told["labels"] == (["cat", "dog"] if saved.name == "hook-confidence" else names)
 
 
 def test_a_task_written_as_that_manual_showed():

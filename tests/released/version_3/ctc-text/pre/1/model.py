@@ -1,0 +1,5 @@
+from triton_python_model import PreImageModel
+
+
+class TritonPythonModel(PreImageModel):
+    pass

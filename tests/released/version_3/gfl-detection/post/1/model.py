@@ -1,0 +1,5 @@
+from triton_python_model.presets import GflDetection
+
+
+class TritonPythonModel(GflDetection):
+    pass
