@@ -21,7 +21,6 @@ plugins:
             merge_init_into_class: true
             members_order: source
             filters: public
-            extensions: [docs/listed.py]
 nav:
   - README.md
   - docs/start.md

@@ -73,8 +73,8 @@ class TritonPythonModel(PostDetectionModel):
 METRICS_SWITCH = """
 class TritonPythonModel(TritonPythonModel):
     def execute(self, requests):
-        metrics = vars(self).setdefault("metrics", self._triton_driver._metrics)
-        self._triton_driver._metrics = metrics if requests[0].request_id() == "on" else None
+        metrics = vars(self).setdefault("metrics", self._triton_loop.metrics)
+        self._triton_loop.metrics = metrics if requests[0].request_id() == "on" else None
         return super().execute(requests)
 """
 GEOMETRY, BOX = {"geometry": ("FP32", [8])}, {"x": ("FP32", [1, 5])}

@@ -41,13 +41,13 @@ def test_utf_16_without_its_mark(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("cat\r\ndog\r\ncafé".encode("cp1252"), "labels.txt, line 3: not valid UTF-8"),
-        ("كلب\nقط".encode("utf-16-le"), "labels.txt, line 2: not valid UTF-8"),
-        ("cat\ndog".encode("utf-16")[:-1], "labels.txt, line 2: not valid UTF-16"),
+        ("cat\r\ndog\r\ncafé".encode("cp1252"), "labels.txt is not UTF-8"),
+        ("كلب\nقط".encode("utf-16-le"), "labels.txt is not UTF-8"),
+        ("cat\ndog".encode("utf-16")[:-1], "labels.txt is not UTF-8"),
         (b" \n", "labels.txt is empty"),
     ],
 )
-def test_bad_files_are_named_with_the_line(tmp_path, data, message):
+def test_bad_files_are_named(tmp_path, data, message):
     with pytest.raises(ConfigError, match=message):
         read(tmp_path, data)
 

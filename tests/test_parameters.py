@@ -27,7 +27,7 @@ class Declared:
 
 
 def resolve(sent, configured=None, owner=Declared):
-    return ParameterResolver(owner(), configured or {}).resolve(sent)[0]
+    return ParameterResolver(owner(), configured or {}).resolve(sent)
 
 
 def test_the_class_then_the_config_then_the_request():

@@ -1,23 +1,14 @@
-"""What is promised, listed. The listing only grows: a line that no longer holds is a break.
+"""The reference shows every exported name, and the built-in presets use no other."""
 
-Nothing joins it by itself. `python -m tests.test_public_api START...` adds the lines that begin so.
-"""
-
-import argparse
 import ast
+import graphlib
 import importlib
-import inspect
 import re
-import sys
-from pathlib import Path
+
+import grimp
 
 from tests.support.data import ROOT
-from triton_python_model._plugins import is_built_in
-from triton_python_model._tools.cli import build_parser
-from triton_python_model.parameters import declarations
-from triton_python_model.presets._registry import PRESETS
 
-LISTING = Path(__file__).with_name("public_api.txt")
 PACKAGE = ROOT / "triton_python_model"
 # The modules whose `__all__` is public. The last is the root.
 MODULES = [
@@ -38,103 +29,11 @@ MODULES = [
 ]
 
 
-def is_ours(item):
-    return item.__module__.startswith("triton_python_model")
-
-
-def signature(function):
-    """Without annotations, which print differently from one Python to the next."""
-    found = inspect.signature(function)
-    parameters = [p.replace(annotation=p.empty) for p in found.parameters.values()]
-    return re.sub(
-        r"<(class '.*\.)?(\w+)'?>",  # A default that is a class, or a dataclass's <factory>.
-        r"\2",
-        str(found.replace(parameters=parameters, return_annotation=found.empty)),
-    )
-
-
-def members(name, item):
-    settings = declarations(item)
-    for key, setting in settings.items():
-        kind = "parameter" if setting._per_request else "setting"
-        yield f"{name} {kind} {key} = {setting._default!r}"
-    for owner in filter(is_ours, item.__mro__):
-        for key in vars(owner).keys() - settings.keys():
-            if key[0] != "_" or key in (
-                "__init__",
-                "__call__",
-                "__len__",
-                "__getitem__",
-                "__enter__",
-            ):
-                value = getattr(item, key)
-                yield f"{name}.{key}{signature(value) if callable(value) else ''}"
-
-
 def public_names():
     for path in MODULES:
         module = importlib.import_module(f"triton_python_model.{path}".rstrip("."))
         for name in module.__all__:
             yield f"{path}.{name}", getattr(module, name)
-
-
-def listing():
-    lines = [f"preset {entry.name}" for entry in PRESETS.entries() if is_built_in(entry)]
-    seen = set()
-    for path, item in public_names():
-        lines.append(path + (signature(item) if inspect.isfunction(item) else ""))
-        if inspect.isclass(item) and is_ours(item) and item not in seen:
-            seen.add(item)
-            lines += members(path, item)
-    (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
-    for name, parser in commands.choices.items():
-        for action in parser._actions[1:]:
-            flags = " ".join(action.option_strings) or action.metavar
-            lines.append(f"triton-model {name} {flags} = {action.default!r}")
-    return sorted(set(lines))
-
-
-def promised():
-    return LISTING.read_text(encoding="utf-8").splitlines()
-
-
-def arguments(line):
-    """The positional arguments with their defaults, and the default of each keyword argument."""
-    found = ast.parse(f"def f{line[line.index('(') :]}: pass").body[0].args
-    defaults = [None] * (len(found.args) - len(found.defaults)) + found.defaults
-    positional, keywords = (
-        {arg.arg: default and ast.unparse(default) for arg, default in zip(*pair, strict=True)}
-        for pair in ((found.args, defaults), (found.kwonlyargs, found.kw_defaults))
-    )
-    return positional, keywords, (bool(found.vararg), bool(found.kwarg))
-
-
-def takes_every_call(new, old):
-    """Whether a signature has only gained optional arguments or defaults, or a flag a spelling."""
-    if old.startswith("triton-model "):
-        return re.sub(r" --[\w-]+ = ", " = ", new, count=1) == old
-    if "(" not in old or new.partition("(")[0] != old.partition("(")[0]:
-        return False
-    (now, now_named, now_stars), (before, before_named, stars) = arguments(new), arguments(old)
-    if list(now)[: len(before)] != list(before) or now_stars != stars:
-        return False
-    now, before = now | now_named, before | before_named
-    keeps = all(name in now and default in (None, now[name]) for name, default in before.items())
-    return keeps and all(now[name] is not None for name in now.keys() - before.keys())
-
-
-def test_every_promise_holds():
-    current = listing()
-    changed = set(promised()) - set(current)
-    assert [old for old in changed if not any(takes_every_call(n, old) for n in current)] == []
-
-
-def test_every_exported_name_setting_and_flag_is_listed():
-    """A method is not public until someone lists it."""
-    names = {path for path, _ in public_names()}
-    unlisted = set(listing()) - set(promised())
-    assert [line for line in unlisted if line.partition("(")[0] in names] == []
-    assert [line for line in unlisted if " " in line.partition("(")[0]] == []
 
 
 def test_the_reference_has_every_exported_name():
@@ -158,11 +57,7 @@ def built_in_families():
 
 def private_uses(code, family):
     """What a family's code takes from the library that another package could not."""
-    public = {line.partition("(")[0] for line in promised()} | {
-        "presets.kit",
-        "ops.rle",
-        "ops.quads",
-    }
+    public = {path for path, _ in public_names()} | {"presets.kit", "ops.rle", "ops.quads"}
     for node in ast.walk(ast.parse(code)):
         used = []
         if isinstance(node, ast.ImportFrom):
@@ -198,24 +93,25 @@ def test_that_rule_sees_each_way_round_it():
         "from . import yolo",
         "import triton_python_model._text",
         "kit.preset",
-        "model._triton_driver",
-        "self._triton_driver",
+        "model._triton_loop",
+        "self._triton_loop",
         "found._fields",
     ):
         assert list(private_uses(code, "yolox")), code
 
 
-def test_what_counts_as_a_break():
-    old = "f(a, b=1, *, c)"
-    assert takes_every_call("f(a, b=1, d=2, *, e=None, c=0)", old)
-    for new in ("f(a, b=2, *, c)", "f(b=1, *, a, c)", "f(a, b=1)", "f(a, b=1, *, c, d)"):
-        assert not takes_every_call(new, old)
-    old = "triton-model a --b = 1"
-    assert takes_every_call("triton-model a --b --c = 1", old)
-    for new in ("triton-model a --c = 1", "triton-model a --b --c = 2", "triton-model d --b = 1"):
-        assert not takes_every_call(new, old)
+def test_only_a_models_own_layers_touch_its_private_state():
+    own = ("backend", "preprocess", "task", "pipeline", "formats")
+    for file in PACKAGE.rglob("*.py"):
+        if file.relative_to(PACKAGE).parts[0] not in own:
+            assert not re.search(r"\b_triton_|\b_result_type", file.read_text("utf-8")), file
 
 
-if __name__ == "__main__":
-    added = [line for line in listing() if line.startswith(tuple(sys.argv[1:]))]
-    LISTING.write_text("\n".join(sorted({*promised(), *added})) + "\n", encoding="utf-8")
+def test_no_module_imports_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count."""
+    graph = grimp.build_graph("triton_python_model", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "triton_python_model.backend.job" in imports["triton_python_model.backend.loop"]
+    # grimp cannot see the C extension, and takes an import of it for one of its package.
+    imports["triton_python_model.core.compiled"].discard("triton_python_model.core")
+    graphlib.TopologicalSorter(imports).prepare()

@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 T = TypeVar("T")
-# We took these names after others were free to. So a task or a preset of a user's own keeps them.
-YIELDED_NAMES = frozenset(
-    {"ctc-text", "depth", "gfl-detection", "matte", "retinaface", "scored-boxes", "scrfd", "yunet"}
-)
 
 
 class PluginError(ConfigError):
@@ -36,9 +32,7 @@ class Plugins(Generic[T]):
 
         installed = tuple(str(package.locate_file("")) for package in distributions())
         found = _entry_points(installed).select(group=f"{__package__}.{self.kind}s")
-        theirs = YIELDED_NAMES & {entry.name for entry in found if not is_built_in(entry)}
-        kept = [entry for entry in found if not (is_built_in(entry) and entry.name in theirs)]
-        return sorted(kept, key=lambda entry: (not is_built_in(entry), entry.name))
+        return sorted(found, key=lambda entry: (not is_built_in(entry), entry.name))
 
     def load(self, entry: EntryPoint) -> T:
         with self.blaming(entry):

@@ -1,10 +1,10 @@
 """The values of a model's settings and parameters: the class's, the config's, a request's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from triton_python_model.errors import ConfigError, InvalidInputError
-from triton_python_model.parameters import Setting, declarations, fold, non_attributes
+from triton_python_model.parameters import Setting, declarations, fold
 
 MISSING_PARAMETER = "the request needs a parameter or header"
 
@@ -14,10 +14,10 @@ class _MissingParameterError(InvalidInputError, KeyError):
 
 
 class ParameterValues(Mapping[str, Any]):
-    """One request's parameters, read-only."""
+    """One request's parameters, read-only. `tuned` has the declared ones that it has set."""
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self._values = values
+    def __init__(self, values: dict[str, Any], tuned: Mapping[str, Any] | None = None) -> None:
+        self._values, self.tuned = values, tuned or {}
 
     def __getitem__(self, name: str) -> Any:
         if name in self._values:
@@ -38,48 +38,39 @@ class ParameterValues(Mapping[str, Any]):
 
 
 class ParameterResolver:
-    """Resolves a model's declarations: class default, then config, then request."""
+    """Resolves a model's declarations: class default, then config, then request.
 
-    def __init__(self, model: object, configured: Mapping[str, str]) -> None:
-        self.declared = declarations(type(model), configured)
-        on_class = [name for name, setting in self.declared.items() if setting._attribute]
-        for name in on_class:
-            self.declared[name]._default = vars(model).get(name, self.declared[name]._default)
-        # Where a subclass declares one of the library's names itself, the value is the subclass's,
-        # and the library goes by its own default.
-        self.shadowed_defaults = {
-            name: setting._default
-            for name, setting in non_attributes(type(model)).items()
-            if name in on_class
-        }
-        self.tunable = {fold(name): s for name, s in self.declared.items() if s._per_request}
-        known = {fold(name) for name in self.declared}
+    It sets the configured values as attributes of the `owner`. `siblings` are the classes that
+    share its config. A key that only those declare is left to them.
+    """
+
+    def __init__(
+        self, owner: Any, configured: Mapping[str, str], siblings: Sequence[type] = ()
+    ) -> None:
+        self.owner, self.declared = owner, declarations(owner, configured)
+        self.tunable = {fold(name): s for name, s in self.declared.items() if s.per_request}
+        theirs = [name for sibling in siblings for name in declarations(sibling, configured)]
+        known = set(map(fold, [*self.declared, *theirs]))
         self.undeclared = {key: v for key, v in configured.items() if fold(key) not in known}
-        values = self.undeclared | _configured_values(self.declared, configured)
-        self.defaults = ParameterValues(values)
-        self._taken = {fold(name) for name in values}
-        self.attributes = {name: values[name] for name in on_class}
-        self.mistaken_for_defaults = [
-            name
-            for name, setting in self.declared.items()
-            if name not in on_class and _attribute_looks_like_override(model, setting, values[name])
-        ]
+        values = _configured_values(self.declared, configured)
+        vars(owner).update(values)
+        self.defaults = ParameterValues(self.undeclared | values)
+        self._fixed = set(map(fold, self.defaults))
 
-    def resolve(self, sent: Mapping[str, Any]) -> tuple[ParameterValues, dict[str, Any]]:
-        """For a request's parameters and headers: all values, and the attributes that change."""
+    def resolve(self, sent: Mapping[str, Any]) -> ParameterValues:
+        """All values, for a request that has these parameters and headers."""
         if not sent:
-            return self.defaults, {}
+            return self.defaults
         tuned, unknown = {}, {}
         for key, value in sent.items():
             if setting := self.tunable.get(fold(key)):
                 try:
-                    tuned[setting._name] = setting._parse(value)
+                    tuned[setting.name] = setting.parse(value)
                 except ValueError as error:
                     raise InvalidInputError(str(error)) from None
-            elif fold(key) not in self._taken:
+            elif fold(key) not in self._fixed:
                 unknown[key] = value
-        changed = {name: value for name, value in tuned.items() if name in self.attributes}
-        return ParameterValues(self.defaults._values | unknown | tuned), changed
+        return ParameterValues(self.defaults._values | unknown | tuned, tuned)
 
 
 def _configured_values(
@@ -88,27 +79,19 @@ def _configured_values(
     by_folded_name = {fold(key): value for key, value in configured.items()}
     values: dict[str, Any] = {}
     # Those that another setting bounds come last, when its value is known.
-    for name in sorted(declared, key=lambda key: isinstance(declared[key]._maximum, Setting)):
+    for name in sorted(declared, key=lambda key: isinstance(declared[key].maximum, Setting)):
         setting = declared[name]
-        default = setting._default
-        if isinstance(setting._maximum, Setting):
-            setting._maximum = values[setting._maximum._name]
+        default = setting.default
+        if isinstance(setting.maximum, Setting):
+            setting.maximum = values[setting.maximum.name]
             if default is not None:
-                default = min(default, setting._maximum)
+                default = min(default, setting.maximum)
         value = by_folded_name.get(fold(name), default)
         try:
-            values[name] = None if value is None else setting._parse(value)
+            values[name] = None if value is None else setting.parse(value)
         except ValueError as error:
-            raise ConfigError(str(error)) from None
-        if setting._required and values[name] in (None, "", ()):
+            advice = ". If the model's attribute of that name means something else, rename it."
+            raise ConfigError(f"{error}{advice * (fold(name) not in by_folded_name)}") from None
+        if setting.required and values[name] in (None, "", ()):
             raise ConfigError(f"set the parameter {name!r} in the config")
     return values
-
-
-def _attribute_looks_like_override(model: object, setting: Setting[Any], value: Any) -> bool:
-    """Whether the model has a plain attribute that would be another valid value of the setting."""
-    own = vars(model).get(setting._name, getattr(type(model), setting._name, None))
-    try:
-        return own is not None and setting._parse(own) != value
-    except ValueError:
-        return False

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from triton_python_model.errors import ConfigError, InvalidInputError
 
-_LINE_END = re.compile(r"\r\n?|\n")
 _POINTER_START, _MAX_POINTER_BYTES = b"version https://git-lfs", 1024
 
 
@@ -22,20 +21,19 @@ def refuse_an_address(path: str | os.PathLike[str]) -> None:
 
 
 def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:
-    """A UTF-8, UTF-16 or UTF-32 file's text, with LF line ends. Messages call the file `name`."""
+    """A UTF-8 or UTF-16 file's text, with LF line ends. Messages call the file `name`."""
     name = name or os.fspath(path)
     try:
         with open(native_path(path), "rb") as file:
             data = file.read()
+        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise ConfigError(f"cannot read {name}: {error.strerror}") from error
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise _not_text(name, error.object[: error.start], error.encoding) from None
+    except UnicodeDecodeError:
+        text = "\0"
     if "\0" in text:
-        raise _not_text(name, text.partition("\0")[0].encode(), "utf-8")
-    return _LINE_END.sub("\n", text)
+        raise ConfigError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    return re.sub("\r\n?", "\n", text)
 
 
 def pointer_fault(file: Path, shown_as: object) -> str | None:
@@ -43,8 +41,3 @@ def pointer_fault(file: Path, shown_as: object) -> str | None:
     if is_small and file.read_bytes().startswith(_POINTER_START):
         return f"{shown_as} is a Git LFS pointer, not the file itself. Run git lfs pull."
     return None
-
-
-def _not_text(name: str, before: bytes, encoding: str) -> ConfigError:
-    line = len(_LINE_END.findall(before.decode(encoding))) + 1
-    return ConfigError(f"{name}, line {line}: not valid {encoding.upper()} text. Save it as UTF-8.")

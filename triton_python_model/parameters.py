@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, get_args, overload
 
 import numpy as np
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 __all__ = ["Parameter", "Setting"]
 
 T = TypeVar("T")
-_OFF_CLASS = "_triton_settings"  # Where a class keeps the settings that it has no attribute for.
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -31,7 +30,6 @@ class _Options(TypedDict, total=False):
     choices: Sequence[object]
     per_request: bool
     required: bool
-    attribute: bool
     only_with: str | None
 
 
@@ -42,9 +40,7 @@ class Setting(Generic[T]):
         kind: bool, int, float, str, or a tuple of one of them, such as `tuple[float, ...]`.
         per_request: A request may change it too, as with `Parameter`.
         required: The model does not load while the value is empty.
-        attribute: False keeps it off the class, where it would take over a subclass's attribute
-            of the same name. Read it from `context.parameters`, or with `kit.settings_of`.
-        only_with: It exists only while the config sets the setting of this name to true.
+        only_with: It exists only while the setting of this name is true.
 
     Examples:
         >>> from triton_python_model import PostDetectionModel
@@ -70,71 +66,68 @@ class Setting(Generic[T]):
         choices: Sequence[object] = (),
         per_request: bool = False,
         required: bool = False,
-        attribute: bool = True,
         only_with: str | None = None,
     ) -> None:
         self._is_list = bool(get_args(kind))
         self._kind = get_args(kind)[0] if self._is_list else kind
         if self._kind not in _KIND_NAMES:
             raise TypeError(f"the kind must be bool, int, float, str or a tuple of one: {kind!r}")
-        self._default, self._required = default, required
-        self._minimum, self._maximum, self._choices = minimum, maximum, tuple(choices)
-        self._per_request = per_request or isinstance(self, Parameter)
-        self._attribute, self._only_with = attribute, only_with
+        self.default, self.required = default, required
+        self.minimum, self.maximum, self.choices = minimum, maximum, tuple(choices)
+        self.per_request = per_request or isinstance(self, Parameter)
+        self.only_with = only_with
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-        if self._only_with or not self._attribute:
-            delattr(owner, name)
-            setattr(owner, _OFF_CLASS, {**vars(owner).get(_OFF_CLASS, {}), name: self})
+        self.name = name
 
     def __get__(self, instance: object, owner: type) -> T:
         # Loading puts the configured value on the instance, where it hides this one.
-        return self if instance is None else self._default  # type: ignore[return-value]
+        return self if instance is None else self.default  # type: ignore[return-value]
 
-    def _parse(self, value: object) -> Any:
+    def parse(self, value: object) -> Any:
+        """The value as this setting's kind. Raises a ValueError that says what is allowed."""
         if isinstance(value, np.ndarray | np.generic):  # A subclass's default may be one.
             value = value.tolist()
         try:
             if self._is_list:
-                return tuple(self._parse_item(item) for item in _split(value))
+                return tuple(self._parse_item(item) for item in split_list(value))
             return self._parse_item(value)
         except (ValueError, OverflowError):
             raise ValueError(
-                f"parameter {self._name!r} must be {self._allowed()}; got {describe(value)}"
+                f"parameter {self.name!r} must be {self._allowed()}; got {describe(value)}"
             ) from None
 
     def _parse_item(self, value: object) -> Any:
         item = _convert(value, self._kind)
         if (
-            (self._choices and item not in self._choices)
-            or (self._minimum is not None and item < self._minimum)
-            or (self._maximum is not None and item > self._maximum)
+            (self.choices and item not in self.choices)
+            or (self.minimum is not None and item < self.minimum)
+            or (self.maximum is not None and item > self.maximum)
         ):
             raise ValueError
         return item
 
-    def _described(self, default: object) -> dict[str, Any]:
-        """With JSON Schema's names for the types."""
+    def schema(self, default: object) -> dict[str, Any]:
+        """Its type and bounds in JSON Schema's words, with this default."""
         kind = _JSON_TYPES[self._kind]
         return {
             **({"type": "array", "items": {"type": kind}} if self._is_list else {"type": kind}),
             "default": default,
-            "minimum": self._minimum,
-            "maximum": self._maximum,
-            **({"enum": self._choices} if self._choices else {}),
+            "minimum": self.minimum,
+            "maximum": self.maximum,
+            **({"enum": self.choices} if self.choices else {}),
         }
 
     def _allowed(self) -> str:
         text = _KIND_NAMES[self._kind]
-        if self._choices:
-            text = "one of " + ", ".join(map(str, self._choices))
-        elif self._minimum is not None and self._maximum is not None:
-            text += f" from {self._minimum} to {self._maximum}"
-        elif self._minimum is not None:
-            text += f" of at least {self._minimum}"
-        elif self._maximum is not None:
-            text += f" of at most {self._maximum}"
+        if self.choices:
+            text = "one of " + ", ".join(map(str, self.choices))
+        elif self.minimum is not None and self.maximum is not None:
+            text += f" from {self.minimum} to {self.maximum}"
+        elif self.minimum is not None:
+            text += f" of at least {self.minimum}"
+        elif self.maximum is not None:
+            text += f" of at most {self.maximum}"
         return f"a list with commas between its items, each {text}" if self._is_list else text
 
 
@@ -153,7 +146,16 @@ def fold(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
-def _split(value: object) -> Sequence[object]:
+def is_true(value: object) -> bool:
+    """Whether a value, or its text in a config, would switch a bool setting on."""
+    return _as_bool(value) is True
+
+
+def _as_bool(value: object) -> bool | None:
+    return _BOOLEANS.get(str(value).strip().lower())
+
+
+def split_list(value: object) -> Sequence[object]:
     if isinstance(value, str):
         if value.lstrip().startswith("["):  # JSON, for items that hold commas
             return list(orjson.loads(value))
@@ -163,7 +165,7 @@ def _split(value: object) -> Sequence[object]:
 
 def _convert(value: object, kind: type) -> Any:
     if kind is bool:
-        if (answer := _BOOLEANS.get(str(value).strip().lower())) is None:
+        if (answer := _as_bool(value)) is None:
             raise ValueError
         return answer
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -182,26 +184,24 @@ def _convert(value: object, kind: type) -> Any:
 
 
 def declarations(
-    owner: type, configured: Mapping[str, str] | None = None
+    owner: object, configured: Mapping[str, str] | None = None
 ) -> dict[str, Setting[Any]]:
-    """A copy of each of a class's settings. A subclass may assign an attribute a new default."""
-    config = (configured or {}).items()
-    switches = {fold(key) for key, value in config if _BOOLEANS.get(value.strip().lower())}
-    attributes: dict[str, Setting[Any]] = {}
-    for base in reversed(owner.__mro__):
-        for name, value in (vars(base) | vars(base).get(_OFF_CLASS, {})).items():
-            if not isinstance(value, Setting):
-                if name in attributes:
-                    attributes[name]._default = value
-            elif value._attribute and value._only_with in (None, *switches):
-                attributes[name] = copy.copy(value)
-    return non_attributes(owner, switches) | attributes
+    """A copy of each setting of a class or a model. A plain attribute of its name is its default.
 
-
-def non_attributes(owner: type, switches: Collection[str] = ()) -> dict[str, Setting[Any]]:
+    `configured` is the config's parameters, which may switch on those that are `only_with` one.
+    """
+    scopes = owner.__mro__ if isinstance(owner, type) else (owner, *type(owner).__mro__)
+    found: dict[str, Setting[Any]] = {}
+    for scope in reversed(scopes):
+        for name, value in vars(scope).items():
+            if isinstance(value, Setting):
+                found[name] = copy.copy(value)
+            elif name in found:
+                found[name].default = value
+    values = {fold(name): setting.default for name, setting in found.items()}
+    values |= {fold(key): text for key, text in (configured or {}).items()}
     return {
-        name: copy.copy(setting)
-        for base in reversed(owner.__mro__)
-        for name, setting in vars(base).get(_OFF_CLASS, {}).items()
-        if not setting._attribute and setting._only_with in (None, *switches)
+        name: setting
+        for name, setting in found.items()
+        if not setting.only_with or is_true(values.get(fold(setting.only_with)))
     }

@@ -246,18 +246,13 @@ def test_what_cannot_be_done_says_why(attempt, message):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tracked(Detections):
     ids: np.ndarray
-    names: list
-    corners: np.ndarray  # Its own meaning of a name that the library also has.
     camera: str = "left"
 
 
-def test_the_arrays_that_a_subclass_adds_follow_their_rows():
-    own = {"ids": np.array([7, 8]), "names": ["p", "q"], "corners": np.array([1, 2])}
-    tracked = Tracked(xyxy=TWO.xyxy, scores=TWO.scores, labels=TWO.labels, **own)
-    best = tracked.nms()
-    assert (best.ids, best.corners, best.names, best.camera) == ([8], [2], ["p", "q"], "left")
-    joined = Tracked.concatenate([tracked[1], tracked]).moved(1, 1)
-    assert joined.ids.tolist() == [8, 7, 8]
-    with pytest.raises(ResultError, match="only some have ids"):
-        Tracked.concatenate([replace(tracked, ids=None), tracked])
+def test_an_array_with_no_kind_is_not_left_out_of_step_with_its_objects():
+    tracked = Tracked(xyxy=TWO.xyxy, scores=TWO.scores, labels=TWO.labels, ids=np.array([7, 8]))
+    for change in (tracked.nms, lambda: Tracked.concatenate([tracked, tracked])):
+        with pytest.raises(ResultError, match=r"declare Tracked\.ids with field_of"):
+            change()
+    assert replace(tracked, ids=None).nms().camera == "left"
     assert tracked.to_json() == TWO.to_json()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.models import config, returning
-from triton_python_model.formats import Classification, Detections, Objects
+from triton_python_model.formats import Detections, Objects
 from triton_python_model.formats.fields import Box, Corners, Number, Score, Text, field_of
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.detection import PostDetectionModel
@@ -16,32 +16,10 @@ result_class = dataclass(frozen=True, eq=False, kw_only=True)
 ONE = {"xyxy": [[0, 0, 2, 2]], "scores": [0.5], "labels": ["a"]}
 
 
-def test_a_subclass_keeps_its_own_meaning_of_a_name_that_the_library_added():
-    class Mine(Detections):
-        attributes = ("colour", "size")
-
-        @property
-        def corners(self):
-            return self.xyxy[:, :2]
-
-        def class_ids(self):
-            return "mine"
-
-    @result_class
-    class Ranked(Classification):
-        class_ids: tuple
-
-    found = Mine(**ONE)[0]
-    assert (found.attributes, found.corners.tolist()) == (("colour", "size"), [[0, 0]])
-    assert found.class_ids() == "mine"
-    assert found.to_json() == Detections(**ONE).to_json()
-    assert Ranked(scores=[1], class_ids=("n01",)).to_json() == Classification(scores=[1]).to_json()
-
-
-def test_an_override_of_to_tuple_makes_the_tensors():
+def test_an_override_of_to_arrays_makes_the_tensors():
     class Loud(Detections):
-        def to_tuple(self, labels):
-            boxes, names = super().to_tuple(labels)
+        def to_arrays(self, labels):
+            boxes, names = super().to_arrays(labels)
             return boxes, names + "!"
 
     outputs = {"boxes": ("FP32", [-1, 5]), "labels": ("STRING", [-1])}
@@ -78,6 +56,7 @@ def test_a_mistake_in_a_class_is_named_where_it_is_defined():
     for attempt, message in [
         (lambda: define(Detections, second=field_of(Score())), "have the JSON key 'score'"),
         (lambda: define(a=field_of(Score()), tuple_order=("b",)), r"tuple_order has \['b'\]"),
+        (lambda: define(to_tuple=None), "Override to_arrays"),
         (Number, "its key in the JSON"),
         (lambda: type("M", (PostModel,), {}, result=define()), "with a task"),
         (

@@ -45,10 +45,15 @@ def read(tmp_path, suffix, text, encoding="utf-8"):
 
 
 @pytest.mark.parametrize(("suffix", "text"), CAT_DOG)
-def test_each_form_is_read_under_any_extension_and_as_windows_saves_it(tmp_path, suffix, text):
+def test_each_form_is_read_as_windows_saves_it(tmp_path, suffix, text):
     assert read(tmp_path, suffix, text) == ["cat", "dog"]
-    assert read(tmp_path, ".names", text) == ["cat", "dog"]
     assert read(tmp_path, suffix.upper(), text.replace("\n", "\r\n"), "utf-16") == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(("suffix", "text"), [row for row in CAT_DOG if row[0] != ".txt"])
+def test_under_another_suffix_it_is_not_taken_for_plain_names(tmp_path, suffix, text):
+    with pytest.raises(ConfigError, match="give it that suffix"):
+        read(tmp_path, ".names", text)
 
 
 @pytest.mark.parametrize(
@@ -119,10 +124,10 @@ def test_a_plain_file_stands_as_it_is(tmp_path, text):
         (".txt", "<labels>\n<label>cat</label>\n</labels>", "not a plain name"),
         (".txt", "names = [\n'cat',\n'dog'\n]", "not a plain name"),
         (".txt", "[data]\nclasses = 2\nnames = obj.names", "not a plain name"),
-        (".txt", "train: a\nval: b", "no class names"),
-        (".txt", '{"0": "cat",\n"1": ', "not valid JSON.*line 2"),
-        (".txt", '{"name": "cat"}\n{"name": "dog"}', "not valid JSON"),
-        (".txt", "[cat, dog]", "not valid JSON"),
+        (".txt", "train: a\nval: b", "not a plain name"),
+        (".json", '{"0": "cat",\n"1": ', "not valid JSON.*line 2"),
+        (".json", '{"name": "cat"}\n{"name": "dog"}', "not valid JSON"),
+        (".txt", "[cat, dog]", "not a plain name"),
         (".txt", '// Pets\n["cat", "dog"]', "line 2: .* is not a plain name"),
         (".txt", '```json\n["cat", "dog"]\n```', "not a plain name"),
         (".json", '{"categories": [{"id": 1}]}', "entry 1 needs an `id` and a `name`"),

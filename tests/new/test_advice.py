@@ -211,11 +211,11 @@ def test_classes_with_a_sigmoid_each_may_overlap(tmp_path):
     np.testing.assert_array_equal(cropped.mask(1, (32, 128)), (x >= 48) & (x < 56))
 
 
-def test_one_that_new_recognises_keeps_its_best_class_and_says_so(tmp_path, capsys):
+def test_one_that_new_recognises_lets_each_class_stand_alone(tmp_path, capsys):
     file = ending_in_a_sigmoid(tmp_path / "net.onnx", {"y": np.tile(PLANE, (1, 2, 1, 1))})
     (tmp_path / "names.txt").write_text("a\nb\n")
     flags = ["--onnx", file, "--labels", tmp_path / "names.txt"]
-    assert len(answer(new(tmp_path / "best", *flags))) == 1
-    assert re.search("Assumed.* multi_label=false", capsys.readouterr().out)
-    each = new(tmp_path / "each", *flags, "--set=multi_label=true")
+    assert len(answer(new(tmp_path / "best", *flags, "--set=multi_label=no"))) == 1
+    each = new(tmp_path / "each", *flags)
+    assert "multi_label=true (its graph ends in Sigmoid)" in capsys.readouterr().out
     assert (len(answer(each)), parameters(each / "post")["threshold"]) == (2, "0.5")

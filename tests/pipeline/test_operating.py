@@ -94,7 +94,7 @@ def repository(tmp_path_factory):
             'folder = pathlib.Path(context.parameters["meet"])',
             f'(folder / "{name}").touch()',
             f'while not (folder / "{other}").exists(): time.sleep(0.01)',
-            f'return self.call("{other}", image)',
+            f'return self.call("{other}", image, self.request_parameters)',
             max_call_seconds=1,
         )
 

@@ -378,13 +378,14 @@ def test_a_background_shows_through_clear_pixels_only_if_it_is_set(background, e
     assert pixels.tolist() == [[expected, [40] * 3]]
 
 
-def test_a_subclass_keeps_its_own_background():
+def test_settings_may_be_class_attributes_or_be_set_after_load():
     class Model(PreImageModel):
-        background = 0
+        background = 3
 
-    with load_model(Model, config(IMAGE, {"pixels": ("UINT8", [2, 2, 3])})) as model:
+        def initialize(self, args):
+            super().initialize(args)
+            self.mean = [-1]
+
+    with load_model(Model, config(IMAGE, {"pixels": ("FP32", [2, 2, 3])}, divide_by=1)) as model:
         clear = encoded(np.full((2, 2, 4), (7, 7, 7, 0), np.uint8))
-        assert (model.infer({"image": [[clear]]})["pixels"].max(), model.instance.background) == (
-            7,
-            0,
-        )
+        assert model.infer({"image": [[clear]]})["pixels"].max() == 4

@@ -1,18 +1,14 @@
 """A confidence for each class, and poses that have classes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
 from tests.support.models import config, run_preset, specs_of, write_model
-from triton_python_model import Detections, Keypoints, coco, presets
+from triton_python_model import Detections, coco, presets
 from triton_python_model._tools.cli.evaluate import _to_paste
 from triton_python_model.errors import InferenceError
 from triton_python_model.formats import Classification, parse_document
-from triton_python_model.formats.fields import Label, field_of
 from triton_python_model.geometry import Geometry
-from triton_python_model.labels import Labels
 from triton_python_model.testing import load_model
 
 NAMES = ["person", "car", "dog, small"]
@@ -156,17 +152,3 @@ def test_poses_with_classes_may_still_be_sent_as_tensors(repository):
     text = config(specs_of(pose_head(2)), form, labels=repository / "two/labels.txt")
     with load_model(presets.YoloPose, text) as model:
         assert model.infer(pose_head(2))["boxes"].tolist() == [[[28, 28, 8, 8]]]
-
-
-def test_a_subclass_that_had_its_own_classes_keeps_them():
-    @dataclass(frozen=True, eq=False, kw_only=True)
-    class WithKinds(Keypoints):
-        kinds: object = field_of(Label())
-
-    class WithNames(Keypoints):
-        labels = ("nose", "tail")
-
-    pose = {"keypoints": [[[1, 2, 1]] * 2], "xyxy": [[0, 0, 4, 4]], "scores": [1]}
-    assert "'category': 'dog'" in str(WithKinds(**pose, kinds=[0]).to_json(Labels(("dog",))))
-    assert WithNames(**pose).labels == ("nose", "tail")
-    assert WithNames(**pose).to_json() == Keypoints(**pose).to_json()

@@ -250,7 +250,7 @@ def test_comparing(kind, photo, tmp_path, capfd):
 def test_assert_documents_close_reads_the_maps():
     first, second = (Matte(alpha=[[0, value]]).to_json() for value in (1, 0.99))
     assert_documents_close(first, second, tolerance=0.02)
-    with pytest.raises(AssertionError, match=r"matte\.png: off by 0\.0118"):
+    with pytest.raises(AssertionError, match=r"matte\.png: .* off by 0\.0118"):
         assert_documents_close(first, second)
 
 

@@ -19,7 +19,7 @@ from triton_python_model.testing import assert_documents_close, load_model
 
 pytestmark = pytest.mark.weights
 
-NAMES = [*TASKS, "fastestdet", "cascade"]
+NAMES = [*(task for task in TASKS if task not in ("matte", "depth")), "fastestdet", "cascade"]
 WEIGHTS = {"fastestdet": "FastestDet.onnx", "keypoint": "yunet_n_640_640.onnx"}
 SIDES = ["fake", pytest.param("grpc", marks=pytest.mark.server)]
 

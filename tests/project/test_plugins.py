@@ -323,35 +323,6 @@ def test_mypy_sees_the_roots_names(tmp_path):
     assert 'has no attribute "Gone"' in said
 
 
-OWN_DEPTH = """
-from dataclasses import dataclass
-from triton_python_model.formats import Objects
-from triton_python_model.formats.fields import Number, field_of
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Depths(Objects):
-    task = "TASK_DEPTH"
-    metres: object = field_of(Number("metres"))
-"""
-
-
-@pytest.mark.parametrize("way", ["imported", "installed"])
-def test_a_users_own_task_keeps_a_name_that_we_took_later(way, tmp_path):
-    (tmp_path / "own.py").write_text(OWN_DEPTH)
-    read = (
-        """parse_document('{"task": "TASK_DEPTH", "task_outputs": [{"depth": {"objects": []}}]}')"""
-    )
-    code = f"from triton_python_model import parse_document; print(type({read}[0]).__name__)"
-    if way == "installed":
-        (info := tmp_path / "own-1.dist-info").mkdir()
-        (info / "METADATA").write_text("Name: own\nVersion: 1\n")
-        (info / "entry_points.txt").write_text("[triton_python_model.tasks]\ndepth = own:Depths\n")
-    else:
-        code = f"import own; {code}"
-    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (run.stdout, run.stderr) == ("Depths\n", "")
-
-
 def test_one_that_is_installed_while_a_program_runs_is_found(tmp_path, monkeypatch):
     assert "late" not in [entry.name for entry in TASK_PLUGINS.entries()]
     (info := tmp_path / "late-1.dist-info").mkdir()

@@ -85,10 +85,10 @@ def test_inputs_of_unequal_batch_length_are_refused_by_the_model_too():
 def test_a_subclass_may_skip_super_in_init_and_use_common_names():
     class Model(PostDetectionModel):
         def __init__(self):
-            self.config = self.labels = self.parameters = self.name = self._name = "mine"
+            self.config = self._hook = self.parameters = self.name = self._name = "mine"
 
         def post_process_per_image(self, inputs, *, context):
-            return BOX, [self.config + self.labels + str(context.index)]
+            return BOX, [self.config + self._hook + str(context.index)]
 
     with load_model(Model, config(X)) as model:
         assert parse_document(model.predict({"x": [[1]]}))[0].labels.tolist() == ["minemine0"]

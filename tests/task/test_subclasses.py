@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.models import JSON, config, returning
 from triton_python_model.errors import ConfigError, InferenceError, ResultError
-from triton_python_model.formats import Classification, Detections, Instances, parse_document
+from triton_python_model.formats import Classification, Detections, Instances
 from triton_python_model.parameters import Parameter
 from triton_python_model.presets import SoftmaxClassification
 from triton_python_model.task.base import PostModel
@@ -120,20 +120,33 @@ def test_a_name_that_two_classes_share_has_no_id():
         entry(returning(PostDetectionModel, found, labels=["crane"] * 2), include_class_id=True)
 
 
-@pytest.mark.parametrize("own", [True, "mine", Parameter(bool, True)])
-def test_a_later_setting_leaves_an_attribute_of_its_name_alone(own, caplog):
-    model_class = returning(
-        PostDetectionModel, Detections(**ONE), include_class_id=own, result_type="boxes"
-    )
-    with load_model(model_class, config(X)) as model:
-        assert parse_document(model.predict(REQUEST))[0].class_ids is None
-        assert model.instance.include_class_id == (own if own == "mine" else True)
-    assert ("set it in the config" in caplog.text) == (own is True)
+@pytest.mark.parametrize("own", [True, Parameter(bool, True)])
+def test_any_setting_may_be_a_class_attribute(own):
+    model_class = returning(PostDetectionModel, Detections(**ONE), include_class_id=own)
+    assert entry(model_class)["detection"]["objects"][0]["class_id"] == 1
+    assert "class_id" not in str(entry(model_class, include_class_id=False))
 
 
-def test_the_library_adds_one_private_attribute():
+def test_a_class_attribute_switches_on_the_settings_that_depend_on_it():
+    class Model(SoftmaxClassification):
+        multi_label, confidence = True, 0.8
+
+    for parameters, names in (({}, ["1", "2"]), ({"confidence": 0.9}, ["1"])):
+        matches = entry(Model, parameters)["classification"]["matches"]
+        assert [match["category"] for match in matches] == names
+
+
+def test_a_name_of_the_librarys_that_means_something_else_is_refused():
+    with pytest.raises(ConfigError, match=r"'include_class_id' must be .*'mine'.*rename it"):
+        entry(returning(PostDetectionModel, Detections(**ONE), include_class_id="mine"))
+    with pytest.raises(InferenceError, match=r"self.labels must be a list.*rename it"):
+        entry(returning(PostDetectionModel, Detections(**ONE), labels={1: "dog"}))
+
+
+def test_the_librarys_private_attributes_have_one_prefix():
     with load_model(SoftmaxClassification, config(X)) as model:
-        assert [name for name in vars(model.instance) if name[0] == "_"] == ["_triton_driver"]
+        private = {name[:8] for name in vars(model.instance) if name[0] == "_"}
+    assert private == {"_triton_"}
 
 
 def test_the_base_class_needs_a_result_class():

@@ -196,12 +196,22 @@ def test_each_difference_gets_a_line():
         assert_documents_close(instance_document(9, 0.6, "dog"), instance_document())
     path = "task_outputs[0].instance_segmentation.objects[0]"
     assert str(caught.value).splitlines()[1:] == [
-        f"  {path}.rle: the masks' IoU is 0.9000, expected at least 1.0",
-        f"  {path}.score: 0.6, expected 0.5 ± 1e-05",
-        f"  {path}.bounding_box.width: 9, expected 10 ± 0.01",
-        f"  {path}.category: 'dog', expected 'cat'",
+        f"  {path}.rle: the masks' IoU is 0.900 (tolerance 1.0)",
+        f"  {path}.score: its score is off by 0.1 (tolerance 1e-05)",
+        f"  {path}.bounding_box.width: its width is off by 1 px (tolerance 0.01)",
+        f"  {path}.category: its category is 'dog' in A and 'cat' in B",
     ]
     emptied = copy.deepcopy(instance_document())
     emptied["task_outputs"][0]["instance_segmentation"]["objects"] = []
-    with pytest.raises(AssertionError, match=r"0 items, expected 1 items \['cat'\]"):
+    with pytest.raises(AssertionError, match="a list of 0 in A and a list of 1 in B"):
         assert_documents_close(emptied, instance_document())
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"v": [2, 1e-12], "class_id": 1}, {"v": [0, 2], "class_id": 1}, {"v": [2, 0]}],
+    ids=["the last digit", "the order", "a class id"],
+)
+def test_with_no_tolerance_nothing_is_forgiven(other):
+    with pytest.raises(AssertionError):
+        assert_documents_close(other, {"v": [2, 0], "class_id": 1}, tolerance=0)

@@ -133,7 +133,7 @@ def test_a_refusal_changes_nothing(models, files, monkeypatch):
     }.items():
         with pytest.raises((ConfigError, InvalidInputError), match=cause):
             update(models, *flags)
-    monkeypatch.setattr(PaddleOcr.alphabet_file, "_default", "./alphabet.txt")
+    monkeypatch.setattr(PaddleOcr.alphabet_file, "default", "./alphabet.txt")
     with pytest.raises(ConfigError, match="no setting of ocr says where"):
         update(models, retrained())
     assert files_of(models) == before

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._local.fake.messages import arrays_of, client_request
 from triton_python_model._local.runtime.python_model import PythonModel
 from triton_python_model._local.runtime.stages import pre_of, weights_of
-from triton_python_model._tensors import Array, object_array
-from triton_python_model.errors import ConfigError, InferenceError
+from triton_python_model._tensors import Array
+from triton_python_model.errors import ConfigError, TritonModelError
 from triton_python_model.ops.pixels import layouts_of
+from triton_python_model.preprocess.model import pixels_of
 
 STEM = "example_"
 ONE_LEVEL = 1.125  # A grey level, and room for FP16's rounding.
@@ -64,7 +64,7 @@ def replay_faults(model: PythonModel) -> Iterator[str]:
     for file in examples_of(model):
         try:
             fault = _replay(model, file)
-        except (ConfigError, InferenceError) as error:
+        except TritonModelError as error:
             fault = str(error)
         if fault:
             yield f"{file.name} does not hold: {fault}"
@@ -75,11 +75,8 @@ def _replay(model: PythonModel, file: Path) -> str | None:
     if len(photos) != 1:
         return f"it needs one photo of the same name beside it, and has {len(photos)}"
     pre: Any = pre_of(model)
-    driver = pre._triton_driver
-    image = object_array([photos[0].read_bytes()], (1, 1) if driver.config.batched else (1,))
-    request = client_request({driver.image.spec.name: image}, [driver.pixels.spec.name])
     with model.running():
-        (ours,) = arrays_of(pre.execute([request])[0]).values()
+        ours = pixels_of(pre, photos[0].read_bytes())
     ours, theirs = (a.reshape(-1, *a.shape[-3:])[0] for a in (ours, read_tensor(file)))
     if ours.shape != theirs.shape:
         return f"it is {list(theirs.shape)}, but the network would get {list(ours.shape)}"

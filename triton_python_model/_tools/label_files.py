@@ -21,31 +21,20 @@ from triton_python_model.presets._sources.names import (
 )
 
 _KEYS = ("names", "id2label", "categories", "class_names", "classes", "labels")
-# A bracket alone proves nothing: `[blank]` is a name.
-_LITERAL = re.compile(r"""[\[{](\s*["'{\[]|\s*[\]}]$|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:""")
-_YAML = re.compile(rf"""^({"|".join(_KEYS)}|nc|train) *:|^\d+: +["']|\A---\n|\A- .*\n- """, re.M)
 
 
 def read_class_names(path: Path) -> list[str]:
-    """The names in a label file of any known form, in index order, with "" for a gap."""
+    """The names in a label file, in index order, with "" for a gap. Its suffix gives its form."""
     source, suffix = str(path), path.suffix.lower()
     text, plain = read_text(path), list(Labels.read(path).names)
-    # An alphabet's brackets and quotes, one a line, are no syntax.
-    body = "\n".join(plain).strip() if max(map(len, plain)) > 1 else ""
     if suffix in (".yaml", ".yml"):
         return _from_document(_parse_yaml(text, source), source)
-    if suffix == ".json" or _LITERAL.match(body):
+    if suffix == ".json":
         return _from_document(parse_literal(text, source), source)
     if suffix in (".csv", ".tsv"):
-        if names := _from_table(text, source, declared=True):
-            return names
-        raise ConfigError(
-            f"{source} has no header in its first row. "
-            "Start it with `id,name` or `name`, or save plain names as .txt."
-        )
-    if _YAML.search(body):
-        return _from_document(_parse_yaml(text, source), source)
-    return _from_table(text, source, declared=False) or _from_lines(plain, source)
+        return _from_table(text, source)
+    # An alphabet's brackets and quotes, one a line, are no syntax.
+    return _from_lines(plain, source) if max(map(len, plain)) > 1 else plain
 
 
 def first_class(path: Path, names: Sequence[str]) -> int:
@@ -57,11 +46,13 @@ def first_class(path: Path, names: Sequence[str]) -> int:
 
 # A digit straight after the mark continues the number, as in `16:9` and `1,5 l`.
 _NUMBERED = re.compile(r"(-?[0-9]{1,18})(\s*[:=|](?!\d)|\s+-\s|[.)]?\s|$)\s*(.*)")
-# One line of XML, pbtxt, code or JSON gives a file away. Columns and settings must be most lines.
+# One line of another format gives a file away. Columns and settings must be most lines.
 _MARKUP = re.compile(
-    r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["'](,$|:)|^[\[{] *["'{].|^```\w"""
+    r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["'](,$|:)|^```\w"""
+    r"""|^[\[{]( *["'{].|.*[,:])|^\d+: +["']|^- |^---$|(?i:^"?(class.?)?(id|name)"?[,;])"""
+    rf"|^({'|'.join(_KEYS)}|nc|train) *:"
 )
-_FIELDS = re.compile(r"\t|^\d+[,;]\D|[,;] *\d+$|\w *= *\S")
+_FIELDS = re.compile(r"""\t|^"?\d+"?[,;]\D|[,;] *\d+$|\w *= *\S""")
 
 
 def _from_lines(plain: list[str], source: str) -> list[str]:
@@ -71,6 +62,8 @@ def _from_lines(plain: list[str], source: str) -> list[str]:
     # Comments, sections and a heading do not make the rest of a table plain.
     heading = re.compile(r"# |//|\[.+\]$|(id|idx|index) +(name|label|class)$", re.I)
     data = {place: line for place, line in lines.items() if not heading.match(line)}
+    if markup := [place for place, line in lines.items() if _MARKUP.search(line)]:
+        raise _no_plain_name(markup[0], lines)
     found = {place: m for place, line in data.items() if (m := _NUMBERED.fullmatch(line))}
     if len(found) == len(data) and any(m[3] for m in found.values()):
         numbers = [int(m[1]) for m in found.values()]
@@ -89,11 +82,16 @@ def _from_lines(plain: list[str], source: str) -> list[str]:
             f"For indices, write `{first[1]}: {first[3]}` on each line. Otherwise: {AS_LIST}"
         )
     fields = [place for place, line in data.items() if _FIELDS.search(line)]
-    markup = [place for place, line in lines.items() if _MARKUP.search(line)]
-    if markup or len(fields) > len(data) / 2:
-        place = (markup or fields)[0]
-        raise ConfigError(f"{place}: {describe(lines[place])} is not a plain name. {AS_LIST}")
+    if len(fields) > len(data) / 2:
+        raise _no_plain_name(fields[0], lines)
     return plain
+
+
+def _no_plain_name(place: str, lines: dict[str, str]) -> ConfigError:
+    return ConfigError(
+        f"{place}: {describe(lines[place])} is not a plain name. If the file is JSON, YAML or CSV, "
+        f"give it that suffix. Otherwise: {AS_LIST}"
+    )
 
 
 def _parse_yaml(text: str, source: str) -> object:
@@ -155,8 +153,7 @@ _NAME_COLUMN = re.compile(r"(class|label|category|display)?names?|class(es)?|lab
 _INDEX_COLUMN = re.compile(r"(class|label|category)?(id|idx|index)")
 
 
-def _from_table(text: str, source: str, declared: bool) -> list[str]:
-    """A CSV's names, or [] if it is none. `declared` means that the extension says CSV."""
+def _from_table(text: str, source: str) -> list[str]:
     lines = text.rstrip().split("\n")
     for start, line in enumerate(lines[:10]):  # A spreadsheet may have a title above its header.
         delimiter = max(",;\t", key=line.count)
@@ -164,19 +161,19 @@ def _from_table(text: str, source: str, declared: bool) -> list[str]:
         named = [i for i, cell in enumerate(header) if _NAME_COLUMN.fullmatch(cell)]
         indexed = [i for i, cell in enumerate(header) if _INDEX_COLUMN.fullmatch(cell)]
         is_first = re.fullmatch(r"(sep=.)?[\s,;]*", "".join(lines[:start]))
-        # In a plain file, `name` and `label, tag` are names.
-        is_row = declared or re.search(r"[,;\t]\S", line)
-        if named and (indexed or (is_first and is_row)):
+        if named and (indexed or is_first):
             start += 1
             break
-        if is_first and re.match(r'"?-?[0-9]+"? *([;\t]|,(?!\d))', line):
-            if not all(re.match(r'"?-?\d|\W*$', other) for other in lines):
-                return []
+        is_row = re.match(r'"?-?[0-9]+"? *([;\t]|,(?!\d))', line)
+        if is_first and is_row and all(re.match(r'"?-?\d|\W*$', other) for other in lines):
             delimiter = re.findall("[,;\t]", line)[0]
             header, indexed, named = ["id", "name"], [0], [1]
             break
     else:
-        return []
+        raise ConfigError(
+            f"{source} has no header in its first row. "
+            "Start it with `id,name` or `name`, or save plain names as .txt."
+        )
     if len(named) > 1 or len(indexed) > 1:
         raise ConfigError(f"{source}: {describe(line)} is ambiguous. Keep one `id` and one `name`.")
     body = (f"{line}\n" for line in lines[start:])

@@ -50,7 +50,7 @@ def parameter_warnings(sent: Iterable[str], loaded: Iterable[LocalModel] = ()) -
 
 def _tunable(classes: Iterable[Mapping[str, Setting[Any]]]) -> set[str]:
     declared = [item for found in classes for item in found.items()]
-    return {fold(name) for name, setting in declared if setting._per_request}
+    return {fold(name) for name, setting in declared if setting.per_request}
 
 
 def resembled(name: str, known: list[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,8 @@ from triton_python_model.errors import ConfigError, ResultError
 
 GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
 IN_PROCESS_NETWORK = "in_process_network"  # The parameter that makes one model of an ensemble.
+# A comment, a string, a word or a mark, in the text of a config.
+PBTXT_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
 
 
 def beside_geometry(name: str, taken: Collection[str]) -> str:
@@ -68,6 +71,9 @@ class TensorSpec:
         return f"{self.name!r} ({self.data_type}, dims {list(self.dims)})"
 
 
+GEOMETRY_SPEC = TensorSpec(GEOMETRY, "TYPE_FP32", (8,))
+
+
 @dataclass(frozen=True)
 class ModelConfig:
     """The parts of a config that this library reads often. `raw` has them all."""
@@ -78,6 +84,7 @@ class ModelConfig:
     outputs: Mapping[str, TensorSpec]
     parameters: Mapping[str, str]
     raw: Mapping[str, Any]
+    fixed_batch: int = 0  # If set, the network's tensors have this many rows, padding included.
 
     @classmethod
     def from_dict(cls, raw: Mapping[str, Any]) -> ModelConfig:
@@ -116,7 +123,7 @@ class ModelConfig:
             {name: replace(s, dims=s.shape[1:], reshape=None) for name, s in side.items()}
             for side in (self.inputs, self.outputs)
         )
-        return replace(self, max_batch_size=size, inputs=inputs, outputs=outputs)
+        return replace(self, max_batch_size=size, inputs=inputs, outputs=outputs, fixed_batch=size)
 
     def full(self, shape: Shape) -> Shape:
         """A shape with its batch axis, if the model has one."""

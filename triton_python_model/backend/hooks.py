@@ -1,22 +1,27 @@
-"""Calling a user's code, and saying where it failed."""
+"""Calling a model's hook for a request, and saying where it failed."""
 
 import inspect
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
 
+import numpy as np
+
+from triton_python_model._resolver import ParameterResolver, ParameterValues
 from triton_python_model.backend import triton
-from triton_python_model.backend.context import Context
+from triton_python_model.backend.config import GEOMETRY, TensorSpec
+from triton_python_model.backend.context import Context, Inputs
+from triton_python_model.backend.job import FAILURES, Job, Tensors, for_each_image
 from triton_python_model.errors import ConfigError, HookError, TritonModelError
+from triton_python_model.geometry import Geometry, check_image_size
 
-T = TypeVar("T")
 
-
-class Hook:
+class Method:
     """A method that users override. It may leave out the argument `context`."""
 
     def __init__(self, model: object, name: str) -> None:
-        self.name = name
+        self.name, self.is_users = name, overrides(model, name)
         self.advice = ""  # Added to the message of a failure.
         self._method = getattr(model, name)
         signature = inspect.signature(self._method)
@@ -37,28 +42,85 @@ class Hook:
             return self._method(inputs)
         except TritonModelError:
             raise
-        except (Exception, SystemExit) as error:
+        except FAILURES as error:
             raise HookError(f"{self.name} raised {triton.summary(error)}{self.advice}") from error
 
 
-def for_each_image(
-    function: Callable[..., T], *arguments: Iterable[Any], threads: Executor | None = None
-) -> list[T]:
-    """Like `map`, but one of the library's errors gains the image's place in its request."""
-    results: list[T] = []
-    try:
-        for result in (threads.map if threads else map)(function, *arguments):
-            results.append(result)
-    except TritonModelError as error:
-        error.args = (f"image {len(results)}: {error}",)
-        raise
-    return results
+class Hook(Method):
+    """The method that gets each image of a step. It is all that a stage has of the model."""
+
+    def __init__(
+        self,
+        name: str,
+        step: str,
+        parameters: ParameterResolver,
+        inputs: Mapping[str, TensorSpec],
+        *,
+        batched: bool,
+    ) -> None:
+        """`inputs` are the tensors that it may take: the config's, or a network's outputs."""
+        self._model = parameters.owner
+        super().__init__(self._model, name)
+        self.step, self.parameters, self.inputs, self._batched = step, parameters, inputs, batched
+        self.job: Job | None = None  # Set while it is `serving` one.
+        self._model.input_names = list(self._model.input_names or inputs)
+        if unknown := [name for name in self._model.input_names if name not in inputs]:
+            raise ConfigError(
+                f"input_names has {unknown}, but the config's inputs are {list(inputs)}"
+            )
+
+    @property
+    def keeps_batch_axis(self) -> bool:
+        return bool(self._model.keep_batch_axis)
+
+    @property
+    def values(self) -> ParameterValues:
+        """The parameters of the request that it is serving, or else the config's."""
+        job = self.job
+        return job.values[self.step] if job else self.parameters.defaults
+
+    @contextmanager
+    def serving(self, job: Job) -> Iterator[None]:
+        """Within this, `self.confidence` and `self.call` in the hook are this request's."""
+        attributes, tuned = vars(self._model), job.values[self.step].tuned
+        previous = {name: attributes[name] for name in tuned}
+        attributes.update(tuned)
+        self.job = job
+        try:
+            yield
+        finally:
+            self.job = None
+            attributes.update(previous)
+
+    def arguments(self, job: Job, images: list[Tensors]) -> tuple[list[Inputs], list[Context]]:
+        """The hook's two arguments, for each of a request's images."""
+        names, values = self._model.input_names, job.values[self.step]
+        geometries = for_each_image(self._geometry, images)
+        if self._batched and self.keeps_batch_axis:
+            images = [{name: array[None] for name, array in image.items()} for image in images]
+        return (
+            [Inputs(map(image.get, names), names) for image in images],
+            [Context(values, job.id, index, found) for index, found in enumerate(geometries)],
+        )
+
+    def _geometry(self, image: Tensors) -> Geometry | None:
+        if GEOMETRY not in image:
+            return None
+        numbers = np.asarray(image[GEOMETRY], np.float32).tobytes()
+        return _checked_geometry(numbers, self._model.max_image_pixels)
 
 
 def overrides(instance: object, name: str) -> bool:
     """Whether the method of this name is the user's, and not the library's."""
     owner = next(base for base in type(instance).__mro__ if name in vars(base))
     return not owner.__module__.startswith("triton_python_model.")
+
+
+@lru_cache(maxsize=64)  # A camera's images all have one size.
+def _checked_geometry(numbers: bytes, max_pixels: int) -> Geometry:
+    geometry = Geometry.from_array(np.frombuffer(numbers, np.float32))
+    check_image_size(geometry.image_size, max_pixels)
+    return geometry
 
 
 def _accepts(signature: inspect.Signature, *arguments: object, **keywords: object) -> bool:

@@ -1,24 +1,24 @@
-"""What any model does when it loads: it checks its config, and tunes the allocator."""
+"""At load, any model checks its config, finds its labels and tunes the allocator."""
 
 import ctypes
 import difflib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from triton_python_model._resolver import ParameterResolver
-from triton_python_model._tensors import NUMPY_TYPES, Shape, per_image
+from triton_python_model._tensors import NUMPY_TYPES, per_image
+from triton_python_model._text import native_path
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.labels import Labels
+
+LABEL_FILE = "labels.txt"
 
 
-def check_tensors(config: ModelConfig, input_names: Sequence[str]) -> None:
-    if unknown := [name for name in input_names if name not in config.inputs]:
-        raise ConfigError(
-            f"input_names has {unknown}, but the config's inputs are {list(config.inputs)}"
-        )
+def check_tensors(config: ModelConfig) -> None:
     if not config.inputs or not config.outputs:
         raise ConfigError("the config needs at least one input and one output")
     for spec in (*config.inputs.values(), *config.outputs.values()):
@@ -27,45 +27,42 @@ def check_tensors(config: ModelConfig, input_names: Sequence[str]) -> None:
         is_geometry = spec.data_type == "TYPE_FP32" and per_image(spec.shape, rank=1) == (8,)
         if spec.name == GEOMETRY and not is_geometry:
             raise ConfigError(f"{spec} must be TYPE_FP32 with dims [8]")
+    text = config.outputs.get(JSON_OUTPUT)
+    if text and (text.data_type != "TYPE_STRING" or not set(text.shape) <= {1, -1}):
+        raise ConfigError(f"the output {text} must be TYPE_STRING with dims [1]")
 
 
-def json_shape(config: ModelConfig) -> Shape:
-    spec = config.outputs.get(JSON_OUTPUT)
-    if spec is None:
-        return ()
-    if spec.data_type != "TYPE_STRING" or not set(spec.shape) <= {1, -1}:
-        raise ConfigError(f"the output {spec} must be TYPE_STRING with dims [1]")
-    return config.full((1,) * len(spec.shape))
+def find_labels(config: ModelConfig, model_folder: str) -> Labels:
+    """An output's `label_filename`, else the `labels` parameter, else `labels.txt` if it exists."""
+    named = [spec.label_filename for spec in config.outputs.values() if spec.label_filename]
+    name = named[0] if named else config.parameters.get("labels")
+    if not name:
+        name = LABEL_FILE
+        if not os.path.exists(native_path(os.path.join(model_folder, name))):
+            return Labels()
+    # Callers see error messages, so those must not show the server's folders.
+    shown_as = os.path.basename(name) if os.path.isabs(name) else name
+    return Labels.read(os.path.join(model_folder, name), shown_as)
 
 
-def parameter_warnings(
-    config: ModelConfig, parameters: ParameterResolver, is_pipeline: bool
-) -> Iterator[str]:
-    # Leave out include_class_id, which every task has, or every cached model would warn.
-    tunable = [name for name in parameters.tunable if name in parameters.attributes]
-    if is_pipeline:
-        tunable.append("parameters for the models that it calls")
-    if tunable and config.caches_responses:
-        yield cache_warning(config.name, tunable)
+def misspelling_warnings(config: ModelConfig, parameters: ParameterResolver) -> Iterator[str]:
     for key in parameters.undeclared:
         for meant in difflib.get_close_matches(key.lower(), parameters.declared, n=1, cutoff=0.8):
             yield (
                 f"model {config.name!r} does not declare the config parameter {key!r}. "
                 f"Did you mean {meant!r}?"
             )
-    for name in parameters.mistaken_for_defaults:
+
+
+def cache_warnings(config: ModelConfig, tunable: Iterable[str]) -> Iterator[str]:
+    # Every task has include_class_id, so with it every cached model would warn.
+    names = [name for name in tunable if name != "include_class_id"]
+    if names and config.caches_responses:
         yield (
-            f"model {config.name!r} has an attribute {name!r}, which is left alone. "
-            f"To change the library's {name!r}, set it in the config."
+            f"model {config.name!r} has the response cache on. Its key leaves out request "
+            f"parameters, so a request can get the answer for another's {', '.join(names)}. "
+            "Remove response_cache if callers set them."
         )
-
-
-def cache_warning(model_name: str, tunable: Sequence[str]) -> str:
-    return (
-        f"model {model_name!r} has the response cache on. Its key leaves out request parameters, "
-        f"so a request can get the answer for another's {', '.join(tunable)}. "
-        "Remove response_cache if callers set them."
-    )
 
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.

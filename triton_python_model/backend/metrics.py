@@ -6,12 +6,12 @@ gets only counts and differences of a monotonic clock.
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
 from triton_python_model.backend import triton
+from triton_python_model.backend.job import Job
 
 _CODES = ("OK", "INVALID_ARG", "INTERNAL", "UNAVAILABLE", "CANCELLED")
 # Each increment is a round trip to the server's process. So beyond this many requests in a period
@@ -25,43 +25,33 @@ _MEANINGS = {
 }
 
 
-class Tally:
-    """What one request adds."""
-
-    def __init__(self, stage: str) -> None:
-        self.is_counted, self.images, self.objects = True, 0, 0
-        self.starts = [(stage, perf_counter())]
-
-    def enter(self, stage: str) -> None:
-        self.starts.append((stage, perf_counter()))
-
-
 class Metrics:
-    def __init__(self, model: str, version: str, stages: Sequence[str]) -> None:
+    def __init__(self, model: str, version: str, steps: Sequence[str]) -> None:
         self._families: dict[str, Any] = {}  # A counter works only while its family lives.
         self._labels = {"model": model, "version": version}
         self._requests = {code: self._counter("requests", code=code) for code in _CODES}
-        self._seconds = {stage: self._counter("stage_seconds", stage=stage) for stage in stages}
-        has_task = stages[-1] != "pre"
+        self._seconds = {step: self._counter("stage_seconds", stage=step) for step in steps}
+        has_task = steps[-1] != "pre"
         self._found = [self._counter("images"), self._counter("objects")] if has_task else []
         self._unsent = defaultdict[Any, float](float)
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._since, self._recent = perf_counter(), 0
 
-    def count(self, tally: Tally, code: str) -> None:
-        if not tally.is_counted:
-            return
+    def count(self, jobs: Sequence[Job], seconds: Mapping[str, float]) -> None:
+        """Add the answered requests of one `execute`, and the time that each step took for them."""
         now = perf_counter()
         if now - self._since > _PERIOD:
             self._since, self._recent = now, 0
-        self._recent += 1
+        self._recent += len(jobs)
         with self._lock:
-            self._unsent[self._requests[code if code in _CODES else "INTERNAL"]] += 1
-            for counter, number in zip(self._found, (tally.images, tally.objects), strict=False):
-                self._unsent[counter] += number * (code == "OK")
-            for (stage, start), (_, end) in pairwise([*tally.starts, ("", now)]):
-                self._unsent[self._seconds[stage]] += end - start
+            for job in jobs:
+                self._unsent[self._requests[job.code if job.code in _CODES else "INTERNAL"]] += 1
+                if job.code == "OK" and self._found:
+                    self._unsent[self._found[0]] += len(job.images)
+                    self._unsent[self._found[1]] += job.objects
+            for step, amount in seconds.items():
+                self._unsent[self._seconds[step]] += amount
             if self._recent > _SENT_AT_ONCE and not self._timer:
                 self._timer = threading.Timer(_DELAY, self.send)
                 self._timer.daemon = True

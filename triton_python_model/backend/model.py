@@ -1,11 +1,17 @@
 """The base of every class that users subclass: what Triton calls, and what a subclass may set."""
 
-from abc import ABC
+import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from triton_python_model.backend import triton
-from triton_python_model.backend.driver import Driver
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model.backend import loading, triton
+from triton_python_model.backend.config import ModelConfig, TensorSpec
+from triton_python_model.backend.hooks import Hook
+from triton_python_model.backend.loop import Loop, Stage
+from triton_python_model.backend.metrics import Metrics
 from triton_python_model.backend.warm_up import warm_up
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
@@ -14,32 +20,31 @@ from triton_python_model.parameters import Setting
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+NOT_INITIALIZED = "initialize() must call super().initialize(args)"
+
 
 class Model(ABC):
-    """Subclasses add attributes freely, so the library's state and logic are all in one object,
-    the driver, which has the steps of `execute`.
-    """
+    """Subclasses add attributes freely, so every private name here begins with `_triton_`."""
 
     input_names: Sequence[str] = ()
     output_names: Sequence[str] = ()
     keep_batch_axis = False
 
     max_image_pixels = Setting(int, MAX_IMAGE_PIXELS, minimum=1)
-    fixed_batch = Setting(int, minimum=1, attribute=False)
-    send_metrics = Setting(bool, True, attribute=False)
-    warm_up_at_load = Setting(bool, False, attribute=False)
+    fixed_batch = Setting(int, minimum=1)
+    send_metrics = Setting(bool, True)
+    warm_up_at_load = Setting(bool, False)
 
-    _driver_type: ClassVar[type[Driver[Any]]]
-    _triton_driver: Driver[Any]
+    _triton_hook: Hook
+    _triton_loop: Loop | None = None
 
     def __new__(cls, *_: Any, **__: Any) -> "Self":
         model = super().__new__(cls)
 
         def initialize(args: Mapping[str, str]) -> None:
             type(model).initialize(model, args)
-            driver = vars(model).get("_triton_driver")
-            if driver and driver.settings["warm_up_at_load"]:
-                warm_up(driver)
+            if model._triton_loop and model.warm_up_at_load:
+                warm_up(model._triton_loop)
 
         # Triton finds this one, and `super()` does not. So warm-up follows a subclass's own set-up.
         if triton.is_real():
@@ -57,16 +62,65 @@ class Model(ABC):
 
     def initialize(self, args: Mapping[str, str]) -> None:
         """Triton calls this once, at load. An override calls `super().initialize(args)` first."""
-        self._triton_driver = self._driver_type(self, args)
+        triton.require_intact_tensors()
+        loading.keep_freed_memory()
+        config = ModelConfig.from_dict(json.loads(args["model_config"]))
+        parameters = ParameterResolver(self, config.parameters, self._triton_siblings(config))
+        if self.fixed_batch:
+            config = config.as_batched(self.fixed_batch)
+        loading.check_tensors(config)
+        self._triton_loop = loop = Loop(config, self._triton_stages(config, parameters, args))
+        for own in loop.parameters.values():
+            for warning in loading.misspelling_warnings(config, own):
+                triton.warn(warning)
+        tunable = [name for own in loop.parameters.values() for name in own.tunable]
+        if "pipeline" in loop.parameters:
+            tunable.append("parameters for the models that it calls")
+        for warning in loading.cache_warnings(config, tunable):
+            triton.warn(warning)
+        if self.send_metrics:
+            with suppress(Exception):  # Triton can be built without them.
+                loop.metrics = Metrics(config.name, args["model_version"], list(loop.parameters))
 
     def execute(self, requests: Iterable[Any]) -> list[Any]:
         """Triton calls this with one or more requests. Each gets its own response."""
-        if "_triton_driver" not in vars(self):
-            fault = ConfigError("initialize() must call super().initialize(args)")
+        if not self._triton_loop:
+            fault = ConfigError(NOT_INITIALIZED)
             return [triton.error_response(fault, type(self).__name__) for _ in requests]
-        return [self._triton_driver.respond(request) for request in requests]
+        return self._triton_loop.execute(requests)
 
     def finalize(self) -> None:
         """Triton calls this once, at unload."""
-        if "_triton_driver" in vars(self):
-            self._triton_driver.close()
+        if self._triton_loop:
+            self._triton_loop.close()
+
+    @abstractmethod
+    def _triton_stages(
+        self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
+    ) -> list[Stage]:
+        """Make the hook and the stages. Raises ConfigError for a config that cannot work."""
+
+    def _triton_siblings(self, config: ModelConfig) -> Sequence[type]:
+        """The other classes whose settings this config holds."""
+        return ()
+
+
+def settings_of(model: Model) -> Mapping[str, Any]:
+    """A loaded model's settings. In a hook, they are `context.parameters`."""
+    return model._triton_hook.values
+
+
+def inputs_of(model: Model) -> Mapping[str, TensorSpec]:
+    """The tensors that a loaded model's hook may take."""
+    return model._triton_hook.inputs
+
+
+def parts_of(model: Model) -> list[object]:
+    """The objects that do a loaded model's steps, in their order. The last is the model."""
+    steps = model._triton_loop.parameters.values() if model._triton_loop else ()
+    return [parameters.owner for parameters in steps]
+
+
+def has_users_code(model: Model) -> bool:
+    """Whether a loaded model's answers pass through a method that is not the library's."""
+    return model._triton_hook.is_users

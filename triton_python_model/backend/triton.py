@@ -43,22 +43,12 @@ def is_real() -> bool:
     return "c_python_backend_utils" in sys.builtin_module_names
 
 
-class RequestWith:
-    """A request with other inputs."""
-
-    def __init__(self, request: Any, arrays: dict[str, Array]) -> None:
-        self._request, self.arrays = request, arrays
-
-    def inputs(self) -> list[Any]:
-        return [_utils().Tensor(name, array) for name, array in self.arrays.items()]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._request, name)
+def tensors(arrays: Mapping[str, Array]) -> list[Any]:
+    tensor = _utils().Tensor
+    return [tensor(name, array) for name, array in arrays.items()]
 
 
 def input_arrays(request: Any) -> dict[str, Array]:
-    if isinstance(request, RequestWith):
-        return request.arrays
     return {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
 
 
@@ -98,8 +88,7 @@ def request_parameters(request: Any) -> dict[str, Any]:
 
 
 def response(arrays: Mapping[str, Array]) -> Any:
-    utils = _utils()
-    return utils.InferenceResponse([utils.Tensor(name, array) for name, array in arrays.items()])
+    return _utils().InferenceResponse(tensors(arrays))
 
 
 def error_code(error: BaseException) -> str:
@@ -136,7 +125,7 @@ def new_request(
     utils = _utils()
     return utils.InferenceRequest(
         model_name=name,
-        inputs=[utils.Tensor(key, array) for key, array in inputs.items()],
+        inputs=tensors(inputs),
         requested_output_names=list(outputs),
         parameters=dict(parameters or {}),
         # A network on a GPU would otherwise leave its outputs there.

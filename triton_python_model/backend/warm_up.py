@@ -3,37 +3,33 @@
 Triton's `model_warmup` fails the load, and often crashes the server, if a model gives an error.
 """
 
-from __future__ import annotations
-
 import importlib
 import io
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
+from triton_python_model.backend.job import FAILURES, Job
+from triton_python_model.backend.loop import Loop
 from triton_python_model.geometry import Geometry
-
-if TYPE_CHECKING:
-    from triton_python_model.backend.driver import Driver
 
 _PHOTO_SIZE = (427, 640)
 _FREE_SIZE = 32
 
 
-def warm_up(driver: Driver[Any]) -> None:
+def warm_up(loop: Loop) -> None:
     importlib.import_module("asyncio")  # Triton would, after the first `execute`. It takes 30 ms.
-    first = driver.network.pre._triton_driver if driver.network else driver
     # A model gets its inputs after the config's `reshape`.
-    inputs = {name: replace(spec, dims=spec.shape) for name, spec in first.config.inputs.items()}
-    config = replace(driver.config, inputs=inputs)
+    inputs = {name: replace(spec, dims=spec.shape) for name, spec in loop.config.inputs.items()}
+    config = replace(loop.config, inputs=inputs)
     for _ in range(2):
-        with suppress(Exception, SystemExit):
-            driver.rehearse(triton.new_request(config.name, trial_inputs(config), config.outputs))
+        with suppress(*FAILURES):
+            request = triton.new_request(config.name, trial_inputs(config), config.outputs)
+            triton.response(loop.trial(Job(request, is_warm_up=True)).outputs or {})
 
 
 def trial_inputs(config: ModelConfig) -> dict[str, Array]:

@@ -172,7 +172,7 @@ class Predictor:
         labelled = [name for name in names if name in specs and specs[name].label_filename]
         if len(labelled or names) != 1:
             raise InvalidInputError(f"choose the scores among {labelled or names} with `outputs`")
-        values, _ = ParameterResolver(_Ranking(), self._config.parameters).resolve(parameters)
+        values = ParameterResolver(_Ranking(), self._config.parameters).resolve(parameters)
         top_k = values["top_k"]
         # An ensemble inherits labels that its config does not show.
         if not labelled and "ensemble_scheduling" not in self._config.raw:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+import triton_python_model.core._kernels as _kernels
 from triton_python_model._tensors import Array, Size
-from triton_python_model.core import _kernels
 
 _FILTERS = ("opencv_bilinear", "pillow_bilinear", "pillow_bicubic")  # As `Filter` in c/core.h.
 

@@ -17,10 +17,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import orjson
 
-from triton_python_model._plugins import YIELDED_NAMES, Plugins
+from triton_python_model._plugins import Plugins
 from triton_python_model._tensors import Array, Shape, Size
 from triton_python_model.errors import InvalidInputError, ResultError, describe
-from triton_python_model.formats.added_names import keep_own_names
 from triton_python_model.formats.arrays import stack, unstack
 from triton_python_model.formats.schema import Schema
 from triton_python_model.labels import Labels
@@ -52,11 +51,11 @@ class Result(ABC):
     tensor_form: ClassVar[Sequence[TensorForm]] = ()  # Without one, only the JSON can be sent.
     _triton_schema: ClassVar[Schema] = {}  # Of what `to_body` gives.
     _takes_any_outputs: ClassVar[bool] = False
-    _own_names: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._own_names |= keep_own_names(cls)
+        if "to_tuple" in vars(cls):
+            raise TypeError(f"a model would not call {cls.__name__}.to_tuple. Override to_arrays.")
         if "task" in vars(cls):
             _register(cls)
 
@@ -202,17 +201,10 @@ def dumps(value: Any) -> bytes:
 
 def _register(result: type[Result]) -> None:
     """A class that is defined again, as when a model reloads, replaces the old one. Nothing
-    replaces a task of the library's, and a subclass does not replace its base. A task whose name
-    we yield is found only by its entry point, when nothing else has that name.
+    replaces a task of the library's, and a subclass does not replace its base.
     """
     key = task_key(result.task)
-    known, yields = TASKS.get(key), key in YIELDED_NAMES
-    if yields and _is_ours(result):
-        return
-    if known and (issubclass(result, known) or (_is_ours(known) and not yields)):
+    known = TASKS.get(key)
+    if known and (issubclass(result, known) or known.__module__.startswith(f"{__package__}.")):
         return
     TASKS[key] = tasks_in_view.get()[key] = result
-
-
-def _is_ours(result: type[Result]) -> bool:
-    return result.__module__.startswith(f"{__package__}.")

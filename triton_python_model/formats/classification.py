@@ -50,7 +50,7 @@ class Classification(Result):
             raise ResultError("a classification needs at least one score")
         values = {"scores": scores}
         for field in (LABELS, CLASS_IDS):
-            given = self._added(field.name)
+            given = getattr(self, field.name)
             if given is not None:
                 values[field.name] = checked = field.check(given)
                 if len(checked) != len(scores):
@@ -62,8 +62,8 @@ class Classification(Result):
     def to_body(self, labels: Labels) -> Json:
         if self.labels is None:
             labels.expect(len(self.scores))
-        top_k, match_count = self.top_k or 1, self._added("match_count")
-        order, ids = np.argsort(-self.scores, kind="stable"), self._added("class_ids")
+        top_k, match_count = self.top_k or 1, self.match_count
+        order, ids = np.argsort(-self.scores, kind="stable"), self.class_ids
 
         def listed(rows: Array) -> list[Json]:
             names = LABELS.write(self._classes()[rows], labels)
@@ -127,12 +127,8 @@ class Classification(Result):
     def _classes(self) -> Array:
         return np.arange(len(self.scores)) if self.labels is None else self.labels
 
-    def _added(self, name: str) -> Any:
-        """A field's value, unless a subclass has its own use for that name."""
-        return None if name in self._own_names else getattr(self, name)
-
     def _with_class_ids(self, labels: Labels | None) -> Classification:
-        known = self._added("class_ids")
+        known = self.class_ids
         ids = None if labels is None else class_ids(self._classes(), known, labels)
         return self if ids is known else self._replace_unchecked({"class_ids": ids})
 

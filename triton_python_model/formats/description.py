@@ -1,30 +1,21 @@
 """Reading a subclass of `Objects` as it is defined: its fields, its tuple's columns, its schema."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 from triton_python_model.formats.columns import Column
-from triton_python_model.formats.fields import Box, ClassId, Field, Label, Number
+from triton_python_model.formats.fields import Box, Field, Number
 from triton_python_model.formats.fields.attributes import ATTRIBUTES
 from triton_python_model.formats.fields.base import declared_fields
 from triton_python_model.formats.schema import Schema, list_of, record, schema_of
 
-if TYPE_CHECKING:
-    from triton_python_model.formats.objects import Objects
 
-
-def fields_of(result: type[Objects]) -> list[Field]:
+def fields_of(result: Any) -> list[Field]:
     """The inherited fields, then the class's own, then the attributes."""
-    own = declared_fields(result)
-    # A subclass of `Keypoints` may have had its own field for a class before that had one.
-    keys = {field.key for field in own if isinstance(field, Label | ClassId)}
-    inherited = [field for field in result._fields if not (field.optional and field.key in keys)]
-    by_name = {field.name: field for field in (*inherited, *own)}
+    by_name = {field.name: field for field in (*result._fields, *declared_fields(result))}
     by_name.pop(ATTRIBUTES.name, None)
-    fields = [f for f in (*by_name.values(), ATTRIBUTES) if f.name not in result._own_names]
+    fields = [*by_name.values(), ATTRIBUTES]
     for key, count in Counter(field.key for field in fields).items():
         if count > 1:
             raise TypeError(
@@ -34,7 +25,7 @@ def fields_of(result: type[Objects]) -> list[Field]:
     return fields
 
 
-def columns_of(result: type[Objects]) -> list[Column]:
+def columns_of(result: Any) -> list[Column]:
     """A class that only adds to a task keeps that task's columns. A new task gets its own."""
     is_new_task = "task" in vars(result) and declared_fields(result)
     if "_columns" in vars(result) or (result._columns and not is_new_task):
@@ -50,7 +41,7 @@ def columns_of(result: type[Objects]) -> list[Column]:
     return [dataclasses.replace(column, marks_padding=True) for column in columns]
 
 
-def body_schema(result: type[Objects]) -> Schema:
+def body_schema(result: Any) -> Schema:
     always: Schema = {}
     sometimes: Schema = {}
     for field in result._fields:

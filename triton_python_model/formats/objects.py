@@ -96,7 +96,7 @@ class Objects(Result):
     def __getitem__(self, index: int | slice | Sequence[int] | Array) -> Self:
         rows = np.atleast_1d(np.arange(len(self))[index])
         chosen = {field.name: field.select(values, rows) for field, values in self._present()}
-        chosen |= {name: array[rows] for name, array in self._extra_arrays().items()}
+        self._refuse_undeclared_arrays()
         return dataclasses.replace(self, **chosen)
 
     @classmethod
@@ -112,11 +112,7 @@ class Objects(Result):
         if not parts:
             return cls.empty()
         joined = {field.name: field.join(parts) for field in parts[0]._fields}
-        extras = [part._extra_arrays() for part in parts]
-        for name in set().union(*extras):
-            if not all(name in arrays for arrays in extras):
-                raise ResultError(f"cannot join results of which only some have {name}")
-            joined[name] = np.concatenate([arrays[name] for arrays in extras])
+        parts[0]._refuse_undeclared_arrays()
         joined["boxes_are_clipped"] = any(part.boxes_are_clipped for part in parts)
         return dataclasses.replace(parts[0], **joined)
 
@@ -257,16 +253,11 @@ class Objects(Result):
         """Beside corners, the field that holds their hulls."""
         return next((field for field in self._fields if type(field) is Box), None)
 
-    def _extra_arrays(self) -> dict[str, Array]:
-        """The arrays with a row for each object that a subclass adds as plain dataclass fields."""
-        declared = {field.name for field in self._fields}
-        names = [f.name for f in dataclasses.fields(self) if f.init and f.name not in declared]
-        extras = {name: getattr(self, name) for name in names}
-        return {
-            name: array
-            for name, array in extras.items()
-            if isinstance(array, np.ndarray) and length_of(array) == len(self)
-        }
+    def _refuse_undeclared_arrays(self) -> None:
+        """They would keep their rows while the objects lose or gain some."""
+        for name in self.__dataclass_fields__.keys() - {field.name for field in self._fields}:
+            if isinstance(vars(self).get(name), np.ndarray):
+                raise ResultError(f"declare {type(self).__name__}.{name} with field_of")
 
 
 def result_classes(*kinds: type[Field]) -> list[type[Result]]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,8 @@ import orjson
 
 from triton_python_model._tensors import Array, object_array
 from triton_python_model._text import read_text
-from triton_python_model.backend.describing import ask
+from triton_python_model.backend.config import PBTXT_TOKEN
+from triton_python_model.backend.describing import DESCRIBE, description_in
 from triton_python_model.backend.triton import RefusalError
 from triton_python_model.errors import CalleeError, ConfigError
 from triton_python_model.formats import Result, parse_document
@@ -28,7 +30,6 @@ T = TypeVar("T")
 _MAX_PROPORTION = 100  # Of a view's sides.
 _BATCH_LIMIT = re.compile(r"batch-size must be <= ([1-9]\d*) for '[^']*'$")
 _PLACE_IN_BATCH = re.compile(r"\bimage (\d+): ")
-_STRINGS_AND_COMMENTS = re.compile(r""""(\\.|[^"\\])*"|'(\\.|[^'\\])*'|#.*""")
 
 
 class Callee:
@@ -37,6 +38,7 @@ class Callee:
     def __init__(self, name: str, repository: str) -> None:
         self.name, self._config_file = name, os.path.join(repository, name, "config.pbtxt")
         self.max_batch_size: int | None = None
+        self.first_step = ""  # Set if it is an ensemble.
         self._configured: int | None = None
         self._stamp: tuple[int, int] | None = None
 
@@ -45,7 +47,8 @@ class Callee:
         with suppress(OSError, ValueError):
             status = os.stat(self._config_file)
             if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
-                self.max_batch_size = self._configured = _configured_batch_size(self._config_file)
+                self._configured, self.first_step = _read_config(self._config_file)
+                self.max_batch_size = self._configured
                 self._stamp = stamp
 
     def results(
@@ -56,10 +59,14 @@ class Callee:
         views, sent = list(map(_without_sliver, views)), sendable(parameters)
         while (start := len(results)) < len(views):
             try:
-                documents = self._documents(calls, views, start, sent)
+                count, outputs = self._send_images(calls, views, start, [JSON_OUTPUT], sent)
             except CalleeError as error:
                 error.args = (_naming_the_view(str(error), start),)
                 raise
+            documents = list(outputs[JSON_OUTPUT].flat) if JSON_OUTPUT in outputs else []
+            if len(documents) != count:
+                found = f"{len(documents)} results for {count} images"
+                raise CalleeError(f"model {self.name!r} gave {found}")
             for index, document in enumerate(documents, start):
                 result = parse_document(document)[0]
                 calls.count(result)
@@ -86,22 +93,23 @@ class Callee:
         return self._within_its_limit(send, self.max_batch_size or count)
 
     def describe(self, calls: Calls, view: View, parameters: Mapping[str, Any]) -> Json:
-        return ask(lambda asked: self._documents(calls, [view], 0, {**parameters, **asked})[0])
+        asking = {**parameters, DESCRIBE: self.name}
+        return description_in(self._send_images(calls, [view], 0, [], asking)[1])
 
-    def _documents(
-        self, calls: Calls, views: Sequence[View], start: int, parameters: Mapping[str, Any]
-    ) -> list[bytes]:
-        """For as many views from `start` as it takes at once."""
+    def _send_images(
+        self,
+        calls: Calls,
+        views: Sequence[View],
+        start: int,
+        outputs: Sequence[str],
+        parameters: Mapping[str, Any],
+    ) -> tuple[int, dict[str, Array]]:
+        """Send as many views from `start` as it takes at once. Gives that count and its outputs."""
 
-        def send(size: int) -> list[bytes]:
+        def send(size: int) -> tuple[int, dict[str, Array]]:
             files = [_as_file(view) for view in views[start : start + (size or 1)]]
             inputs = {"image": object_array(files, (len(files), 1) if size else (1,))}
-            outputs = calls.make(self.name, inputs, [JSON_OUTPUT], parameters)
-            documents = list(outputs[JSON_OUTPUT].flat) if JSON_OUTPUT in outputs else []
-            if len(documents) != len(files):
-                found = f"{len(documents)} results for {len(files)} images"
-                raise CalleeError(f"model {self.name!r} gave {found}")
-            return documents
+            return len(files), calls.make(self.name, inputs, outputs, parameters)
 
         size = 1 if self.max_batch_size is None else self.max_batch_size
         try:
@@ -149,13 +157,14 @@ def _without_sliver(view: View) -> View:
     return view._part(offset[1], offset[0], (size[0], size[1]))
 
 
-def _configured_batch_size(config_file: str) -> int | None:
-    """BLS cannot ask for a model's config, and a model has no protobuf to parse one with."""
+def _read_config(file: str) -> tuple[int | None, str]:
+    """Its batch size and its first step. BLS cannot ask for a config, and has no protobuf."""
     with suppress(ConfigError):
-        bare = _STRINGS_AND_COMMENTS.sub("", read_text(config_file))
-        if found := re.search(r"\bmax_batch_size\s*:\s*(\d+)", bare):
-            return int(found[1])
-    return None
+        tokens = [t for t in PBTXT_TOKEN.findall(read_text(file)) if t != ":" and t[0] != "#"]
+        first_values = dict(reversed(list(pairwise(tokens))))
+        size = first_values.get("max_batch_size", "")
+        return int(size) if size.isdecimal() else None, first_values.get("model_name", "")[1:-1]
+    return None, ""
 
 
 def sendable(parameters: Mapping[str, Any]) -> dict[str, bool | int | str]:

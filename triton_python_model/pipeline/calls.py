@@ -9,21 +9,23 @@ from typing import Any
 
 from triton_python_model._tensors import Array
 from triton_python_model.backend import triton
+from triton_python_model.backend.job import Job
 from triton_python_model.errors import CalleeError, InvalidInputError
 from triton_python_model.formats import Objects, Result
 
 
 class Calls:
-    """Any of a hook's threads may use it. A call from outside a hook has no `request`.
-
-    Until the time `loaded_by`, a call waits for a model that is not loaded.
+    """Any of a hook's threads may use it, until its `with` block ends. A call from outside a hook
+    has no `job`. Until the time `loaded_by`, a call waits for a model that is not loaded.
     """
 
     def __init__(
-        self, settings: Mapping[str, Any], request: Any = None, loaded_by: float = -math.inf
+        self, settings: Mapping[str, Any], job: Job | None = None, loaded_by: float = -math.inf
     ) -> None:
-        self._loaded_by = loaded_by
-        self._settings, self._request, self._start = settings, request, time.monotonic()
+        self.sent: Mapping[str, Any] = job.sent if job else {}
+        self._request = job.request if job else None
+        self.passed: dict[str, Mapping[str, Any]] = {}  # The latest parameters for each callee.
+        self._settings, self._loaded_by, self._start = settings, loaded_by, time.monotonic()
         self._lock = threading.Condition()
         self._made = self._under_way = self._objects = 0
         self._has_ended = False
@@ -64,7 +66,10 @@ class Calls:
             self._objects += len(result) if isinstance(result, Objects) else 0
             self._refuse_beyond("objects", self._objects)
 
-    def end(self) -> None:
+    def __enter__(self) -> "Calls":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         """A hook may leave threads behind. Triton frees a request and its trace once it is
         answered, so they must not use either after that.
         """

@@ -1,19 +1,29 @@
 """The class to subclass for a pipeline."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, overload
 
+from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array
-from triton_python_model.backend import Context
+from triton_python_model.backend import Context, Inputs, triton
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.hooks import Hook
+from triton_python_model.backend.loading import find_labels
+from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.model import Model
+from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Result
+from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.pipeline.driver import PipelineDriver
-from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, View
+from triton_python_model.pipeline.stages import Process
+from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, Original, View
+from triton_python_model.preprocess.image_input import ImageInput
+from triton_python_model.task.outputs import Write
 
 Parameters = Mapping[str, Any]
 TaskAndLabels = tuple[str | None, Labels]
@@ -35,15 +45,15 @@ class Pipeline(Model):
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
     max_crops = Setting(int, MAX_CROPS, minimum=1)
     max_tiles = Setting(int, MAX_TILES, minimum=1)
-    max_calls = Setting(int, 20_000, minimum=1, attribute=False)
-    max_objects = Setting(int, 100_000, minimum=1, attribute=False)
-    max_seconds = Setting(float, 600.0, minimum=0.001, attribute=False)
+    max_calls = Setting(int, 20_000, minimum=1)
+    max_objects = Setting(int, 100_000, minimum=1)
+    max_seconds = Setting(float, 600.0, minimum=0.001)
     # At least 1, so that a call has reached Triton before its request and its trace are freed.
-    max_call_seconds = Setting(float, 60.0, minimum=1, attribute=False)
-    include_class_id = Parameter(bool, False, attribute=False)
+    max_call_seconds = Setting(float, 60.0, minimum=1)
+    include_class_id = Parameter(bool, False)
 
-    _driver_type = PipelineDriver
-    _triton_driver: PipelineDriver
+    _triton_image: ImageInput
+    _triton_process: Process
 
     @abstractmethod
     def process_image(self, image: View, context: Context) -> Result:
@@ -52,7 +62,7 @@ class Pipeline(Model):
     @property
     def request_parameters(self) -> Parameters:
         """Only what the current request sent, to pass on in a `call`."""
-        return self._triton_driver.sent
+        return self._triton_process.calls.sent
 
     @overload
     def call(self, name: str, views: View, parameters: Parameters | None = None) -> Any: ...
@@ -73,11 +83,11 @@ class Pipeline(Model):
         They come back in the original image's pixels. A bare network takes a dict of arrays in
         place of views, and gives one.
         """
-        driver = self._triton_driver
+        stage = self._triton_process
         if isinstance(views, Mapping):
-            return driver.callee(name).arrays(driver.calls, views, parameters or {})
+            return stage.callee(name).arrays(stage.calls, views, parameters or {})
         is_one = not isinstance(views, Iterable)
-        results = driver.call(name, [views] if is_one else list(views), parameters or {})
+        results = stage.call(name, [views] if is_one else list(views), parameters or {})
         return results[0] if is_one else results
 
     def callees(self) -> Mapping[str, Collection[str]]:
@@ -93,3 +103,36 @@ class Pipeline(Model):
         `of` gives the same for a callee. Raise a `ConfigError` for a setting that those rule out.
         """
         return None, Labels()
+
+    def _triton_stages(
+        self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
+    ) -> list[Stage]:
+        if list(config.outputs) != [JSON_OUTPUT]:
+            raise ConfigError(f"a pipeline's one output is {JSON_OUTPUT!r} (TYPE_STRING, dims [1])")
+        hook = Hook("process_image", "pipeline", parameters, config.inputs, batched=config.batched)
+        self._triton_image = ImageInput(config, self.input_names, self.background, self.bit_depth)
+        # Triton may load a new version before the networks that came with it. It cannot be asked
+        # here: while 24.10 starts, `is_model_ready` can abort the server.
+        is_update = triton.is_real() and args["model_version"] != "1"
+        loaded_by = time.monotonic() + is_update * self.max_call_seconds
+        labels = find_labels(config, args["model_repository"])
+        process = Process(hook, self._triton_view, self.callees, labels, args, loaded_by)
+        self._triton_hook, self._triton_process = hook, process
+        return [process, Write("pipeline", config)]
+
+    def _triton_view(self, inputs: Inputs) -> View:
+        tensor, file = inputs[self._triton_image.spec.name], None
+        if tensor.dtype == object:
+            opened = self._triton_image.open(tensor, self, self.request_parameters)
+            image = opened.decode()
+            # A callee would decode it without this model's settings.
+            has_settings = self.background or self.bit_depth
+            file = tensor.item() if opened.format == "JPEG" or not has_settings else None
+        else:
+            image = self._triton_image.from_array(tensor, self)
+        return View(Original(image, file, self.max_crops, self.max_tiles))
+
+
+def batch_size_of(pipeline: Pipeline, name: str) -> int:
+    """The most images that the model of this name takes in one call."""
+    return pipeline._triton_process.callee(name).max_batch_size or 1

@@ -1,6 +1,6 @@
 """Further inputs that some networks take, and that follow from the image. Each goes by its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,11 @@ from triton_python_model.backend.config import TensorSpec
 from triton_python_model.geometry import Geometry
 
 PIXEL_MASK, TARGET_SIZES = "pixel_mask", "orig_target_sizes"
+
+
+def image_inputs(specs: Sequence[TensorSpec]) -> list[TensorSpec]:
+    """Those of a network's inputs that may be its image. A lone one is, whatever its name."""
+    return [spec for spec in specs if spec.name not in EXTRA_OUTPUTS] or list(specs)
 
 
 def extra_output(spec: TensorSpec, geometry: Geometry) -> Array:

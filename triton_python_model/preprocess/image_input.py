@@ -1,6 +1,6 @@
 """The input `image`: an encoded file, or an array of pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from PIL import Image
@@ -15,17 +15,18 @@ from triton_python_model.ops.transparency import parse_background
 
 
 class ImageInput:
+    """Its methods take `limits`: anything with the settings `max_file_bytes`, `max_image_pixels`
+    and `input_layout` as attributes.
+    """
+
     def __init__(
         self,
-        settings: Any,
         config: ModelConfig,
+        names: Sequence[str],
         background: Sequence[str] | None,
         bit_depth: int | None,
     ) -> None:
-        """`settings` is the model, for its limits and its `input_layout`."""
-        self._background = parse_background(background)
-        self._settings, self._bit_depth = settings, bit_depth
-        names = settings.input_names
+        self._background, self._bit_depth = parse_background(background), bit_depth
         self.spec = config.inputs["image" if "image" in names else names[0]]
         if self.spec.data_type not in ("TYPE_STRING", "TYPE_UINT8"):
             raise ConfigError(
@@ -33,19 +34,19 @@ class ImageInput:
                 "or TYPE_UINT8 with dims such as [-1, -1, 3] for an array"
             )
 
-    def open(self, tensor: Array) -> ImageFile:
+    def open(self, tensor: Array, limits: Any, parameters: Mapping[str, Any]) -> ImageFile:
+        """`parameters` are the request's."""
         if tensor.size != 1:
             raise InvalidInputError(f"an image is one file; got {tensor.size}")
-        settings, file = self._settings, tensor.item()
-        max_bytes = settings.max_file_bytes
+        file, max_bytes = tensor.item(), limits.max_file_bytes
         # A pipeline has held the caller's file to its own limit, and sends the pixels uncompressed.
-        if CALLERS in settings._triton_driver.sent and file[:2] == b"BM":
+        if file[:2] == b"BM" and CALLERS in parameters:
             max_bytes = max(max_bytes, MAX_FILE_BYTES)
         return ImageFile(
-            file, max_bytes, settings.max_image_pixels, self._background, self._bit_depth
+            file, max_bytes, limits.max_image_pixels, self._background, self._bit_depth
         )
 
-    def from_array(self, tensor: Array) -> Image.Image:
+    def from_array(self, tensor: Array, limits: Any) -> Image.Image:
         by_dims = layouts_of(self.spec.shape[-3:], channels=(1, 3, 4))
-        layout = self._settings.input_layout or (by_dims[0] if len(by_dims) == 1 else None)
-        return from_array(tensor, layout, self._settings.max_image_pixels, self._background)
+        layout = limits.input_layout or (by_dims[0] if len(by_dims) == 1 else None)
+        return from_array(tensor, layout, limits.max_image_pixels, self._background)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -17,7 +17,7 @@ from triton_python_model.ops import placement
 from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
 from triton_python_model.ops.resize import pad, resize_into, squared
-from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
+from triton_python_model.preprocess.extra_outputs import image_inputs
 
 PIXELS = "pixels"
 # Each way to resize, with the settings that do nothing in some other.
@@ -32,147 +32,172 @@ RESIZE_MODES = {
     "fixed_height": ("size", "max_size", "pad_value"),
 }
 _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the image, unstretched.
-# The settings that decide an image's place. A hook or a request may change them.
-_PLACING = attrgetter(
-    *("resize", "pad_position", "upscale", "crop_fraction", "max_size"),
-    *("max_image_pixels", "max_resized_pixels"),
-)
+
+
+class Recipe(NamedTuple):
+    """The settings of `PreImageModel` that a hook or a request may change for one image."""
+
+    resize: str
+    interpolation: str
+    antialias: bool
+    max_size: int | None
+    crop_fraction: float
+    pad_position: str
+    pad_multiple: int | None
+    round_down: bool
+    upscale: bool
+    channel_order: str
+    divide_by: float
+    reduced_decoding: bool
+    max_image_pixels: int
+    max_resized_pixels: int
+    pad_value: tuple[int, ...]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @classmethod
+    def of(cls, settings: object) -> "Recipe":
+        """From a model, or anything else with those attributes. Its lists become tuples."""
+        values = _RECIPE_VALUES(settings)
+        return cls._make((*values[:-3], *map(tuple, values[-3:])))
+
+
+_RECIPE_VALUES = attrgetter(*Recipe._fields)
 
 
 class PixelsOutput:
     def __init__(
         self,
-        settings: Any,
         outputs: Sequence[TensorSpec],
-        pad_multiple: int | None,
-        round_down: bool,
+        recipe: Recipe,
+        size: tuple[int, ...] | None,
+        layout: str | None,
         *,
         keeps_precision: bool = False,
     ) -> None:
-        """`settings` is the model, or anything with its settings as attributes."""
-        self._settings, self._pad_multiple, self._round_down = settings, pad_multiple, round_down
+        """Raises ConfigError if the settings do not suit the dims of the pixels among `outputs`."""
         self.spec = _find_pixels(outputs)
-        self._layout = _layout(self.spec, settings.layout)
+        self._layout = _layout(self.spec, layout)
         if self._layout == "chw":
             channels, height, width = self.spec.shape[-3:]
         else:
             height, width, channels = self.spec.shape[-3:]
         self._fixed_width = None if width == -1 else width
         self._channels = 3 if channels == -1 else channels
-        self._is_grey = channels == 1 or settings.channel_order == "grey"
         is_halved_later = keeps_precision and self.spec.data_type == "TYPE_FP16"
         self._data_type = "TYPE_FP32" if is_halved_later else self.spec.data_type
-        self._input_size = _input_size((height, width), settings.size, settings.resize)
-        self._check_normalisation()
-        self._remembered = lru_cache(maxsize=64)(self._place)
-        if self._pad_multiple and (
-            settings.resize not in _WHOLE_MODES or (height, width) != (-1, -1)
+        self._input_size = _input_size((height, width), size, recipe.resize)
+        self._check_normalisation(recipe)
+        self.place = lru_cache(maxsize=64)(self._place)
+        if recipe.pad_multiple and (
+            recipe.resize not in _WHOLE_MODES or (height, width) != (-1, -1)
         ):
             raise ConfigError(
                 "pad_multiple needs -1 for the height and width in the dims of the pixels, and one "
                 f"of these as 'resize': {', '.join(_WHOLE_MODES)}"
             )
 
-    def place(self, image_size: Size) -> Geometry:
+    def _place(self, image_size: Size, recipe: Recipe) -> Geometry:
         """Where an image of this size goes in the network's input."""
-        return self._remembered(image_size, _PLACING(self._settings))
-
-    def _place(self, image_size: Size, cache_key: object) -> Geometry:
-        settings = self._settings
-        check_image_size(image_size, settings.max_image_pixels)
-        geometry = self._placement(image_size)
-        if self._pad_multiple:
-            centered = settings.pad_position == "center"
-            geometry = placement.padded_to_multiple(geometry, self._pad_multiple, centered=centered)
+        check_image_size(image_size, recipe.max_image_pixels)
+        geometry = self._placement(image_size, recipe)
+        if recipe.pad_multiple:
+            centered = recipe.pad_position == "center"
+            geometry = placement.padded_to_multiple(
+                geometry, recipe.pad_multiple, centered=centered
+            )
         (height, width), change, kept = geometry.resized_size, "resized", 0
-        if settings.resize == "pad_square":
+        if recipe.resize == "pad_square":
             height = width = max(image_size)
             change, kept = "padded", image_size[0] * image_size[1]
-        if height * width - kept > settings.max_resized_pixels:
+        if height * width - kept > recipe.max_resized_pixels:
             raise InvalidInputError(
                 f"the image of {image_size[1]} x {image_size[0]} would be {change} to {width} x "
-                f"{height}; the limit is {settings.max_resized_pixels:,} pixels "
+                f"{height}; the limit is {recipe.max_resized_pixels:,} pixels "
                 "(max_resized_pixels)"
             )
         return geometry
 
-    def from_file(self, file: ImageFile) -> tuple[Array, Geometry]:
-        geometry = self.place(file.size)  # If this refuses the size, no decoding was wasted.
-        may_reduce = self._settings.reduced_decoding and file.format == "JPEG"
+    def from_file(self, file: ImageFile, recipe: Recipe) -> tuple[Array, Geometry]:
+        geometry = self.place(
+            file.size, recipe
+        )  # If this refuses the size, no decoding was wasted.
+        may_reduce = recipe.reduced_decoding and file.format == "JPEG"
         at_least = geometry.resized_size if may_reduce else None
-        pixels = self._pixels_of(file.decode(at_least)) if self._is_grey else file.pixels(at_least)
-        if not may_reduce and pixels.shape[:2] != file.size:  # A PNG's EXIF may follow its pixels.
-            geometry = self.place((pixels.shape[0], pixels.shape[1]))
-        return self._tensor(pixels, geometry), geometry
-
-    def from_image(self, image: Image.Image) -> tuple[Array, Geometry]:
-        geometry = self.place((image.height, image.width))
-        return self._tensor(self._pixels_of(image), geometry), geometry
-
-    def _pixels_of(self, image: Image.Image) -> Array:
-        return rgbx.copied(image.convert("L") if self._is_grey else image)
-
-    def _tensor(self, pixels: Array, geometry: Geometry) -> Array:
-        """Resize, pad and normalise RGBX pixels."""
-        settings, channels = self._settings, self._channels
-        levels = _levels(
-            self._data_type, channels, settings.divide_by, tuple(settings.mean), tuple(settings.std)
+        is_grey = self._is_grey(recipe)
+        pixels = (
+            rgbx.copied(file.decode(at_least).convert("L")) if is_grey else file.pixels(at_least)
         )
+        if not may_reduce and pixels.shape[:2] != file.size:  # A PNG's EXIF may follow its pixels.
+            geometry = self.place((pixels.shape[0], pixels.shape[1]), recipe)
+        return self._tensor(pixels, geometry, recipe), geometry
+
+    def from_image(self, image: Image.Image, recipe: Recipe) -> tuple[Array, Geometry]:
+        geometry = self.place((image.height, image.width), recipe)
+        pixels = rgbx.copied(image.convert("L") if self._is_grey(recipe) else image)
+        return self._tensor(pixels, geometry, recipe), geometry
+
+    def _is_grey(self, recipe: Recipe) -> bool:
+        return self._channels == 1 or recipe.channel_order == "grey"
+
+    def _tensor(self, pixels: Array, geometry: Geometry, recipe: Recipe) -> Array:
+        """Resize, pad and normalise RGBX pixels."""
+        channels = self._channels
+        levels = _levels(self._data_type, channels, recipe.divide_by, recipe.mean, recipe.std)
         if self._layout == "chw":
             planes = tensor = np.empty((channels, *geometry.input_size), levels.dtype)
         else:
             tensor = np.empty((*geometry.input_size, channels), levels.dtype)
             planes = tensor.transpose(2, 0, 1)
-        if settings.resize == "pad_square":
-            colour = np.array(settings.pad_value)[:: -1 if settings.channel_order == "bgr" else 1]
-            pixels = squared(pixels, colour, centered=settings.pad_position == "center")
+        if recipe.resize == "pad_square":
+            colour = np.array(recipe.pad_value)[:: -1 if recipe.channel_order == "bgr" else 1]
+            pixels = squared(pixels, colour, centered=recipe.pad_position == "center")
             geometry = Geometry.stretch((len(pixels), len(pixels)), geometry.input_size)
         elif geometry.resized_size != geometry.input_size or any(geometry.offset):
-            pad(planes, geometry, levels[range(channels), settings.pad_value])
-        if settings.channel_order == "bgr":
+            pad(planes, geometry, levels[range(channels), recipe.pad_value])
+        if recipe.channel_order == "bgr":
             planes, levels = planes[::-1], levels[::-1]
-        resize_into(planes, pixels, geometry, levels, settings.interpolation, settings.antialias)
+        resize_into(planes, pixels, geometry, levels, recipe.interpolation, recipe.antialias)
         return tensor
 
-    def _placement(self, image_size: Size) -> Geometry:
-        settings, size = self._settings, self._input_size
-        if settings.resize == "letterbox":
+    def _placement(self, image_size: Size, recipe: Recipe) -> Geometry:
+        size = self._input_size
+        if recipe.resize == "letterbox":
             return placement.letterbox(
                 image_size,
                 size,
-                centered=settings.pad_position == "center",
-                upscale=settings.upscale,
-                round_down=self._round_down,
+                centered=recipe.pad_position == "center",
+                upscale=recipe.upscale,
+                round_down=recipe.round_down,
             )
-        if settings.resize == "pad_square":
-            centered = settings.pad_position == "center"
+        if recipe.resize == "pad_square":
+            centered = recipe.pad_position == "center"
             return placement.pad_square(image_size, size, centered=centered)
-        if settings.resize in ("center_crop", "stretch_crop"):
+        if recipe.resize in ("center_crop", "stretch_crop"):
             return placement.center_crop(
                 image_size,
                 size,
-                settings.crop_fraction,
-                stretch=settings.resize == "stretch_crop",
-                round_down=self._round_down,
+                recipe.crop_fraction,
+                stretch=recipe.resize == "stretch_crop",
+                round_down=recipe.round_down,
             )
-        if settings.resize == "fixed_height":
-            return placement.fixed_height(image_size, size, self._fixed_width or settings.max_size)
-        if settings.resize == "shortest_edge":
-            return placement.shortest_edge(image_size, size[0], settings.max_size)
-        return Geometry.stretch(image_size, image_size if settings.resize == "none" else size)
+        if recipe.resize == "fixed_height":
+            return placement.fixed_height(image_size, size, self._fixed_width or recipe.max_size)
+        if recipe.resize == "shortest_edge":
+            return placement.shortest_edge(image_size, size[0], recipe.max_size)
+        return Geometry.stretch(image_size, image_size if recipe.resize == "none" else size)
 
-    def _check_normalisation(self) -> None:
-        settings = self._settings
+    def _check_normalisation(self, recipe: Recipe) -> None:
         for name in ("mean", "std", "pad_value"):
-            if len(getattr(settings, name)) not in (1, self._channels):
+            if len(getattr(recipe, name)) not in (1, self._channels):
                 raise ConfigError(
                     f"set {name!r} to one value, or one for each of the {self._channels} channels"
                 )
-        if 0 in (*settings.std, settings.divide_by):
+        if 0 in (*recipe.std, recipe.divide_by):
             raise ConfigError("std and divide_by must not be 0")
         # 255 is the default of divide_by, so a config need not undo it for UINT8.
-        scales = set(settings.std) != {1} or settings.divide_by not in (1, 255)
-        if self.spec.data_type == "TYPE_UINT8" and (scales or any(settings.mean)):
+        scales = set(recipe.std) != {1} or recipe.divide_by not in (1, 255)
+        if self.spec.data_type == "TYPE_UINT8" and (scales or any(recipe.mean)):
             raise ConfigError(
                 f"{self.spec} cannot be normalised: set mean to 0, std and divide_by to 1"
             )
@@ -193,8 +218,7 @@ def _levels(
 
 
 def _find_pixels(outputs: Sequence[TensorSpec]) -> TensorSpec:
-    found = [spec for spec in outputs if spec.name != GEOMETRY]
-    found = [spec for spec in found if spec.name not in EXTRA_OUTPUTS] or found
+    found = image_inputs([spec for spec in outputs if spec.name != GEOMETRY])
     if len(found) != 1 or found[0].data_type not in PIXEL_TYPES or not per_image(found[0].shape, 3):
         raise ConfigError(
             f"the config has the outputs {', '.join(map(str, outputs))}. It needs 'pixels' "
@@ -210,7 +234,7 @@ def _layout(pixels: TensorSpec, chosen: str | None) -> str:
         return chosen or possible[0]
     raise ConfigError(
         f"cannot tell which axis of {pixels} has the 1 or 3 channels. "
-        "Mend its dims, or set the parameter 'layout' to chw or hwc."
+        "Fix its dims, or set the parameter 'layout' to chw or hwc."
     )
 
 

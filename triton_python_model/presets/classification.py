@@ -45,11 +45,7 @@ class SoftmaxClassification(PostClassificationModel):
                 f"{tensor.dtype} scores are quantised, so their softmax would be wrong. Dequantise "
                 "them in the network, or set 'softmax' to false to send them as they are."
             )
-        return Classification(scores=sigmoid(values) if _is_multi_label(self) else softmax(values))
-
-
-def _is_multi_label(model: SoftmaxClassification) -> bool:
-    return bool(kit.settings_of(model)["multi_label"])
+        return Classification(scores=sigmoid(values) if self.multi_label else softmax(values))
 
 
 def _fits(model: SoftmaxClassification, shape: Shape) -> bool:
@@ -58,7 +54,7 @@ def _fits(model: SoftmaxClassification, shape: Shape) -> bool:
         kit.labels_of(model).expect(sizes[0])
         return True
     # The softmax of a single logit is always 1.
-    return not sizes and (-1 in shape or not model.softmax or _is_multi_label(model))
+    return not sizes and (-1 in shape or not model.softmax or model.multi_label)
 
 
 def _read(network: kit.Network) -> kit.Reading | None:
@@ -122,7 +118,7 @@ def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
         return kit.settings_from("the trial's scores sum to 1", softmax=False)
     if not are_probabilities(scores.values):
         return stated | kit.settings_from(kit.TRIAL, softmax=True)
-    is_multi_label = stated or network.chosen.get("multi_label", "").lower() in ("true", "yes", "1")
+    is_multi_label = stated or kit.is_true(network.chosen.get("multi_label"))
     are_many = scores.values.size >= _TOO_MANY_FOR_CHANCE and np.ptp(scores.values) > 0
     if (is_multi_label or are_many) and "softmax" not in network.chosen:
         raise ConfigError(

@@ -43,7 +43,7 @@ class CtcText(PostOcrModel):
         steps = finite(tensor).reshape(-1, tensor.shape[-1])
         steps = softmax(steps) if self.softmax else probabilities(steps, "the characters' scores")
         text, score = kit.read_ctc(steps, self.characters, reading_order=True)
-        if not text.strip() or not len(above(score, self.confidence)):
+        if not text.strip() or not len(above(score, context.parameters["confidence"])):
             return Texts.empty()
         box = kit.geometry_of(context).visible_box
         return Texts(xyxy=np.array([box]), texts=np.array([text], object), scores=np.array([score]))

@@ -35,20 +35,20 @@ class SemanticSegmentation(PostSemanticSegmentationModel):
 
     axis_order = Setting(str, choices=("channels_first", "channels_last"))
     threshold = Setting(float)
-    multi_label = Setting(bool, False, attribute=False)
+    multi_label = Setting(bool, False)
 
     classes = Parameter(tuple[str, ...], ())
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
         _EXPECTED.check(self, partial(_fits, self))
-        if kit.settings_of(self)["multi_label"] and self.threshold is None:
+        if self.multi_label and self.threshold is None:
             raise ConfigError(f"multi_label {_NEEDS_THRESHOLD}")
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Stuffs:
         geometry = kit.geometry_of(context)
         maps = _channels(self, kit.tensors_of(self, inputs)[0], geometry)
-        if kit.settings_of(self)["multi_label"]:
+        if self.multi_label:
             stuffs = _each_class_alone(self, maps, geometry)
         else:
             stuffs = Stuffs.from_class_map(_class_map(self, maps, geometry))
@@ -119,7 +119,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
     evidence = _evidence(network, maps, shape, classes)
     settings = kit.stated_preprocessing(network) or _usual_preprocessing(network)
     if not network.task:
-        settings |= _thresholds(network, maps, shape, is_recognised=bool(evidence))
+        settings |= _thresholds(network, maps, shape)
         return kit.Reading(evidence, [maps], settings, classes)
     for_client = kit.client_parameters(network, "semantic", classes.names)
     if len(classes.names) == 1:  # Its one class is then class 1, against the background.
@@ -128,25 +128,18 @@ def _read(network: kit.Network) -> kit.Reading | None:
     return kit.Reading(evidence, [maps], settings, classes, for_client)
 
 
-def _thresholds(
-    network: kit.Network, maps: kit.Tensor, shape: Shape, *, is_recognised: bool
-) -> kit.Settings:
+def _thresholds(network: kit.Network, maps: kit.Tensor, shape: Shape) -> kit.Settings:
     """For one channel, and for channels that each stand alone."""
     settings: kit.Settings = {}
     is_single = 1 in (shape[0], shape[2])
-    may_stand_alone = maps.operator == "Sigmoid" or (
-        maps.operator == "Resize" and maps.values is not None and are_probabilities(maps.values)
-    )
-    if may_stand_alone and not is_single and "multi_label" not in network.chosen:
-        # A file that is recognised keeps the reading that saved commands rely on.
-        if is_recognised or maps.operator != "Sigmoid":
+    if not is_single and "multi_label" not in network.chosen:
+        if maps.operator == "Sigmoid":
+            settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
+        elif (
+            maps.operator == "Resize" and maps.values is not None and are_probabilities(maps.values)
+        ):
             return kit.settings_from(kit.ASSUMED, multi_label=False)
-        settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
-    stand_alone = network.chosen.get("multi_label", str(bool(settings))).lower() in (
-        "true",
-        "yes",
-        "1",
-    )
+    stand_alone = settings or kit.is_true(network.chosen.get("multi_label"))
     if maps.values is not None and maps.is_float and (is_single or stand_alone):
         settings |= kit.settings_from(kit.TRIAL, threshold=0.5 * are_probabilities(maps.values))
     return settings

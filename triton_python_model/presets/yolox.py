@@ -27,8 +27,7 @@ class YoloxPreprocess(PreImageModel):
     antialias = False
     channel_order = "bgr"
     divide_by = 1.0
-
-    round_down = Setting(bool, True, attribute=False)
+    round_down = True
 
 
 class YoloxDetection(kit.NmsSettings, PostDetectionModel):

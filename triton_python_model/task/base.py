@@ -2,15 +2,26 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model.backend import triton
+from triton_python_model.backend.config import IN_PROCESS_NETWORK, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
-from triton_python_model.backend.model import Model
+from triton_python_model.backend.hooks import Hook, Method, overrides
+from triton_python_model.backend.loading import find_labels
+from triton_python_model.backend.loop import Stage
+from triton_python_model.backend.model import Model, parts_of
+from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.labels import Labels
-from triton_python_model.parameters import Parameter
-from triton_python_model.task.driver import PostDriver
+from triton_python_model.parameters import Parameter, fold
+from triton_python_model.task.outputs import Outputs, Write
+from triton_python_model.task.stages import BATCH_HOOK, Answer
 
 __all__ = ["PostModel"]
 
@@ -26,14 +37,12 @@ class PostModel(Model):
     """
 
     labels: Labels  # Left unset, it is the label file, once the model is loaded.
-    include_class_id = Parameter(bool, False, attribute=False)
+
+    include_class_id = Parameter(bool, False)
 
     _result_type: ClassVar[type[Result]]
-    _triton_stub: ClassVar[
-        Sequence[str]
-    ] = ()  # For `new --task`: a call that gives an empty answer.
-    _driver_type: ClassVar[type[PostDriver]] = PostDriver
-    _triton_driver: PostDriver
+    _triton_answer: Answer
+    _triton_outputs: Outputs
 
     def __init_subclass__(cls, result: type[Result] | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -58,4 +67,78 @@ class PostModel(Model):
 
         An override may give a list with a result class for each image instead.
         """
-        return self._triton_driver.whole_request.hand_out(request)
+        return self._triton_answer.tensor_form(triton.input_arrays(request))
+
+    def finalize(self) -> None:
+        """Triton calls this once, at unload."""
+        super().finalize()
+        for part in parts_of(self)[:-1]:
+            if isinstance(part, Model):
+                part.finalize()
+
+    def _triton_siblings(self, config: ModelConfig) -> Sequence[type]:
+        if IN_PROCESS_NETWORK not in map(fold, config.parameters):
+            return ()
+        from triton_python_model.task.in_process import sibling_classes  # It loads Pillow.
+
+        return sibling_classes(self)
+
+    def _triton_stages(
+        self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
+    ) -> list[Stage]:
+        first, inputs = list[Stage](), config.inputs
+        if siblings := self._triton_siblings(config):
+            from triton_python_model.task.in_process import first_stages
+
+            pixels, network = first_stages(siblings[0], type(self), config, args)
+            first, inputs = [pixels, network], network.outputs
+
+        hook = Hook("post_process_per_image", "post", parameters, inputs, batched=config.batched)
+        batch_hook = Method(self, BATCH_HOOK) if overrides(self, BATCH_HOOK) else None
+        hook.is_users |= bool(batch_hook)
+        outputs = Outputs(config, result_class(type(self)), self.output_names)
+        self.output_names = list(self.output_names or outputs.tensor_names)
+        label_file = find_labels(config, args["model_repository"])
+        if not hasattr(self, "labels"):
+            self.labels = label_file
+        answer = Answer(hook, batch_hook, self._triton_result, partial(labels_of, self), outputs)
+        self._triton_hook, self._triton_answer, self._triton_outputs = hook, answer, outputs
+        return [*first, answer, Write("post", config, outputs)]
+
+    def _triton_result(self, returned: Any, context: Context) -> Result:
+        """From what a hook gave to a checked result that fits the image. A task may add to it."""
+        result_type = self._result_type
+        if type(returned) is tuple:  # `isinstance` is slow on the classes below.
+            result = result_type.from_tuple(returned)
+        elif isinstance(returned, result_type):
+            # A user's code may have written to its arrays since it was made and checked.
+            result = returned._rechecked() if self._triton_hook.is_users else returned
+        elif isinstance(returned, Result):
+            raise ResultError(f"got {describe(returned)}. Return {result_type.__name__}(...).")
+        else:
+            result = result_type.from_tuple(returned)
+        return result._fitted_to(context.geometry.image_size) if context.geometry else result
+
+
+def result_class(model_class: type[PostModel]) -> type[Result]:
+    """The class of the results that a task's class sends."""
+    if not hasattr(model_class, "_result_type"):
+        raise ConfigError(
+            "subclass a task's class, such as PostDetectionModel, or name a result class: "
+            "class TritonPythonModel(PostModel, result=...)"
+        )
+    return model_class._result_type
+
+
+def labels_of(model: PostModel) -> Labels:
+    """A model's class names: its `self.labels`, which a subclass may set at any time."""
+    own: object = model.labels
+    if isinstance(own, Labels):
+        return own
+    names = own.tolist() if isinstance(own, np.ndarray) else own
+    if not (isinstance(names, list | tuple) and all(isinstance(n, str | bytes) for n in names)):
+        raise ConfigError(
+            f"self.labels must be a list of the class names; got {describe(own)}. "
+            "If it means something else, rename it."
+        )
+    return Labels(tuple(n.decode() if isinstance(n, bytes) else n for n in names), "self.labels")

@@ -7,32 +7,10 @@ from triton_python_model.backend.context import Context
 from triton_python_model.formats import Classification, Result
 from triton_python_model.formats.fields.plain import class_ids
 from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel, labels_of
 from triton_python_model.task.confidence import are_confident, own_confidences
-from triton_python_model.task.driver import PostDriver
-from triton_python_model.task.labels import labels_of
 
 __all__ = ["Classification", "PostClassificationModel"]
-
-
-class _ClassificationDriver(PostDriver):
-    def __init__(self, model: PostModel, args: Mapping[str, str]) -> None:
-        super().__init__(model, args)
-        for spec in self.outputs.specs:
-            if spec.shape[-1] != -1:
-                labels_of(model).expect(spec.shape[-1])
-
-    def to_result(self, returned: Any, context: Context) -> Result:
-        result = super().to_result(returned, context)
-        assert isinstance(result, Classification)
-        if result.top_k is None:
-            result = result._replace_unchecked({"top_k": context.parameters["top_k"]})
-        if self.settings["multi_label"] and result.match_count is None:
-            classes = result._classes()
-            if own_confidences(self.model):
-                classes = class_ids(classes, result._added("class_ids"), labels_of(self.model))
-            result = result._matching(are_confident(self.model, context, result.scores, classes))
-        return result
 
 
 class PostClassificationModel(PostModel, result=Classification):
@@ -45,9 +23,24 @@ class PostClassificationModel(PostModel, result=Classification):
     """
 
     top_k = Parameter(int, 1, minimum=1)
-    multi_label = Setting(bool, False, attribute=False)
+    multi_label = Setting(bool, False)
     confidence = Parameter(float, 0.5, minimum=0, maximum=1, only_with="multi_label")
-    class_confidence = Parameter(tuple[str, ...], (), attribute=False, only_with="multi_label")
+    class_confidence = Parameter(tuple[str, ...], (), only_with="multi_label")
 
-    _triton_stub = ("Classification", "scores=inputs[0].ravel(),")
-    _driver_type = _ClassificationDriver
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        for spec in self._triton_outputs.specs:
+            if spec.shape[-1] != -1:
+                labels_of(self).expect(spec.shape[-1])
+
+    def _triton_result(self, returned: Any, context: Context) -> Result:
+        result = super()._triton_result(returned, context)
+        assert isinstance(result, Classification)
+        if result.top_k is None:
+            result = result._replace_unchecked({"top_k": context.parameters["top_k"]})
+        if context.parameters["multi_label"] and result.match_count is None:
+            classes = result._classes()
+            if own_confidences(self, context):
+                classes = class_ids(classes, result.class_ids, labels_of(self))
+            result = result._matching(are_confident(self, context, result.scores, classes))
+        return result

@@ -1,10 +1,7 @@
 """`confidence`, and the classes to which `class_confidence` gives one of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,29 +9,28 @@ from triton_python_model._tensors import Array
 from triton_python_model.backend.context import Context
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.labels import Labels
-from triton_python_model.task.labels import labels_of
-
-if TYPE_CHECKING:
-    from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel, labels_of
 
 _NAME = "class_confidence"
 
 
 def lowest_confidence(model: PostModel, context: Context) -> float:
     """No candidate at or below this can be picked. Use it to thin candidates before `pick_*`."""
-    return float(min(context.parameters["confidence"], *own_confidences(model).values(), 1))
+    return float(
+        min(context.parameters["confidence"], *own_confidences(model, context).values(), 1)
+    )
 
 
-def own_confidences(model: PostModel) -> Mapping[int, float]:
-    """By class index, for the current request."""
-    items = model._triton_driver.settings.get(_NAME)
+def own_confidences(model: PostModel, context: Context) -> Mapping[int, float]:
+    """The request's `class_confidence`, by class index."""
+    items = context.parameters.get(_NAME)
     return _parsed(items, labels_of(model)) if items else {}
 
 
 def are_confident(model: PostModel, context: Context, scores: Array, classes: Array) -> Array:
     """Whether each score is above its class's confidence, in float32."""
     bars = np.full(len(scores), context.parameters["confidence"], np.float32)
-    for index, confidence in own_confidences(model).items():
+    for index, confidence in own_confidences(model, context).items():
         bars[classes == index] = confidence
     return np.asarray(scores, np.float32) > bars
 

@@ -14,5 +14,3 @@ class PostDepthModel(PostMapModel, result=Depth):
         ...     def post_process_per_image(self, inputs, context):
         ...         return Depth(values=context.geometry.map_to_image(inputs[0]))
     """
-
-    _triton_stub = ("Depth", "values=context.geometry.map_to_image([[0]]),  # (h, w)")

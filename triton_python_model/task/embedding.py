@@ -14,5 +14,3 @@ class PostEmbeddingModel(PostModel, result=Embedding):
         ...     def post_process_per_image(self, inputs):
         ...         return Embedding(vector=inputs[0].mean(axis=0))
     """
-
-    _triton_stub = ("Embedding", "vector=inputs[0].ravel(),")

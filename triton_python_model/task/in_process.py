@@ -1,105 +1,128 @@
-"""One model in place of an ensemble: a task's class runs the two steps before it by itself.
+"""One model in place of an ensemble: a task's class runs the two steps before it by itself."""
 
-Each step gets the config that it would have in the ensemble, worked out from the ONNX file.
-"""
-
-import json
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from triton_python_model._resolver import ParameterResolver
-from triton_python_model._tensors import Array
 from triton_python_model.backend import triton
-from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec, beside_geometry
-from triton_python_model.backend.metrics import Tally
+from triton_python_model.backend.config import (
+    GEOMETRY,
+    GEOMETRY_SPEC,
+    ModelConfig,
+    TensorSpec,
+    beside_geometry,
+)
+from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, unbatch
+from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.onnx_session import describe_network, open_session, usable_cores
 from triton_python_model.errors import ConfigError
-from triton_python_model.parameters import Setting, declarations, fold
-from triton_python_model.preprocess import PreImageModel
-from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS
+from triton_python_model.parameters import Setting
+from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS, image_inputs
+from triton_python_model.preprocess.model import Host, PreImageModel, load_within
 from triton_python_model.preprocess.pixels_output import PIXELS
 
 
-class InProcessNetwork:
+class InProcessNetwork(Stage):
+    """Runs an ONNX file once for all the images of a call that have one size."""
+
+    step = "network"
+
     in_process_network = Setting(str, "", required=True)
     in_process_outputs = Setting(tuple[str, ...], ())
     intra_op_thread_count = Setting(int, minimum=1)
 
-    def __init__(self, post: object, args: Mapping[str, str]) -> None:
-        self._config = config = ModelConfig.from_dict(json.loads(args["model_config"]))
-        vars(self).update(ParameterResolver(self, config.parameters).attributes)
-        file = os.path.join(
-            args["model_repository"], args["model_version"], self.in_process_network
-        )
-        self._session = open_session(file, threads=self.intra_op_thread_count or self._threads())
+    def __init__(self, config: ModelConfig, folder: str, siblings: Sequence[type]) -> None:
+        self.parameters = ParameterResolver(self, config.parameters, siblings)
+        threads = self.intra_op_thread_count or _share_of_the_cores(config)
+        self._session = open_session(os.path.join(folder, self.in_process_network), threads=threads)
         network = describe_network(self._session)
-        self._outputs = list(self.in_process_outputs or network.outputs)
-        if unknown := [name for name in self._outputs if name not in network.outputs]:
+        self.output_names = list(self.in_process_outputs or network.outputs)
+        if unknown := [name for name in self.output_names if name not in network.outputs]:
             raise ConfigError(
                 f"in_process_outputs has {unknown}, but the network's are {list(network.outputs)}"
             )
-        self._image = self._image_input(network)
-        self._fixed_batch = self._image.dims[0] if config.batched else -1
-        if 0 < self._fixed_batch < config.max_batch_size:
-            raise ConfigError(f"set max_batch_size to the network's batch, {self._fixed_batch}")
-
-        to_post = {beside_geometry(n, network.outputs): network.outputs[n] for n in self._outputs}
-        from_pre = {PIXELS if s is self._image else n: s for n, s in network.inputs.items()}
-        self._from_pre, self._to_post = [*from_pre, GEOMETRY], list(to_post)
-        pre_class = getattr(post, "preprocessor", PreImageModel)
-        self._stages = (pre_class, InProcessNetwork, type(post))
-        self.pre: PreImageModel = pre_class()
-        # By its class, so that it has no warm-up apart from this model's.
-        pre_class.initialize(self.pre, {**args, **self._config_of(pre_class, "output", from_pre)})
-        self.post_args = {**args, **self._config_of(type(post), "input", to_post)}
-        # What pre-processing and the network last gave, for `check` and `run --dump`.
-        self.last_run: tuple[dict[str, Array], dict[str, Array]] = ({}, {})
-
-    def run(self, request: Any, tally: Tally) -> Any:
-        """The request that the ensemble would make of its last step."""
-        self.last_run = ({}, {})
-        feeds = self.pre._triton_driver.outputs_for(request, self._from_pre)
-        geometry, feeds[self._image.name] = feeds.pop(GEOMETRY), feeds.pop(PIXELS)
-        count = len(geometry)
-        if is_short := count < self._fixed_batch:  # It is filled with its last image.
-            feeds = {n: a.take(range(self._fixed_batch), 0, mode="clip") for n, a in feeds.items()}
-        outputs: dict[str, Array] = {}
-        self.last_run = (feeds | {GEOMETRY: geometry}, outputs)
-        tally.enter("network")
-        arrays = self._session.run(self._outputs, feeds)
-        tally.enter("post")
-        for name, array in zip(self._to_post, map(np.asarray, arrays), strict=True):
-            rows = array[:count] if is_short else array
-            outputs[name] = rows[..., None] if rows.ndim == self._config.batched else rows
-        return triton.RequestWith(request, outputs | {GEOMETRY: geometry})
-
-    def _threads(self) -> int:
-        """This instance's share of the cores. Outside Triton, there is only one."""
-        groups = self._config.raw["instance_group"] if triton.is_real() else ()
-        return max(1, usable_cores() // max(1, sum(group["count"] for group in groups)))
-
-    def _image_input(self, network: ModelConfig) -> TensorSpec:
-        specs = list(network.inputs.values())
-        images = [spec for spec in specs if spec.name not in EXTRA_OUTPUTS] or specs
-        if len(images) != 1 or not images[0].dims:
+        image, *others = image_inputs(list(network.inputs.values()))
+        if others or not image.dims:
             raise ConfigError(
-                f"{self.in_process_network} takes {', '.join(map(str, specs))}. Expected one "
-                f"image, and besides it only {' or '.join(EXTRA_OUTPUTS)}."
+                f"{self.in_process_network} takes {', '.join(map(str, network.inputs.values()))}. "
+                f"Expected one image, and besides it only {' or '.join(EXTRA_OUTPUTS)}."
             )
-        return images[0]
+        fixed_batch = max(0, image.dims[0]) if config.batched else 0
+        if 0 < fixed_batch < config.max_batch_size:
+            raise ConfigError(f"set max_batch_size to the network's batch, {fixed_batch}")
+        self._config, self._image_name = replace(config, fixed_batch=fixed_batch), image.name
 
-    def _config_of(self, stage: type, side: str, specs: Mapping[str, TensorSpec]) -> dict[str, str]:
-        """With the network's tensors on one side, and no parameter that is only another's."""
-        config = self._config
-        tensors = [
-            {"name": name, "data_type": spec.data_type, "dims": spec.dims[config.batched :] or [1]}
+        # One image's tensors, under the names that the steps on either side have for them.
+        self.inputs = self._for_one_image(
+            {PIXELS if spec is image else name: spec for name, spec in network.inputs.items()}
+        )
+        self.outputs = self._for_one_image(
+            {beside_geometry(n, network.outputs): network.outputs[n] for n in self.output_names}
+        )
+        # What it was last fed and gave, for `check` and `run --dump`.
+        self.last_run: tuple[Tensors, Tensors] = ({}, {})
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        self.last_run = ({}, {})
+        if len(jobs) > 1:
+            with suppress(*FAILURES):  # Taken one by one, only the request at fault fails.
+                outputs = iter(self._infer([image for job in jobs for image in job.images]))
+                for job in jobs:
+                    job.images = list(islice(outputs, len(job.images)))
+                return
+        super().run(jobs)
+
+    def run_one(self, job: Job) -> None:
+        job.images = self._infer(job.images)
+
+    def _infer(self, images: list[Tensors]) -> list[Tensors]:
+        rows_by_shape = defaultdict(list)
+        for row, image in enumerate(images):
+            rows_by_shape[image[PIXELS].shape].append(row)
+        outputs: dict[int, Tensors] = {}
+        for rows in rows_by_shape.values():
+            outputs.update(zip(rows, self._call([images[row] for row in rows]), strict=True))
+        return [outputs[row] for row in range(len(images))]
+
+    def _call(self, images: list[Tensors]) -> list[Tensors]:
+        feeds = batch(images, self.inputs, self._config)
+        geometry, feeds[self._image_name] = feeds.pop(GEOMETRY), feeds.pop(PIXELS)
+        outputs: Tensors = {}
+        self.last_run = (feeds | {GEOMETRY: geometry}, outputs)
+        arrays = map(np.asarray, self._session.run(self.output_names, feeds))
+        for name, array in zip(self.outputs, arrays, strict=False):  # The last is the geometry.
+            outputs[name] = array[..., None] if array.ndim == self._config.batched else array
+        return unbatch(outputs | {GEOMETRY: geometry}, self._config)
+
+    def _for_one_image(self, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:
+        return {
+            name: TensorSpec(name, spec.data_type, spec.dims[self._config.batched :] or (1,))
             for name, spec in specs.items()
-        ]
-        tensors.append({"name": GEOMETRY, "data_type": "TYPE_FP32", "dims": [8]})
-        declared = {s: set(map(fold, declarations(s, config.parameters))) for s in self._stages}
-        foreign = set().union(*declared.values()) - declared[stage]
-        parameters = {k: v for k, v in config.raw["parameters"].items() if fold(k) not in foreign}
-        return {"model_config": json.dumps({**config.raw, side: tensors, "parameters": parameters})}
+        } | {GEOMETRY: GEOMETRY_SPEC}
+
+
+def sibling_classes(post: object) -> tuple[type[PreImageModel], type[InProcessNetwork]]:
+    """The classes that do the two steps before a task's."""
+    return getattr(post, "preprocessor", PreImageModel), InProcessNetwork
+
+
+def first_stages(
+    pre_class: type[PreImageModel], post_class: type, config: ModelConfig, args: Mapping[str, str]
+) -> tuple[Stage, InProcessNetwork]:
+    """The pixels and the network."""
+    folder = os.path.join(args["model_repository"], args["model_version"])
+    network = InProcessNetwork(config, folder, [pre_class, post_class])
+    host = Host(config, network.inputs, [InProcessNetwork, post_class])
+    return load_within(host, pre_class(), args), network
+
+
+def _share_of_the_cores(config: ModelConfig) -> int:
+    """For one instance. Outside Triton, there is only one."""
+    groups = config.raw["instance_group"] if triton.is_real() else ()
+    return max(1, usable_cores() // max(1, sum(group["count"] for group in groups)))

@@ -15,11 +15,3 @@ class PostInstanceSegmentationModel(PostModel, result=Instances):
         ...         found = {"geometry": context.geometry, "scores": [1], "labels": [0]}
         ...         return Instances.from_input_masks(inputs[0][None], **found)
     """
-
-    _triton_stub = (
-        "Instances.from_input_masks",
-        "[],  # (n, h, w) logits that span the network's input",
-        "geometry=context.geometry,",
-        "scores=[],  # (n,)",
-        "labels=[],  # (n,) class indices or names",
-    )

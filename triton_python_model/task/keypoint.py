@@ -5,19 +5,8 @@ from collections.abc import Mapping
 from triton_python_model.backend.hooks import overrides
 from triton_python_model.formats import Keypoints
 from triton_python_model.task.base import PostModel
-from triton_python_model.task.driver import PostDriver
 
 __all__ = ["Keypoints", "PostKeypointDetectionModel"]
-
-
-class _KeypointDriver(PostDriver):
-    def __init__(self, model: PostModel, args: Mapping[str, str]) -> None:
-        super().__init__(model, args)
-        # Instill's keypoint hook got whole batches, unlike its others. One written for it fails.
-        if overrides(model, self.hook_name) and not model.keep_batch_axis:
-            self.hook.advice = (
-                "\nIf the hook was written for whole batches, set keep_batch_axis = True."
-            )
 
 
 class PostKeypointDetectionModel(PostModel, result=Keypoints):
@@ -31,4 +20,9 @@ class PostKeypointDetectionModel(PostModel, result=Keypoints):
         ...         return Keypoints(keypoints=points, xyxy=[whole], scores=[1])
     """
 
-    _driver_type = _KeypointDriver
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        # Instill's keypoint hook got whole batches, unlike its others. One written for it fails.
+        if overrides(self, "post_process_per_image") and not self.keep_batch_axis:
+            advice = "\nIf the hook was written for whole batches, set keep_batch_axis = True."
+            self._triton_hook.advice = advice

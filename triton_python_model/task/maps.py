@@ -8,28 +8,23 @@ from triton_python_model.formats import Result
 from triton_python_model.formats.maps import Map
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.task.base import PostModel
-from triton_python_model.task.driver import PostDriver
-
-
-class _MapDriver(PostDriver):
-    def to_result(self, returned: Any, context: Context) -> Result:
-        result = super().to_result(returned, context)
-        assert isinstance(result, Map)
-        if not self.settings["full_size"]:
-            return result
-        if context.geometry is None:
-            raise InvalidInputError("full_size needs the input 'geometry', for the image's size")
-        (height, width), limit = context.geometry.image_size, self.settings["max_map_pixels"]
-        if height * width > limit:
-            raise InvalidInputError(
-                f"the map would be {width} x {height}; the limit is {limit:,} pixels "
-                "(max_map_pixels). Leave out full_size, and enlarge it yourself."
-            )
-        return result.resized((height, width))
 
 
 class PostMapModel(PostModel):
     full_size = Parameter(bool, False)
     max_map_pixels = Setting(int, 64_000_000, minimum=1)
 
-    _driver_type = _MapDriver
+    def _triton_result(self, returned: Any, context: Context) -> Result:
+        result = super()._triton_result(returned, context)
+        assert isinstance(result, Map)
+        if not context.parameters["full_size"]:
+            return result
+        if context.geometry is None:
+            raise InvalidInputError("full_size needs the input 'geometry', for the image's size")
+        (height, width), limit = context.geometry.image_size, context.parameters["max_map_pixels"]
+        if height * width > limit:
+            raise InvalidInputError(
+                f"the map would be {width} x {height}; the limit is {limit:,} pixels "
+                "(max_map_pixels). Leave out full_size, and enlarge it yourself."
+            )
+        return result.resized((height, width))

@@ -14,8 +14,3 @@ class PostMatteModel(PostMapModel, result=Matte):
         ...     def post_process_per_image(self, inputs, context):
         ...         return Matte(alpha=context.geometry.map_to_image(inputs[0] > 0, fill=0))
     """
-
-    _triton_stub = (
-        "Matte",
-        "alpha=context.geometry.map_to_image([[0]], fill=0),  # (h, w), 0 to 1",
-    )

@@ -1,18 +1,37 @@
 """A post-processing model's outputs: checked against its task at load, then filled."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from triton_python_model._tensors import Array, Shape, has_batch_axis, shapes_agree
 from triton_python_model.backend.config import ModelConfig, TensorSpec
-from triton_python_model.backend.hooks import for_each_image, overrides
+from triton_python_model.backend.job import Job, for_each_image, text_output
+from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import ConfigError, ResultError, describe
-from triton_python_model.formats import Objects, Result, TensorForm
+from triton_python_model.formats import Objects, RawOutputs, Result, TensorForm
 from triton_python_model.formats.arrays import unstack, unstack_named
-from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.formats.document import JSON_OUTPUT, write_document
 from triton_python_model.labels import Labels
+
+
+class Write(Stage):
+    """A request's results become the JSON and the tensors that it wants."""
+
+    def __init__(self, step: str, config: ModelConfig, outputs: "Outputs | None" = None) -> None:
+        self.step, self._config, self._outputs = step, config, outputs
+
+    def run_one(self, job: Job) -> None:
+        results = job.images
+        job.objects = sum(len(result) for result in results if isinstance(result, Objects))
+        arrays = self._outputs.tensors(results, job.labels, job.wanted) if self._outputs else {}
+        if JSON_OUTPUT in job.wanted:
+            write = partial(write_document, job.labels, job.values[self.step]["include_class_id"])
+            texts = for_each_image(write, results)
+            arrays[JSON_OUTPUT] = text_output(texts, JSON_OUTPUT, self._config)
+        job.outputs = arrays
 
 
 class Outputs:
@@ -21,7 +40,9 @@ class Outputs:
     def __init__(
         self, config: ModelConfig, result_type: type[Result], output_names: Sequence[str]
     ) -> None:
-        self._config, self._result_type = config, result_type
+        self.config, self.result_type = config, result_type
+        self.has_tensor_form = bool(result_type.tensor_form or result_type._takes_any_outputs)
+        self._is_named = any(name != JSON_OUTPUT for name in output_names or config.outputs)
         self.tensor_names = _tensor_names(config, output_names)
         self.specs = [config.outputs[name] for name in self.tensor_names]
         form = result_type.tensor_form
@@ -32,16 +53,14 @@ class Outputs:
         if self.specs and not result_type._takes_any_outputs:
             self._check_against(form)
 
-    def stack(self, results: Sequence[Result], labels: Labels) -> list[Array]:
-        """The tensor form of a request."""
-
-        def to_tuple(result: Result) -> tuple[Array, ...]:
-            # The library's `to_tuple` would only check again what has just been checked.
-            return (result.to_tuple if overrides(result, "to_tuple") else result.to_arrays)(labels)
-
-        tuples = for_each_image(to_tuple, results)
-        tensors = self._result_type._stack(tuples, [self._image_dims(spec) for spec in self.specs])
-        return tensors if self._is_batch else [tensor[0, ...] for tensor in tensors]
+    def stack(self, results: Sequence[Result], labels: Labels) -> Any:
+        """The tensor form of a request: a list or, if only the hook names the arrays, a dict."""
+        tuples = for_each_image(lambda result: result.to_arrays(labels), results)
+        tensors = self.result_type._stack(tuples, [self._image_dims(spec) for spec in self.specs])
+        tensors = tensors if self._is_batch else [tensor[0, ...] for tensor in tensors]
+        if not self._is_named and isinstance(results[0], RawOutputs):
+            return dict(zip(results[0].arrays, tensors, strict=True))
+        return tensors
 
     def unstack(self, tensors: Any) -> list[Any]:
         """A plain tuple, or a dict, for each image of a request's tensor form."""
@@ -60,10 +79,10 @@ class Outputs:
         if not any(name in wanted for name in self.tensor_names):
             return {}
         # Objects lose nothing if the JSON goes too. Scores without their labels would mislead.
-        if JSON_OUTPUT not in wanted or not issubclass(self._result_type, Objects):
+        if JSON_OUTPUT not in wanted or not issubclass(self.result_type, Objects):
             for_each_image(Result._refuse_loss, results)
         return {
-            spec.name: spec.fit(tensor, self._config.full(spec.shape))
+            spec.name: spec.fit(tensor, self.config.full(spec.shape))
             # Not strict: a config may leave out an optional array.
             for spec, tensor in zip(self.specs, self.stack(results, labels), strict=False)
             if spec.name in wanted
@@ -77,12 +96,12 @@ class Outputs:
         if form:
             tensors = ", ".join(f"{t.name} ({t.data_type}, dims {list(t.dims)})" for t in form)
             options = f"{tensors}, in that order and under any names, or {options}, or both"
-        advice = f"{self._result_type.task} sends {options}."
+        advice = f"{self.result_type.task} sends {options}."
 
         required = sum(not tensor.optional for tensor in form)
         if not required <= len(self.specs) <= len(form):
             raise ConfigError(f"the config has the outputs {self.tensor_names}. {advice}")
-        counts_objects = issubclass(self._result_type, Objects)
+        counts_objects = issubclass(self.result_type, Objects)
         for spec, tensor in zip(self.specs, form, strict=False):
             dims = self._image_dims(spec)
             fits = spec.data_type == tensor.data_type and shapes_agree(dims, tensor.dims)

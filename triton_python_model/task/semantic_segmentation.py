@@ -14,8 +14,3 @@ class PostSemanticSegmentationModel(PostModel, result=Stuffs):
         ...     def post_process_per_image(self, inputs, context):
         ...         return Stuffs.from_class_map(context.geometry.mask_to_image(inputs[0] > 0))
     """
-
-    _triton_stub = (
-        "Stuffs.from_class_map",
-        "context.geometry.mask_to_image([[-1]]),  # (h, w) class indices; -1 is no class",
-    )

@@ -7,6 +7,7 @@ from triton_python_model._local.runtime import onnx_backend
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.python_model import PythonModel
 from triton_python_model._tensors import Array
+from triton_python_model.backend.model import Model, parts_of
 from triton_python_model.backend.triton import input_arrays
 from triton_python_model.preprocess import PreImageModel
 from triton_python_model.task.in_process import InProcessNetwork
@@ -14,9 +15,9 @@ from triton_python_model.task.in_process import InProcessNetwork
 
 def stages_of(model: LocalModel) -> list[object]:
     """The objects that do this model's own work, in their order."""
-    network = getattr(getattr(model.instance, "_triton_driver", None), "network", None)
-    own = [] if model.instance is None else [model.instance]
-    return [network.pre, network, *own] if network else own
+    if isinstance(model.instance, Model):
+        return parts_of(model.instance) or [model.instance]
+    return [] if model.instance is None else [model.instance]
 
 
 def pre_of(model: LocalModel) -> PreImageModel | None:

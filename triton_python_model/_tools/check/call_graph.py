@@ -9,8 +9,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.pipeline import Pipeline
-from triton_python_model.task.base import PostModel
-from triton_python_model.task.labels import labels_of
+from triton_python_model.task.base import PostModel, labels_of, result_class
 
 
 class CallGraph:
@@ -75,7 +74,7 @@ class CallGraph:
         """Of the results that a model gives, as far as they are known."""
         instance = self._instances.get(name)
         if isinstance(instance, PostModel):
-            return instance._result_type.task, labels_of(instance)
+            return result_class(type(instance)).task, labels_of(instance)
         if isinstance(instance, Pipeline):
             with suppress(ConfigError):  # That is among the other pipeline's own faults.
                 return instance.task_and_labels(self._task_and_labels)

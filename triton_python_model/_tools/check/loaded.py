@@ -18,8 +18,7 @@ from triton_python_model._tools.stubs import UNFILLED, hook_stub
 from triton_python_model.backend.model import Model
 from triton_python_model.parameters import declarations, fold
 from triton_python_model.presets.kit import ASSUMED
-from triton_python_model.task.base import PostModel
-from triton_python_model.task.labels import labels_of
+from triton_python_model.task.base import PostModel, labels_of, result_class
 
 
 def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[str]:
@@ -66,7 +65,7 @@ def assumption_notes(model: LocalModel) -> Iterator[Finding]:
 
 def _has_stub(post: PostModel, code: str) -> bool:
     """Earlier releases wrote the same lines in another order."""
-    return set(hook_stub(type(post), post._result_type).splitlines()) <= set(code.splitlines())
+    return set(hook_stub(result_class(type(post))).splitlines()) <= set(code.splitlines())
 
 
 def _declared(model: LocalModel) -> set[str]:

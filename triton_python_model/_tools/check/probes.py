@@ -17,12 +17,10 @@ from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as
 from triton_python_model._local.runtime.stages import network_tensors, pre_of
 from triton_python_model._tools.check.changes import CHANGES, agreements, map_agreements
 from triton_python_model._tools.check.files import Finding
-from triton_python_model._tools.compare.gaps import Bar, pairs_of
 from triton_python_model._tools.examples import examples_of
 from triton_python_model._tools.photos import PHOTOS
 from triton_python_model._tools.terminal import with_progress
-from triton_python_model.backend.hooks import overrides
-from triton_python_model.backend.model import Model
+from triton_python_model.backend.model import Model, has_users_code
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InferenceError, TritonModelError
 from triton_python_model.formats import Objects, Stuffs, parse_document
@@ -31,7 +29,8 @@ from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box, Label, Points, Score, Text
 from triton_python_model.formats.maps import Map
 from triton_python_model.ops.images import decode_image
-from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel, result_class
+from triton_python_model.testing.compare import Tolerances, pairs_of
 
 _ASK_FOR_PHOTOS = "Pass --photos with some that show what it looks for."
 _THE_WEIGHTS = "The pixels are proved and no hook is yours, so look at the weights."
@@ -44,7 +43,7 @@ def probe(reached: Sequence[LocalModel], files: Sequence[Path]) -> list[Finding]
     posts = [model.instance for model in reached if isinstance(model.instance, PostModel)]
     if JSON_OUTPUT in reached[0].config.outputs:
         return _Probes(reached, None).run(files)
-    return _Probes(reached, posts[-1]._result_type.task).run(files) if posts else []
+    return _Probes(reached, result_class(type(posts[-1])).task).run(files) if posts else []
 
 
 class _Probes:
@@ -110,7 +109,7 @@ class _Probes:
                 raise
             return  # Photos of different proportions may not share a request.
         for file, document, entry in zip(files, alone, together, strict=True):
-            pairs = pairs_of(document["task_outputs"][0], entry, Bar())
+            pairs = pairs_of(document["task_outputs"][0], entry, Tolerances())
             if wrong := [pair for pair in pairs if pair.severity > 1]:
                 self._say(
                     f"{file.name} gets another answer in a batch than alone ({wrong[0]}). Usual "
@@ -183,10 +182,10 @@ class _Probes:
 def _may_be_at_fault(model: LocalModel) -> bool:
     """Whether it has code of the user's, or pixels that no example proves."""
     instance, pre = model.instance, pre_of(model)
-    if pre and (pre._triton_driver.overridden or not examples_of(model)):
+    if pre and (has_users_code(pre) or not examples_of(model)):
         return True
     if isinstance(instance, Model):
-        return overrides(instance, instance._triton_driver.hook_name)
+        return has_users_code(instance)
     return not isinstance(instance, OnnxModel | None)
 
 

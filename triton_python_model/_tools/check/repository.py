@@ -30,7 +30,7 @@ from triton_python_model._tools.check.loaded import (
 from triton_python_model._tools.check.probes import probe
 from triton_python_model._tools.check.warm_up import warm_up_faults
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
-from triton_python_model.backend.loading import cache_warning
+from triton_python_model.backend.loading import cache_warnings
 from triton_python_model.backend.warm_up import trial_inputs
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
 from triton_python_model.parameters import declarations
@@ -211,14 +211,14 @@ class _Check:
         }
         self._add(name, ensemble_faults(config, configs))
         self._load(name)
-        if config.caches_responses and name in self._loaded:
+        if name in self._loaded:
             tunable = [
                 key
                 for instance in self._instances(self._loaded[name])
                 for key, declared in declarations(type(instance)).items()
-                if declared._per_request and declared._attribute
+                if declared.per_request
             ]
-            self._add(name, [cache_warning(name, tunable)] if tunable else [], warn=True)
+            self._add(name, cache_warnings(config, tunable), warn=True)
 
     def _instances(self, model: LocalModel) -> Iterator[object]:
         """The `TritonPythonModel` objects that a request to this model reaches."""

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.onnx_file import read_model
-from triton_python_model._text import read_text
 from triton_python_model._tools.check.files import Finding
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources import class_names
@@ -26,7 +25,7 @@ def names_in(metadata: Mapping[str, str]) -> list[str]:
 def stated_names(weights: Path, *, as_recorded: bool = False) -> list[str]:
     if as_recorded and (record := weights.with_name(RECORD)).exists():
         try:
-            return list(json.loads(read_text(record)))
+            return list(json.loads(record.read_bytes()))
         except (ValueError, TypeError) as error:
             raise ConfigError(f"{record} is damaged. To go on without it, delete it.") from error
     return names_in({entry.key: entry.value for entry in read_model(weights).metadata_props})

@@ -11,7 +11,6 @@ from PIL import Image
 
 from triton_python_model._tools.cli import options
 from triton_python_model._tools.cli.images import outcomes_of
-from triton_python_model._tools.compare.gaps import Bar
 from triton_python_model._tools.compare.sides import Side, is_coco
 from triton_python_model._tools.compare.tally import Differing, Tally
 from triton_python_model._tools.images.listing import find_images
@@ -20,6 +19,7 @@ from triton_python_model._tools.images.stills import until_the_model_fails
 from triton_python_model._tools.terminal import report, with_progress
 from triton_python_model.coco.dataset import read_annotations
 from triton_python_model.errors import InvalidInputError, TritonModelError
+from triton_python_model.testing.compare import Tolerances
 
 _LIMITS = {
     "score": "the most that a score, or any other number, may differ by",
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draw", type=Path, metavar="DIR", help="save the worst, side by side")
     parser.add_argument("--json", action="store_true", help="print JSON")
     for name, meaning in _LIMITS.items():
-        default, flag = getattr(Bar, name), f"--{name.replace('_', '-')}"
+        default, flag = getattr(Tolerances, name), f"--{name.replace('_', '-')}"
         meaning += f"; default: {default or 'that of -p'}"
         parser.add_argument(flag, type=_limit, default=default, metavar="X", help=meaning)
     options.add_request_options(parser)
@@ -71,7 +71,7 @@ def main(arguments: argparse.Namespace) -> int:
         if limits["confidence"] is None and (sent := dict(arguments.parameter).get("confidence")):
             with suppress(ValueError):  # A model that takes it has refused it by now.
                 limits["confidence"] = float(sent)
-        tally = Tally(a, b, Bar(**limits, is_coco=bool(cocos)))
+        tally = Tally(a, b, Tolerances(**limits, is_coco=bool(cocos)))
     print(json.dumps(tally.to_json(failures)) if arguments.json else tally.to_text(failures))
     if arguments.draw:
         _draw(tally.worst, arguments.draw)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._text import read_text
 from triton_python_model.coco.dataset import file_of
 from triton_python_model.errors import InvalidInputError, ResultError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
@@ -73,7 +72,7 @@ class Side:
         poses_differ = sum(bool(c.get("keypoints")) for c in annotations["categories"]) > 1
         rows: dict[Any, list[Json]] = {image["id"]: [] for image in annotations["images"]}
         try:
-            for row in json.loads(read_text(self.name)):
+            for row in json.loads(Path(self.name).read_bytes()):
                 rows[row["image_id"]].append(row | {"label": names[row["category_id"]]})
             for image in annotations["images"]:
                 result = _from_coco(

@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from triton_python_model._tools.compare.gaps import LIKENESSES, Bar, Pair, pairs_of
 from triton_python_model._tools.compare.sides import Side, name_of
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
+from triton_python_model.testing.compare import LIKENESSES, Pair, Tolerances, pairs_of
 
 _WORST_IMAGES, _WORST_OBJECTS = 10, 3
 
@@ -22,8 +22,8 @@ class Differing(NamedTuple):
 
 
 class Tally:
-    def __init__(self, a: Side, b: Side, bar: Bar) -> None:
-        self._bar = bar
+    def __init__(self, a: Side, b: Side, limits: Tolerances) -> None:
+        self._limits = limits
         self.images = dict.fromkeys(("all", "differ", "only_a", "only_b"), 0)
         self.objects = dict(self.images)
         self.largest: dict[str, float] = {}
@@ -55,8 +55,11 @@ class Tally:
             for kind, n in (("Images", self.images), ("Objects", self.objects))
         ]
         if self.largest:
-            gaps = (f"{m} {v:.5g} (bar {getattr(self._bar, m)})" for m, v in self.largest.items())
-            lines.append(f"At worst: {', '.join(gaps)}")
+            measures = (
+                f"{m} {v:.5g} (tolerance {getattr(self._limits, m)})"
+                for m, v in self.largest.items()
+            )
+            lines.append(f"At worst: {', '.join(measures)}")
         for differing in self.worst:
             lines += [differing.name, *(f"  {reason}" for reason in differing.reasons)]
         verdict = f"Requests that failed: {failures}." if failures else "They agree."
@@ -76,10 +79,10 @@ class Tally:
                 yield Differing(severity, name_of(a or b or {}), reasons, a, b)
 
     def _pairs(self, a: Json, b: Json) -> list[Pair]:
-        if a["task"] != b["task"] and not self._bar.is_coco:
+        if a["task"] != b["task"] and not self._limits.is_coco:
             raise InvalidInputError(f"for {name_of(a)}, A has {a['task']} and B has {b['task']}")
         try:
-            pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], self._bar)
+            pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], self._limits)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InvalidInputError(
                 f"an answer for {name_of(a)} is broken: it lacks a key, or has no number where one "
@@ -87,7 +90,7 @@ class Tally:
             ) from error
         for pair in pairs:
             _count(self.objects, pair.a, pair.b, pair.severity)
-            for measure, value, _ in pair.gaps:
+            for measure, value, *_ in pair.differences:
                 if measure and math.isfinite(value):
                     worse = min if measure in LIKENESSES else max
                     self.largest[measure] = worse(self.largest.get(measure, value), value)

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -11,10 +11,12 @@ from functools import cache
 from PIL import Image
 
 from triton_python_model._local.repository.ensembles import steps_of
+from triton_python_model._local.repository.folders import PYTHON
 from triton_python_model._tools.spelling import resembled
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.describing import DESCRIBE, ask
+from triton_python_model.backend.describing import DESCRIBE, description_in, joined
 from triton_python_model.backend.triton import CALLERS
+from triton_python_model.backend.warm_up import trial_inputs
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection, is_restricted
 from triton_python_model.client.inputs import image_requests
@@ -35,9 +37,9 @@ class NoSuchModelError(TritonModelError):
 
 
 class ServedModel:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.description = ask(lambda _: None)
+    def __init__(self, connection: Connection, connect: Callable[[str], Connection]) -> None:
+        self.connection, self._connect = connection, connect
+        self.description = joined([])
         self._has_told = False
 
     @property
@@ -46,16 +48,19 @@ class ServedModel:
 
     def describe(self) -> None:
         """Ask it afresh. If this returns, the model is alive."""
-
-        def send(parameters: Mapping[str, str]) -> bytes | None:
-            config = self.connection.config
-            wanted = [JSON_OUTPUT] if JSON_OUTPUT in config.outputs else []
-            (tensors,) = image_requests(_any_image(), config)
-            found = self.connection.infer(tensors, outputs=wanted, parameters=parameters)
-            return found[JSON_OUTPUT].item() if JSON_OUTPUT in found else None
-
+        config = self.connection.config
+        # An ensemble passes on only what its last step says, so the others are asked directly.
+        steps = sorted(steps_of(config), key=lambda step: JSON_OUTPUT in step.outputs.values())
+        last = [step.model for step in steps if config.outputs.keys() & step.outputs.values()][-1:]
+        parts = [self._parameters_of(step.model) for step in steps if step.model not in last]
+        (tensors,) = image_requests(_any_image(), config)
         try:
-            self.description = ask(send)
+            outputs = self.connection.infer(
+                tensors,
+                outputs=[JSON_OUTPUT] if JSON_OUTPUT in config.outputs else [],
+                parameters={DESCRIBE: last[0] if last else config.name},
+            )
+            self.description = joined([*parts, description_in(outputs)])
         except InferenceError as error:
             if error.code != "INVALID_ARG":  # A refusal is an answer too.
                 raise
@@ -87,6 +92,16 @@ class ServedModel:
             if self.connection.config == config:
                 raise
         return self.predict(file, parameters, request_id)
+
+    def _parameters_of(self, name: str) -> Json:
+        with suppress(
+            InferenceError, NoSuchModelError
+        ):  # The ensemble's own answer shows whether it is alive.
+            step = self._connect(name)
+            if step.config.raw.get("backend") == PYTHON:
+                outputs = step.infer(trial_inputs(step.config), parameters={DESCRIBE: name})
+                return {"parameters": description_in(outputs)["parameters"]}
+        return {}
 
     def _misspelling(self, names: list[str]) -> str | None:
         known = sorted(map(fold, self.description["parameters"]))
@@ -129,8 +144,8 @@ class Catalogue:
                 continue
             try:
                 model.describe()
-                if model.description["hook_fails"]:
-                    raise InferenceError(f"a hook of model {name!r} fails. `check` may tell why.")
+                if fault := model.description["error"]:
+                    raise InferenceError(f"model {name!r} fails on a plain picture: {fault}")
             except InferenceError as error:
                 log.error("%s", error)
                 dead.append(name)
@@ -146,7 +161,7 @@ class Catalogue:
         if not _NAME.fullmatch(name):
             raise NoSuchModelError(name)
         try:
-            return self._models.setdefault(name, ServedModel(self._connect(name)))
+            return self._models.setdefault(name, ServedModel(self._connect(name), self._step))
         except InferenceError as error:
             if error.code not in ("NOT_FOUND", "INVALID_ARG") and "unknown model" not in str(error):
                 raise
@@ -154,6 +169,9 @@ class Catalogue:
             if self._may_have(name):
                 raise InferenceError(str(error), "UNAVAILABLE") from None
             raise NoSuchModelError(name) from None
+
+    def _step(self, name: str) -> Connection:
+        return self._opened(name).connection
 
     def _may_have(self, name: str) -> bool:
         try:

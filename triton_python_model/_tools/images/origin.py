@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from triton_python_model._local.runtime.local_model import LocalModel
-from triton_python_model._text import read_text
 from triton_python_model.errors import InvalidInputError
 
 Origin = Mapping[str, object]
@@ -18,7 +17,7 @@ def record_or_compare(results: Path, origin: Origin, *, has_lines: bool) -> None
     if not has_lines:
         file.write_text(json.dumps(origin), encoding="utf-8")
     try:
-        before = dict(json.loads(read_text(file))) if file.exists() else {}
+        before = dict(json.loads(file.read_bytes())) if file.exists() else {}
     except (ValueError, TypeError) as error:
         raise InvalidInputError(f"{file} is damaged. To go on without it, delete it.") from error
     for key in origin:

@@ -19,10 +19,10 @@ from triton_python_model._tools.new.source import (
     static_batching,
 )
 from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.loading import find_labels
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
-from triton_python_model.task.labels import find_labels
 
 
 class ConfiguredNetwork(Source):

@@ -12,7 +12,7 @@ from PIL import Image
 from triton_python_model._tensors import Array, Size, shapes_agree
 from triton_python_model._text import refuse_an_address
 from triton_python_model._tools.examples import LEAST_CONTRAST, read_tensor
-from triton_python_model._tools.new.recipes import NORMALISING, Recipe, levels_output
+from triton_python_model._tools.new.recipes import NORMALISING, Levels, Recipe
 from triton_python_model._tools.new.source import Signature
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, Geometry
@@ -104,7 +104,7 @@ def measure(
     by how many grey levels each value is off.
     """
     channels = len(examples[0].planes)
-    drawn = [levels_output(recipe, channels).from_image(e.photo) for e in examples]
+    drawn = [Levels(recipe, channels).from_image(e.photo) for e in examples]
     ours, theirs = (
         np.hstack([_samples(planes, drawn[i][1]) for i, planes in enumerate(side)])
         for side in ([levels for levels, _ in drawn], [e.planes for e in examples])
@@ -115,7 +115,7 @@ def measure(
     if padded and "pad_value" not in typed:
         colour = np.rint(padded[0][:, -1, -1]).clip(0, 255).astype(int)
         recipe["pad_value"] = _one_if_equal(colour.tolist())
-        drawn = [levels_output(recipe, channels).from_image(e.photo) for e in examples]
+        drawn = [Levels(recipe, channels).from_image(e.photo) for e in examples]
     return recipe, [np.abs(a - b) for a, (b, _) in zip(wanted, drawn, strict=True)]
 
 

@@ -41,7 +41,7 @@ from triton_python_model.presets.kit import (
     Settings,
     preprocessing_from,
 )
-from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel, result_class
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def make_plan(
     else:
         plugin, reading, doubt = choose_reading(network, preset, way_out)
         post = reading.model or plugin.offered.model
-        result = post._result_type
+        result = result_class(post)
         if labels and reading.classes.source != (given := sources.class_names(network)).source:
             given.expect(len(reading.classes) or len(given))
             reading = replace(reading, classes=given)

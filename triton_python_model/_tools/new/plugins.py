@@ -6,11 +6,11 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from triton_python_model._local.fake.scope import is_installed
 from triton_python_model._plugins import Plugins, is_built_in
-from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
 from triton_python_model.presets.kit import Preset
@@ -83,5 +83,5 @@ def _from_module(plugins: Plugins[T], entry: EntryPoint) -> Plugin[T]:
             and not is_installed(name)
         ):
             ending = "/__init__.py" if hasattr(module, "__path__") else ".py"
-            files[name.replace(".", "/") + ending] = read_text(file)
+            files[name.replace(".", "/") + ending] = Path(file).read_text(encoding="utf-8-sig")
     return Plugin(entry, offered, files)

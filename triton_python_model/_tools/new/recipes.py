@@ -1,6 +1,7 @@
 """The recipes that an example is tried against. A recipe is some settings of `PreImageModel`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Size
 from triton_python_model.backend.config import TensorSpec
-from triton_python_model.preprocess import PreImageModel
-from triton_python_model.preprocess.pixels_output import RESIZE_MODES, PixelsOutput
+from triton_python_model.preprocess import PreImageModel, pixels_output
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 
 Recipe = dict[str, Any]
 
@@ -36,15 +37,19 @@ def parsed(texts: Mapping[str, str]) -> Recipe:
     return {name: resolver.defaults[name] for name in texts if name in resolver.declared}
 
 
-DEFAULTS = dict(ParameterResolver(PreImageModel(), {"layout": "chw"}).defaults)
+DEFAULTS = dict(ParameterResolver(PreImageModel(), {}).defaults)
 
 
-def levels_output(recipe: Recipe, channels: int) -> PixelsOutput:
+class Levels:
     """The served code, set to give (channels, height, width) levels that are not normalised."""
-    values = DEFAULTS | recipe | {name: DEFAULTS[name] for name in (*NORMALISING, "layout")}
-    spec = TensorSpec("pixels", "TYPE_UINT8", (channels, -1, -1))
-    settings = SimpleNamespace(**values)
-    return PixelsOutput(settings, [spec], settings.pad_multiple, settings.round_down)
+
+    def __init__(self, recipe: Recipe, channels: int) -> None:
+        values = DEFAULTS | recipe | {name: DEFAULTS[name] for name in NORMALISING}
+        served = pixels_output.Recipe.of(SimpleNamespace(**values))
+        spec = TensorSpec("pixels", "TYPE_UINT8", (channels, -1, -1))
+        output = pixels_output.PixelsOutput([spec], served, values["size"], "chw")
+        self.place = partial(output.place, recipe=served)
+        self.from_image = partial(output.from_image, recipe=served)
 
 
 def placements(sizes: Sequence[Size], sides: Size) -> Iterator[Recipe]:

@@ -12,7 +12,7 @@ from triton_python_model._tensors import Array
 from triton_python_model._tools.examples import ONE_LEVEL, where_they_differ
 from triton_python_model._tools.new import recipes
 from triton_python_model._tools.new.fitting import Example, measure, unlikeness
-from triton_python_model._tools.new.recipes import Recipe, levels_output
+from triton_python_model._tools.new.recipes import Levels, Recipe
 from triton_python_model._tools.new.source import Signature
 from triton_python_model._tools.terminal import with_progress
 from triton_python_model.errors import ConfigError, TritonModelError
@@ -122,7 +122,7 @@ def _likely_places(
         if placing["resize"] == typed.get("resize", placing["resize"]):
             placing = {**placing, "pad_multiple": placing.get("pad_multiple"), **typed_placing}
             with suppress(TritonModelError):  # Some typed setting rules it out.
-                output = levels_output(placing, signature.channels)
+                output = Levels(placing, signature.channels)
                 geometries = tuple(output.place(e.photo.size[::-1]) for e in examples)
                 if [geometry.input_size for geometry in geometries] == sizes:
                     key = placing["resize"] == "pad_square", geometries
@@ -154,7 +154,7 @@ def _tidy(recipe: Recipe, signature: Signature) -> Recipe:
 
 def _effect(recipe: Recipe, height: int, width: int) -> tuple[object, ...]:
     """Equal for two recipes that treat a photo of this size alike."""
-    geometry = levels_output(recipe, 3).place((height, width))
+    geometry = Levels(recipe, 3).place((height, width))
     resampling = recipe.get("interpolation"), recipe.get("antialias")
     if resampling[0] == "exact_bilinear":  # It stays within a level of OpenCV's.
         resampling = "bilinear", False

@@ -35,7 +35,7 @@ def model_with_hook(
             "    def post_process_per_image(self, inputs, context):\n"
         )
         + "".join(f"        {line}\n" for line in body)
-        + hook_stub(task, result)
+        + hook_stub(result)
     )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from triton_python_model._local.repository.onnx_file import read_model
 from triton_python_model._resolver import ParameterResolver
@@ -28,7 +27,7 @@ def with_uint8(plan: Plan) -> tuple[Plan, str]:
     if image.data_type == "TYPE_UINT8":
         return plan, f"The network takes UINT8 already, so {FLAG} changes nothing."
     texts = {name: choice.value for name, choice in plan.settings.items()}
-    values: dict[str, Any] = ParameterResolver(PreImageModel(), texts).attributes
+    values = dict(ParameterResolver(PreImageModel(), texts).defaults)
     how = onnx_copy.Normalisation(
         signature.is_channels_first,
         values["channel_order"] == "bgr" and signature.channels == 3,

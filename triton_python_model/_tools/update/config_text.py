@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
+from triton_python_model.backend.config import PBTXT_TOKEN
 from triton_python_model.errors import ConfigError
 
-_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
 _REST_OF_LINE = re.compile(r"[ \t]*[,;]?[ \t]*(?:#(.*))?")
 
 
@@ -39,7 +39,7 @@ def edited(text: str, wanted: Json, comments: Mapping[str, str] | None = None) -
         elif isinstance(rest, list):
             own, unwritten[field.name] = rest[: len(field.value)], rest[len(field.value) :]
         if own != field.value:
-            inner = [t for t in _TOKEN.findall(text[field.start : field.end]) if t[0] == "#"]
+            inner = [t for t in PBTXT_TOKEN.findall(text[field.start : field.end]) if t[0] == "#"]
             keys = field.value if field.name == "parameters" else ()
             comment = next((comments[key] for key in keys if key in comments), field.comment)
             line = _printed(field.name, own, comment)
@@ -62,7 +62,7 @@ def edited(text: str, wanted: Json, comments: Mapping[str, str] | None = None) -
 def _fields(text: str) -> Iterator[_Field]:
     """The outermost ones."""
     depth, name = 0, None
-    tokens = [token for token in _TOKEN.finditer(text) if token[0][0] != "#"]
+    tokens = [token for token in PBTXT_TOKEN.finditer(text) if token[0][0] != "#"]
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         depth += (token[0] in "{[<") - (token[0] in "}]>")
         if depth or token[0] in ":,;" or (following and name and following[0][0] in "\"'"):

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._local.repository.ensembles import steps_of
@@ -20,10 +21,10 @@ from triton_python_model._text import read_text
 from triton_python_model._tools.examples import examples_of
 from triton_python_model._tools.new.source import Names
 from triton_python_model.backend.config import IN_PROCESS_NETWORK, ModelConfig
+from triton_python_model.backend.model import parts_of
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
-from triton_python_model.task.base import PostModel
-from triton_python_model.task.labels import labels_of
+from triton_python_model.task.base import PostModel, labels_of
 
 
 def entry_folder(repository: Path, name: str | None) -> ModelFolder:
@@ -107,8 +108,8 @@ class InService:
                 wires = map(steps[names.post].inputs.get, post.input_names)
                 outputs = [made[wire] for wire in wires if wire in made]
             else:
-                inner = post._triton_driver.network
-                weights, outputs = weights.with_name(inner.in_process_network), inner._outputs
+                inner: Any = parts_of(post)[1]
+                weights, outputs = weights.with_name(inner.in_process_network), inner.output_names
             return cls(
                 repository,
                 names,

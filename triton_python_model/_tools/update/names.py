@@ -8,15 +8,15 @@ from pathlib import Path
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._tools.check.weights import stated_names
-from triton_python_model._tools.compare.gaps import Bar, pairs_of
 from triton_python_model._tools.new.plan import Plan
 from triton_python_model._tools.update.in_service import InService
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.base import Json
 from triton_python_model.labels import Labels
-from triton_python_model.parameters import _split
+from triton_python_model.parameters import split_list
 from triton_python_model.presets.kit import Settings
+from triton_python_model.testing.compare import Tolerances, pairs_of
 
 UNNAMED = "the new file does not name its classes"
 
@@ -54,7 +54,7 @@ def with_moved_indices(settings: Settings, old: Labels, new: Labels) -> Settings
 
     changed = {}
     for key in settings.keys() & {"classes", "class_confidence"} if old.names != new.names else ():
-        before = list(map(str, _split(settings[key].value)))
+        before = list(map(str, split_list(settings[key].value)))
         if (items := [moved(key, item) for item in before]) != before:
             text = json.dumps(items) if "," in "".join(items) else ",".join(items)
             changed[key] = settings[key]._replace(value=text)
@@ -70,7 +70,9 @@ def refuse_other_classes(old: Path, new: Path, photos: Sequence[Path]) -> None:
             return [predictor.predict(photo)["task_outputs"][0] for photo in photos]
 
     pairs = [
-        p for a, b in zip(entries(old), entries(new), strict=True) for p in pairs_of(a, b, Bar())
+        p
+        for a, b in zip(entries(old), entries(new), strict=True)
+        for p in pairs_of(a, b, Tolerances())
     ]
     names = [(p.a["category"], p.b["category"]) for p in pairs if p.a and p.b and "category" in p.a]
     others = [pair for pair in names if pair[0] != pair[1]]

@@ -75,7 +75,7 @@ def write_pipeline_version(
     now = ModelConfig.from_dict(entry.config).parameters
     for file, text in after.files.items():
         # All versions share the model's folder, so only a setting can give each its own file.
-        keys = [key for key, kind in declarations(model_class).items() if kind._default == file]
+        keys = [key for key, kind in declarations(model_class).items() if kind.default == file]
         was = read_text(entry.path / (now.get(keys[0], file) if keys else file))
         text = text if labels or text != before.files.get(file) else was  # The user's edits stay.
         if keys:

@@ -124,7 +124,7 @@ def _merged(
     ours: Settings, base: Settings, plan: Plan, chosen: Mapping[str, str], post_class: type
 ) -> tuple[Settings, list[str]]:
     theirs, merged, warnings = plan.settings, dict(ours), []
-    tunable = {key for key, setting in declarations(post_class).items() if setting._per_request}
+    tunable = {key for key, setting in declarations(post_class).items() if setting.per_request}
     is_open = -1 in plan.source.signature.sides
     for key in ours | theirs:
         own, was, now = (s[key].value if key in s else None for s in (ours, base, theirs))

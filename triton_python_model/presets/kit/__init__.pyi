@@ -3,8 +3,11 @@ from ..._tensors import Shape as Shape
 from ..._tensors import Size as Size
 from ..._tensors import per_image as per_image
 from ..._text import read_text as read_text
+from ...backend.model import settings_of as settings_of
+from ...parameters import is_true as is_true
+from ...pipeline.model import batch_size_of as batch_size_of
+from ...task.base import labels_of as labels_of
 from ...task.confidence import lowest_confidence as lowest_confidence
-from ...task.labels import labels_of as labels_of
 from .._sources import class_names as class_names
 from .._sources import stated_preprocessing as stated_preprocessing
 from .._sources import without_foreign_side_files as without_foreign_side_files
@@ -33,10 +36,8 @@ from .preset import Tensor as Tensor
 from .preset import preprocessing_from as preprocessing_from
 from .preset import settings_from as settings_from
 from .serving import Expected as Expected
-from .serving import batch_size_of as batch_size_of
 from .serving import channels_first as channels_first
 from .serving import geometry_of as geometry_of
-from .serving import settings_of as settings_of
 from .serving import spans_input as spans_input
 from .serving import tensor_names as tensor_names
 from .serving import tensors_of as tensors_of

@@ -14,9 +14,8 @@ from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import above, best_classes, finite
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets.kit.serving import geometry_of
-from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel, labels_of
 from triton_python_model.task.confidence import are_confident, lowest_confidence, own_confidences
-from triton_python_model.task.labels import labels_of
 
 BEST_CLASS_COLUMNS = 3  # The best score, its class, and the sum of all scores.
 
@@ -26,10 +25,10 @@ class ObjectSettings:
 
     max_detections_limit = Setting(int, 10_000, minimum=1)
     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
-    class_confidence = Parameter(tuple[str, ...], (), attribute=False)
+    class_confidence = Parameter(tuple[str, ...], ())
     max_detections = Parameter(int, 300, minimum=1, maximum=max_detections_limit)
     classes = Parameter(tuple[str, ...], ())
-    best_class_of = Setting(int, minimum=BEST_CLASS_COLUMNS + 1, attribute=False)
+    best_class_of = Setting(int, minimum=BEST_CLASS_COLUMNS + 1)
 
 
 class NmsSettings(ObjectSettings):
@@ -57,7 +56,7 @@ def class_count(model: PostModel, columns: int) -> int:
 
     The two differ where `new --device gpu` has reduced the columns in the graph.
     """
-    count: int | None = model._triton_driver.settings.get("best_class_of")
+    count: int | None = getattr(model, "best_class_of", None)
     if count and columns != BEST_CLASS_COLUMNS:
         raise ConfigError(
             f"best_class_of is set, but the network gives {columns} class scores and not their "
@@ -130,7 +129,7 @@ def _wanted(model: PostModel, context: Context, found: Picked, suppress: bool | 
     parameters = context.parameters
     if has_inverted(found.xyxy):
         found = _only(found, sound_rows(found.xyxy))
-    if own_confidences(model):
+    if own_confidences(model, context):
         found = _only(found, are_confident(model, context, found.scores, found.classes))
     if classes := parameters["classes"]:
         found = _only(

@@ -270,7 +270,7 @@ def preprocessing_from(
         >>> preprocessing_from(ASSUMED, resize="letterbox")["pad_value"].value
         '114'
     """
-    values = {name: s._default for name, s in declarations(base).items()} | changes
+    values = {name: s.default for name, s in declarations(base).items()} | changes
     of_mode = RESIZE_MODES.get(str(values["resize"]), ())
     names = ["resize", "size", "max_size"]
     names += [name for name in ("pad_value", "pad_position", "crop_fraction") if name in of_mode]

@@ -1,21 +1,17 @@
-"""What a preset's model uses while it is served: its tensors, its settings, its callees."""
+"""What a preset's model uses while it is served: its tensors, and the geometry."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import GEOMETRY
+from triton_python_model.backend.model import inputs_of
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry
-
-if TYPE_CHECKING:
-    from triton_python_model.backend.model import Model
-    from triton_python_model.pipeline import Pipeline
-    from triton_python_model.task.base import PostModel
+from triton_python_model.task.base import PostModel
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Expected:
 
         `fits` gets each one's shape, where -1 is any size.
         """
-        inputs = model._triton_driver.config.inputs
+        inputs = inputs_of(model)
         if self.needs_geometry and GEOMETRY not in inputs:
             raise ConfigError(
                 "this preset needs the input 'geometry' (TYPE_FP32, dims [8]), "
@@ -61,16 +57,6 @@ def tensor_names(model: PostModel) -> list[str]:
 def tensors_of(model: PostModel, inputs: Inputs) -> list[Array]:
     """One image's arrays from the network, in the config's order: all inputs but `geometry`."""
     return [inputs[name] for name in model.input_names if name != GEOMETRY]
-
-
-def settings_of(model: Model) -> Mapping[str, Any]:
-    """A loaded model's settings, with those that are no attributes, for the current request."""
-    return model._triton_driver.settings
-
-
-def batch_size_of(pipeline: Pipeline, name: str) -> int:
-    """The most images that the model of this name takes in one call."""
-    return pipeline._triton_driver.callee(name).max_batch_size or 1
 
 
 def geometry_of(context: Context) -> Geometry:

@@ -71,7 +71,8 @@ class PaddleOcr(Pipeline):
             for first, second in zip((turned[best], texts, scores), (wholes, *again), strict=True)
         )
         read = Texts(corners=corners, texts=texts, scores=scores)
-        read = read[[row for row in above(scores, self.confidence) if texts[row].strip()]]
+        confident = above(scores, context.parameters["confidence"])
+        read = read[[row for row in confident if texts[row].strip()]]
         return read[lines.reading_order(np.asarray(read.corners), list(read.texts))]
 
     def callees(self) -> Mapping[str, Collection[str]]:

@@ -29,8 +29,8 @@ class Tiled(Pipeline):
     tile_size = Setting(tuple[int, ...], (640,), minimum=1)
     overlap = Setting(float, 0.2, minimum=0, maximum=0.9)
     whole_image = Setting(bool, False)
-    agnostic = Parameter(bool, False, attribute=False)
-    max_pairs = Setting(int, MAX_PAIRS, minimum=1, attribute=False)
+    agnostic = Parameter(bool, False)
+    max_pairs = Setting(int, MAX_PAIRS, minimum=1)
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -39,7 +39,7 @@ class Tiled(Pipeline):
 
     def process_image(self, image: View, context: Context) -> Objects:
         views = image.tiles((self.tile_size[0], self.tile_size[-1]), self.overlap)
-        agnostic, max_pairs = (kit.settings_of(self)[name] for name in ("agnostic", "max_pairs"))
+        agnostic = context.parameters["agnostic"]
         sent = {**self.request_parameters, **({"agnostic": True} if agnostic else {})}
         results = self.call(self.model, views, sent)
         first = results[0]
@@ -51,7 +51,7 @@ class Tiled(Pipeline):
             views.append(image)
             results.append(self.call(self.model, image, sent))
         tiles = upright_hulls(np.array([view.corners for view in views]))
-        return joined(Sightings(results, tiles, image.size, agnostic), max_pairs)
+        return joined(Sightings(results, tiles, image.size, agnostic), self.max_pairs)
 
     def callees(self) -> Mapping[str, Collection[str]]:
         others = {result for kind in _NOT_JOINED for result in result_classes(kind)}

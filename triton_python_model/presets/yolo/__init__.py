@@ -122,7 +122,7 @@ class YoloPose(YoloSettings, PostKeypointDetectionModel):
 
 def _hints(model: Any, **columns: int) -> Hints:
     # A head that the graph has reduced has three columns for its classes, however many those are.
-    count = 3 if kit.settings_of(model).get("best_class_of") else len(kit.labels_of(model))
+    count = 3 if model.best_class_of else len(kit.labels_of(model))
     return Hints(model.head, model.axis_order, count, **columns)
 
 

@@ -1,0 +1,127 @@
+"""The one way of a request through any model."""
+
+from collections.abc import Iterable, Sequence
+from time import perf_counter
+from typing import Any
+
+from triton_python_model._resolver import ParameterResolver
+from triton_python_model.backend import triton
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.describing import DESCRIBE, joined, outputs_for_description
+from triton_python_model.backend.job import FAILURES, Job, Tensors, text_output, unbatch
+from triton_python_model.backend.metrics import Metrics
+from triton_python_model.errors import InvalidInputError
+from triton_python_model.formats.base import Json, dumps
+
+
+class Stage:
+    """One piece of a model's work. It takes `job.images` from the stage before, and replaces them.
+
+    The last stage sets `job.outputs`.
+    """
+
+    step: str  # The ensemble's model that would do this work: "pre", "network" or "post".
+    parameters: ParameterResolver | None = None  # One stage of each step has that step's.
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Take the requests in turn. A stage that gains from taking them at once overrides this."""
+        for job in jobs:
+            try:
+                self.run_one(job)
+            except FAILURES as error:
+                job.error = error
+
+    def run_one(self, job: Job) -> None:
+        raise NotImplementedError
+
+    def describe(self, trial: Job) -> Json:
+        """What it adds to the model's description, after a trial run."""
+        return {}
+
+    def close(self) -> None:
+        """Free what it holds, at unload."""
+
+
+class Loop:
+    """A loaded model: its config, and its stages in their order."""
+
+    def __init__(self, config: ModelConfig, stages: Sequence[Stage]) -> None:
+        self.config, self.stages = config, stages
+        self.parameters = {stage.step: stage.parameters for stage in stages if stage.parameters}
+        self.metrics: Metrics | None = None
+        self._required = {spec.name for spec in config.inputs.values() if not spec.optional}
+
+    def execute(self, requests: Iterable[Any]) -> list[Any]:
+        """A response for each request. One that fails skips the later stages, and fails alone."""
+        jobs = [Job(request) for request in requests]
+        seconds, start = dict.fromkeys(self.parameters, 0.0), perf_counter()
+
+        for job in jobs:
+            try:
+                self._admit(job)
+                if names := outputs_for_description(job, self.config.name):
+                    job.outputs = self._description(job, names)
+            except FAILURES as error:
+                job.error = error
+
+        # Pixels, network, answer, write: those of them that this kind of model has.
+        for stage in self.stages:
+            stage.run([job for job in jobs if job.is_pending])
+            end = perf_counter()
+            seconds[stage.step] += end - start
+            start = end
+
+        responses = []
+        for job in jobs:
+            try:
+                if job.error:
+                    raise job.error
+                responses.append(triton.response(job.outputs or {}))
+            except FAILURES as error:
+                # Its traceback holds the job, so keeping it would keep both until a collection.
+                job.error, job.code = None, triton.error_code(error)
+                responses.append(triton.error_response(error, self.config.name, job.request))
+
+        if self.metrics and (counted := [job for job in jobs if DESCRIBE not in job.sent]):
+            self.metrics.count(counted, seconds)
+        return responses
+
+    def trial(self, job: Job) -> Job:
+        """Take a job through the stages, with no response, no log and no count."""
+        self._admit(job)
+        for stage in self.stages:
+            stage.run([job] if job.is_pending else [])
+        return job
+
+    def close(self) -> None:
+        if self.metrics:
+            self.metrics.send()
+        for stage in self.stages:
+            stage.close()
+
+    def _admit(self, job: Job) -> None:
+        """Read a request into its job. Raises InvalidInputError for a bad value or input."""
+        request = job.request
+        job.sent = triton.request_parameters(request)
+        job.values = {step: own.resolve(job.sent) for step, own in self.parameters.items()}
+        job.id, job.wanted = request.request_id(), request.requested_output_names()
+        arrays = triton.input_arrays(request)
+        # Triton only counts a request's inputs, so an optional one can hide a missing one.
+        if missing := self._required - arrays.keys():
+            raise InvalidInputError(f"the request lacks the inputs {sorted(missing)}")
+        job.images = unbatch(arrays, self.config)
+
+    def _description(self, job: Job, names: Sequence[str]) -> Tensors:
+        """The model's parameters, task and labels, and whether it can answer this request."""
+        trial = self.trial(Job(job.request))
+        parameters = {
+            setting.name: setting.schema(own.defaults[setting.name])
+            for own in self.parameters.values()
+            for setting in own.tunable.values()
+        }
+        parts: list[Json] = [{"parameters": parameters}, *(s.describe(trial) for s in self.stages)]
+        # A refusal is no fault: a hook may need more than the picture holds.
+        if trial.error and triton.error_code(trial.error) != "INVALID_ARG":
+            parts.append({"error": triton.summary(trial.error)})
+        texts = [dumps(joined(parts))] * len(job.images)
+        return {name: text_output(texts, name, self.config) for name in names}
