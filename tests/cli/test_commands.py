@@ -226,7 +226,7 @@ def test_an_interruption_keeps_its_lines(start, tmp_path):
     folder, output = write_images(tmp_path / "images", 100), tmp_path / "results.jsonl"
     arguments = [*map(str, start), str(folder), "--output", str(output), "--resume"]
     arguments += ["-p", "sleep=0.03"]
-    process = subprocess.Popen([*COMMAND, *arguments], preexec_fn=in_the_foreground)
+    process = subprocess.Popen(in_the_foreground([*COMMAND, *arguments]))
     wait_for_lines(output, 3)
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130

@@ -84,7 +84,7 @@ def work(_):
 list(map_in_flight(work, [1], 2))
 """
     line = [sys.executable, "-c", program]
-    done = subprocess.run(line, capture_output=True, preexec_fn=in_the_foreground, timeout=60)
+    done = subprocess.run(in_the_foreground(line), capture_output=True, timeout=60)
     assert b"KeyboardInterrupt" in done.stderr
 
 

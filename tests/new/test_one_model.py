@@ -12,8 +12,9 @@ from PIL import Image
 
 from tests.new.creating import create, create_for, faults, new, parameters
 from tests.support.data import DATA, PHOTOS
-from tests.support.models import command
+from tests.support.models import COMMAND
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
+from tests.support.processes import after
 from tests.support.recipes import IMAGENET, Recipe, example
 from tests.support.sides import caught
 from tests.support.trained import hook_for
@@ -125,8 +126,8 @@ def test_the_instances_share_the_cores(sides):
 def test_the_cores_are_those_that_the_process_may_use(tmp_path):
     file = constant_network(tmp_path / "yolo.onnx", {"output0": yolo_head()})
     one_core = {min(os.sched_getaffinity(0))}
-    arguments = ("new", tmp_path / "made", "--onnx", file, CPU)
-    assert command(*arguments, preexec_fn=lambda: os.sched_setaffinity(0, one_core)).returncode == 0
+    line = [*COMMAND, "new", tmp_path / "made", "--onnx", file, CPU]
+    subprocess.run(after(f"os.sched_setaffinity(0, {one_core})", line), check=True)
     assert "count: 1 " in (tmp_path / "made/ensemble/config.pbtxt").read_text()
 
 

@@ -3,14 +3,16 @@
 import json
 import shutil
 import signal
+import subprocess
 
 import pytest
 
 from tests.new.creating import new, parameters
 from tests.support.data import PHOTOS, ROOT
-from tests.support.models import IMAGE, command, config, write_model
+from tests.support.models import COMMAND, IMAGE, command, config, write_model
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
 from tests.support.pipelines import write_pipeline_model, write_preset
+from tests.support.processes import in_the_foreground
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._tools.check.repository import check_repository
@@ -124,10 +126,7 @@ def test_tiles_have_the_size_of_the_network_inside_a_pipeline(shop):
 def test_a_signal_during_the_trial_leaves_no_draft(shop, number):
     write_pipeline_model(shop, "mine", "import signal", f"signal.raise_signal({int(number)})")
     before = sorted(shop.iterdir())
-    run = command(
-        *("new", shop, "--tiled", "mine"),
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # nohup would ignore SIGHUP.
-    )
+    run = subprocess.run(in_the_foreground([*COMMAND, "new", shop, "--tiled", "mine"], number))
     assert (run.returncode, sorted(shop.iterdir())) == (-number, before)
 
 

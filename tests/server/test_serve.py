@@ -20,6 +20,7 @@ from tests.support.models import COMMAND, command, config, encoded, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.processes import (
     ANY_PORT,
+    after,
     descendants,
     in_the_foreground,
     is_running,
@@ -90,7 +91,7 @@ def test_ctrl_c_while_a_model_loads_for_ever(tmp_path):
     source = f"import time; open({str(mark)!r}, 'w'); time.sleep(1000)"
     write_model(tmp_path / "models" / "slow", config({"x": ("FP32", [1])}), source)
     line = [*COMMAND, "serve", tmp_path / "models", *ANY_PORT]
-    with subprocess.Popen(line, preexec_fn=in_the_foreground) as process:
+    with subprocess.Popen(in_the_foreground(line)) as process:
         wait_until(mark.exists)
         started = descendants(process.pid)
         process.send_signal(signal.SIGINT)
@@ -141,10 +142,9 @@ def test_a_model_that_fails_to_load(tmp_path, source, reason):
 
 
 def test_it_outlives_a_hang_up_under_nohup(tmp_path):
-    def ignore_hang_ups():
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-
-    with serving(write_pipeline(tmp_path), preexec_fn=ignore_hang_ups) as (process, _):
+    with serving(
+        write_pipeline(tmp_path), prefix=after("signal.signal(signal.SIGHUP, signal.SIG_IGN)", [])
+    ) as (process, _):
         status = Path(f"/proc/{process.pid}/status").read_text()
     assert int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) >> (signal.SIGHUP - 1) & 1
 

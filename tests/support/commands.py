@@ -16,8 +16,8 @@ def start(side, repository, model="ensemble"):
 @contextmanager
 def running(*arguments, **options):
     line = [*COMMAND, *map(str, arguments)]
-    options |= {"stderr": subprocess.PIPE, "text": True, "preexec_fn": in_the_foreground}
-    with subprocess.Popen(line, **options) as process:
+    options |= {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(in_the_foreground(line), **options) as process:
         try:
             yield process
         finally:

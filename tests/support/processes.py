@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,9 +15,9 @@ ANY_PORT = ["--http-port", "0", "--grpc-port", "0"]
 
 
 @contextmanager
-def serving(repository, *arguments, **options):
+def serving(repository, *arguments, prefix=(), **options):
     """Gives the process, and the three lines that it prints when it is ready."""
-    line = [*COMMAND, "serve", str(repository), *ANY_PORT, *arguments]
+    line = [*prefix, *COMMAND, "serve", str(repository), *ANY_PORT, *arguments]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process, [process.stdout.readline() for _ in range(3)]
@@ -68,6 +69,16 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def in_the_foreground():
-    """A shell's background job inherits an ignored SIGINT; a terminal's foreground job does not."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def after(statement, line):
+    """A command line that runs a statement of Python, and then becomes `line`.
+
+    It stands in for `preexec_fn`. That makes a real fork, in which gRPC starts its threads again.
+    If one of them polls after the child has closed its files, the child aborts before it can exec.
+    """
+    program = f"import os, signal, sys; {statement}; os.execv(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-S", "-c", program, *map(str, line)]
+
+
+def in_the_foreground(line, number=signal.SIGINT):
+    """A shell's background job inherits an ignored SIGINT, and nohup's an ignored SIGHUP."""
+    return after(f"signal.signal({int(number)}, signal.SIG_DFL)", line)
