@@ -19,8 +19,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper, save
 
 from benchmarks.harness import row
+from triton_python_model import _cli as cli
 from triton_python_model._tensors import Array
-from triton_python_model._tools import cli
 from triton_python_model.errors import InferenceError
 from triton_python_model.formats import Instances, parse_document
 from triton_python_model.ops import quads, rle

@@ -20,8 +20,8 @@ from sahi.prediction import ObjectPrediction
 
 from benchmarks.harness import row
 from benchmarks.mosaics import mosaics
+from triton_python_model import _cli as cli
 from triton_python_model import coco
-from triton_python_model._tools import cli
 from triton_python_model.formats import Detections, parse_document
 from triton_python_model.testing import LoadedModel, load_model
 

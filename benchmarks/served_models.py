@@ -13,8 +13,8 @@ from onnx import helper, numpy_helper
 
 from benchmarks import scenes
 from tests.support.models import IMAGE, JSON, config, ensemble, write_model
+from triton_python_model import _cli as cli
 from triton_python_model._local.repository.folders import ModelFolder
-from triton_python_model._tools import cli
 from triton_python_model.backend.config import ModelConfig
 
 BY_HAND = f"""

@@ -19,7 +19,7 @@ import rapidocr_onnxruntime
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.harness import row
-from triton_python_model._tools import cli
+from triton_python_model import _cli as cli
 from triton_python_model.formats import parse_document
 from triton_python_model.testing import load_model
 

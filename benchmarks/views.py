@@ -18,8 +18,8 @@ from tests.support.data import EXAMPLES, PHOTOS
 from tests.support.models import encoded
 from tests.support.networks import constant_network, yolo_head
 from tests.support.pipelines import write_pipeline_model
+from triton_python_model import _cli as cli
 from triton_python_model._local.server.process import Server
-from triton_python_model._tools import cli
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.ops.images import decode_image
 from triton_python_model.testing import load_model

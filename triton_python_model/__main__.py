@@ -1,3 +1,3 @@
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 
 raise SystemExit(main())

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._tools import cli
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.examples import ONE_LEVEL
-from triton_python_model._tools.photos import PHOTOS
+from triton_python_model import _cli as cli
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.examples.replay import ONE_LEVEL
+from triton_python_model._repository.photos import PHOTOS
 from triton_python_model.testing import load_model
 from zoo import photos
 from zoo.answers import from_entry

@@ -9,9 +9,9 @@ from tests.support.models import command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides, caught
 from triton_python_model import core
+from triton_python_model._cli import main
 from triton_python_model._local.server.process import ServerError
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import main
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.backend.warm_up import trial_inputs
 
 ENSEMBLE, PRE, INFER, POST = (

@@ -14,7 +14,7 @@ from tests.support.models import COMMAND, command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
 from triton_python_model._local.server.process import ServerError
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 
 ONNX = 'backend: "onnxruntime"'

@@ -12,9 +12,9 @@ from tests.support import trained
 from tests.support.data import DATA, ROOT, clipped, recordings
 from tests.support.recipes import IMAGENET, Recipe
 from tests.support.sides import Sides
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import main
-from triton_python_model._tools.photos import PHOTOS
+from triton_python_model._cli import main
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.photos import PHOTOS
 from triton_python_model.formats import parse_document
 from triton_python_model.ops.boxes import ltwh_to_xyxy
 

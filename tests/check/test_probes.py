@@ -10,9 +10,9 @@ from tests.new.creating import create, new
 from tests.support.data import DATA, PHOTOS
 from tests.support.networks import yolo_head
 from tests.support.pipelines import painted, write_pipeline_model, write_seeing
-from triton_python_model._tools import photos as own
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
+from triton_python_model._repository import photos as own
+from triton_python_model._repository.check.repository import check_repository
 
 # Only patches of their own exact level count, so the edges that resizing blurs do not.
 SEE = (

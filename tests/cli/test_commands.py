@@ -318,7 +318,7 @@ def test_choosing_a_model(tmp_path):
 def test_a_missing_extra_gives_its_install_command(repository, tmp_path):
     program = (
         "import sys; sys.modules['tritonclient'] = None\n"
-        "from triton_python_model._tools.cli import main; sys.exit(main())"
+        "from triton_python_model._cli import main; sys.exit(main())"
     )
     run = subprocess.run(
         [sys.executable, "-c", program, "check", repository], capture_output=True, text=True

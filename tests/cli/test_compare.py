@@ -12,7 +12,7 @@ from PIL import Image
 from tests.support.clips import LOSSLESS, make_clip, numbered
 from tests.support.echo import write_images, write_pipeline
 from triton_python_model import coco
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 from triton_python_model.formats import (
     Classification,
     Detections,

@@ -10,7 +10,7 @@ from tests.new.creating import create, new
 from tests.support.data import PHOTOS
 from tests.support.networks import constant_network, yolo_head
 from tests.support.recipes import IMAGENET, Recipe, example
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 
 COFFEE = PHOTOS / "coffee.jpg"
 

@@ -74,7 +74,7 @@ def test_ctrl_c_while_the_server_is_silent(real, tmp_path, hold, in_flight):
 def test_ctrl_c_that_lands_on_a_worker_thread():
     program = """
 import signal, threading, time
-from triton_python_model._tools.images.in_flight import map_in_flight
+from triton_python_model._runs.outcomes import map_in_flight
 
 def work(_):
     time.sleep(0.3)  # By now the main thread waits.

@@ -145,7 +145,7 @@ def test_folders_are_searched_for_videos_only_when_asked(repository, tmp_path):
 def test_without_pyav_only_clips_fail(repository, tmp_path):
     program = (
         "import sys; sys.modules['av'] = None\n"
-        "from triton_python_model._tools.cli import main; sys.exit(main())"
+        "from triton_python_model._cli import main; sys.exit(main())"
     )
 
     def run(*more):

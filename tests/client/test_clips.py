@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from tests.support.clips import LOSSLESS, make_clip, numbered, played
-from triton_python_model._tools.images.clips import predict_clip
-from triton_python_model._tools.images.listing import find_images
-from triton_python_model._tools.images.pictures import picture_paths
-from triton_python_model._tools.images.result_file import open_results
+from triton_python_model._runs.clips import predict_clip
+from triton_python_model._runs.listing import find_images
+from triton_python_model._runs.pictures import picture_paths
+from triton_python_model._runs.result_file import open_results
 from triton_python_model.errors import InferenceError, InvalidInputError
 from triton_python_model.formats import Detections
 from triton_python_model.formats.document import make_document

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from triton_python_model._tools.images.listing import find_images
-from triton_python_model._tools.images.pictures import picture_paths
+from triton_python_model._runs.listing import find_images
+from triton_python_model._runs.pictures import picture_paths
 from triton_python_model.errors import InvalidInputError
 
 

@@ -22,7 +22,7 @@ from tests.support.networks import OUTPUTS, constant_network
 from tests.support.pipelines import write_pipeline_model, write_seeing
 from tests.support.processes import wait_until
 from tests.support.proxies import http_proxy
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 from triton_python_model.draw import draw
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASK_PLUGINS

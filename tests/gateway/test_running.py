@@ -10,8 +10,8 @@ from tests.support.data import PHOTOS
 from tests.support.gateways import curl, form, gateway_to
 from tests.support.pipelines import write_preset, write_seeing
 from tests.support.processes import descendants, is_running, kill_model, serving, wait_until
+from triton_python_model._cli import main
 from triton_python_model._local.server.process import Server, reserved_ports
-from triton_python_model._tools.cli import main
 
 PHOTO = form(PHOTOS / "chelsea.jpg")
 

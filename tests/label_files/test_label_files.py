@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from triton_python_model._tools.label_files import read_class_names
+from triton_python_model._repository.label_files import read_class_names
 from triton_python_model.errors import ConfigError, MissingExtraError
 from triton_python_model.labels import Labels
 from triton_python_model.presets._sources.names import class_names_in

@@ -1,10 +1,10 @@
 """Running `triton-model new` in a test's own process."""
 
 from tests.support.networks import OUTPUTS, constant_network
+from triton_python_model._cli import build_parser
 from triton_python_model._local.repository.folders import ModelFolder
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import build_parser
-from triton_python_model._tools.stubs import UNFILLED
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.templates import UNFILLED
 
 
 def new(directory, *flags):

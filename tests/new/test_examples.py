@@ -15,7 +15,7 @@ from tests.new.creating import create, new, parameters
 from tests.support.data import PHOTOS
 from tests.support.networks import constant_network, yolo_head, yolox_head
 from tests.support.recipes import IMAGENET, Recipe, example, photo_of
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.testing import load_model
 

@@ -12,7 +12,7 @@ from tests.support.data import PHOTOS
 from tests.support.sides import Sides
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._local.server.process import ServerError
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 
 PHOTO = PHOTOS / "chelsea.jpg"
 

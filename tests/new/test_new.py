@@ -13,7 +13,7 @@ from tests.support.models import command
 from tests.support.networks import MASK_RCNN, PLANES, constant_network, yolo_head
 from tests.support.sides import Sides
 from triton_python_model._local.repository.folders import ModelFolder
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS

@@ -18,10 +18,10 @@ from tests.support.processes import after
 from tests.support.recipes import IMAGENET, Recipe, example
 from tests.support.sides import caught
 from tests.support.trained import hook_for
+from triton_python_model._cli import main
 from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._tensors import object_array
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import main
 from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.testing import load_model

@@ -140,7 +140,7 @@ def test_it_is_not_offered_to_a_client_that_sends_floats(tmp_path, capsys):
         "intra_op_thread_count": "1",
         "preprocessing_in_graph": moved,
     }
-    assert f"The graph in infer has {moved}" in capsys.readouterr().out
+    assert f"The graph takes UINT8 pixels, and has {moved}" in capsys.readouterr().out
 
 
 def test_pipelines_can_call_it(tmp_path):
@@ -169,7 +169,7 @@ def test_an_edited_network_is_not_prepared_twice(tmp_path, monkeypatch, source):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("mean=1,2", "one for each of 3"),
+        ("mean=1,2", "one for each of the 3"),
         ("std=0", "must not be 0"),
         ("divide_by=nan", "must be a number"),
         ("channel_order=brg", "one of rgb, bgr"),

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.models import config, run_preset, specs_of, write_model
 from triton_python_model import Detections, coco, presets
-from triton_python_model._tools.cli.evaluate import _to_paste
+from triton_python_model._runs.evaluation import _to_paste
 from triton_python_model.errors import InferenceError
 from triton_python_model.formats import Classification, parse_document
 from triton_python_model.geometry import Geometry

@@ -15,10 +15,10 @@ from tests.support.models import config, encoded, run_preset, specs_of
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import caught
 from triton_python_model import Depth, Geometry, Matte, load_model, parse_document, presets
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, ResultError
-from triton_python_model.supervision import to_supervision
+from triton_python_model.supervision.writing import to_supervision
 from triton_python_model.testing import assert_documents_close
 from triton_python_model.video import read_frames
 

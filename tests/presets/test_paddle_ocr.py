@@ -16,7 +16,7 @@ from tests.support.models import encoded
 from tests.support.networks import constant_network
 from tests.support.sides import Sides
 from tests.support.weights import update
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
 from triton_python_model.presets import kit

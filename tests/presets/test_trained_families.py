@@ -11,7 +11,7 @@ from tests.new.creating import new
 from tests.support.data import DATA, clipped
 from tests.support.recipes import Recipe, example
 from tests.support.trained import NETWORKS, RAW
-from triton_python_model._tools.check.repository import check_repository
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.formats import Keypoints, parse_document
 from triton_python_model.testing import load_model
 

@@ -10,8 +10,8 @@ from tests.support.data import DATA, EXAMPLES, PHOTOS, clipped, recordings
 from tests.support.models import encoded
 from tests.support.sides import Sides
 from triton_python_model._local.repository.entry import entry_model
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.photos import PHOTOS as OWN_PHOTOS
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.photos import PHOTOS as OWN_PHOTOS
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASKS
 from triton_python_model.ops.boxes import ltwh_to_xyxy

@@ -116,7 +116,7 @@ def test_from_the_wheel_it_serves_the_page(wheel, tmp_path):
         with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
             try:
                 url = [process.stdout.readline() for _ in range(2)][1].split()[-1]
-                for file in (ROOT / "triton_python_model/_tools/gateway/page").iterdir():
+                for file in (ROOT / "triton_python_model/_gateway/page").iterdir():
                     path = f"page/{file.name}".replace("page/index.html", "")
                     assert curl(url + path).body == file.read_bytes()
                 assert curl(f"{url}models/size", *form(PHOTOS / "rocket.jpg")).status == 200

@@ -19,9 +19,9 @@ from tests.support.gateways import curl, gateway_to
 from tests.support.models import config
 from tests.support.networks import ocr_networks
 from tests.support.sides import Sides
+from triton_python_model._cli import main
 from triton_python_model._local.repository.entry import entry_model
-from triton_python_model._tools.check.repository import check_repository
-from triton_python_model._tools.cli import main
+from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.columns import Column, ltwh_column
 from triton_python_model.formats.fields import BOXES, SCORES

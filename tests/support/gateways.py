@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
-from triton_python_model._tools.cli import build_parser, gateway
+from triton_python_model._cli import build_parser
+from triton_python_model._gateway import server as gateway
 
 
 @contextmanager

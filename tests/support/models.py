@@ -10,8 +10,8 @@ from PIL import Image
 
 from triton_python_model._local.repository import pbtxt
 from triton_python_model._local.repository.ensembles import Step
+from triton_python_model._repository.new.plugins import named
 from triton_python_model._tensors import triton_type
-from triton_python_model._tools.new.plugins import named
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASK_PLUGINS

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.support.networks import constant_network
-from triton_python_model._tools.cli import build_parser
+from triton_python_model._cli import build_parser
 
 
 def detector(file, names, *, side=64, batch=1, output="output0", states_them=True):

@@ -17,8 +17,8 @@ from tests.support.recipes import Recipe, example
 from tests.support.weights import detector, score_of, update
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
-from triton_python_model._tools.update.config_text import edited
-from triton_python_model._tools.update.switching import alone_in
+from triton_python_model._repository.saving import alone_in
+from triton_python_model._repository.update.config_text import edited
 from triton_python_model.errors import ConfigError
 from triton_python_model.testing import load_model
 
@@ -202,7 +202,7 @@ def test_a_refusal_changes_nothing():
 
 STOPPED = """
 import os, signal, sys
-from triton_python_model._tools.cli import main
+from triton_python_model._cli import main
 
 repository, left = os.path.abspath("stopped"), [int(sys.argv[1])]
 
@@ -227,7 +227,9 @@ def test_a_full_disk_at_any_write_leaves_the_old_version_in_service(layout, monk
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    monkeypatch.setattr("triton_python_model._tools.update.switching.new_faults", lambda *_: [])
+    monkeypatch.setattr(
+        "triton_python_model._repository.update.switching.new_faults", lambda *_: []
+    )
     for count in range(99):
         copy, left[:] = shutil.copytree(models, Path(f"copy_{count}")), [1] * 99 + [0] + [1] * count
         try:

@@ -1,6 +1,6 @@
 """The output `pixels`: what the config says of it, and how an image becomes it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -188,19 +188,27 @@ class PixelsOutput:
         return Geometry.stretch(image_size, image_size if recipe.resize == "none" else size)
 
     def _check_normalisation(self, recipe: Recipe) -> None:
-        for name in ("mean", "std", "pad_value"):
-            if len(getattr(recipe, name)) not in (1, self._channels):
-                raise ConfigError(
-                    f"set {name!r} to one value, or one for each of the {self._channels} channels"
-                )
-        if 0 in (*recipe.std, recipe.divide_by):
-            raise ConfigError("std and divide_by must not be 0")
+        check_normalisation(
+            recipe.divide_by, recipe.mean, recipe.std, self._channels, recipe.pad_value
+        )
         # 255 is the default of divide_by, so a config need not undo it for UINT8.
         scales = set(recipe.std) != {1} or recipe.divide_by not in (1, 255)
         if self.spec.data_type == "TYPE_UINT8" and (scales or any(recipe.mean)):
             raise ConfigError(
                 f"{self.spec} cannot be normalised: set mean to 0, std and divide_by to 1"
             )
+
+
+def check_normalisation(
+    divide_by: float, mean: Sized, std: Sequence[float], channels: int, pad_value: Sized = (0,)
+) -> None:
+    for name, values in (("mean", mean), ("std", std), ("pad_value", pad_value)):
+        if len(values) not in (1, channels):
+            raise ConfigError(
+                f"set {name!r} to one value, or one for each of the {channels} channels"
+            )
+    if 0 in (*std, divide_by):
+        raise ConfigError("std and divide_by must not be 0")
 
 
 @lru_cache(maxsize=16)

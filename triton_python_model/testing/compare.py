@@ -15,6 +15,7 @@ from triton_python_model.formats.maps import largest_gap
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import box_iou
 
+MEASURES = ("score", "pixels", "mask_iou", "cosine")
 LIKENESSES = ("mask_iou", "cosine")  # They are 1 where all is the same. The other measures are 0.
 _BOX = "bounding_box"
 _PIXEL_KEYS = {"top", "left", "width", "height", "x", "y"}

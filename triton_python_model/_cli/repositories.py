@@ -1,0 +1,231 @@
+"""The commands that make, update and check a repository."""
+
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from triton_python_model import core
+from triton_python_model._cli import options, runs
+from triton_python_model._cli.options import Main
+from triton_python_model._local.repository.releases import CURRENT_RELEASE, require_release_name
+from triton_python_model._plugins import Plugins
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.layouts import layout_for
+from triton_python_model._repository.new.create import add_network, source_for
+from triton_python_model._repository.new.pipelines import add_pipeline
+from triton_python_model._repository.new.plan import Plan, make_plan
+from triton_python_model._repository.new.plugins import Plugin, named
+from triton_python_model._repository.new.report import conclusions, example_advice
+from triton_python_model._repository.photos import photos_among
+from triton_python_model._repository.settings import CHOSEN
+from triton_python_model._repository.update import command as updating
+from triton_python_model.errors import InvalidInputError
+from triton_python_model.formats.base import TASK_PLUGINS
+from triton_python_model.presets._registry import PRESETS
+from triton_python_model.presets.kit import Preset, settings_from
+
+# Flags that are short for the preset of their name, with these of its settings.
+_SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
+
+
+def new(parser: ArgumentParser) -> Main:
+    """Write a whole repository round a network, or add to one."""
+    parser.set_defaults(usage_error=parser.error)
+    parser.add_argument("directory", type=Path, metavar="DIRECTORY")
+    what = parser.add_mutually_exclusive_group().add_argument
+    what(
+        "--onnx",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="for a pipeline, one for each network",
+    )
+    what("--config", type=Path, metavar="FILE", help="the config.pbtxt of another backend's model")
+    what("--cascade", nargs=2, metavar=("FIRST", "SECOND"), help="ask SECOND about FIRST's objects")
+    what("--tiled", metavar="MODEL", help="run MODEL on tiles of each image")
+    kind = parser.add_mutually_exclusive_group().add_argument
+    kind("--preset", metavar="NAME", help=f"if it is not recognised: {_names(PRESETS)}")
+    kind("--task", metavar="NAME", help=f"a hook to fill in: {_names(TASK_PLUGINS)}")
+    parser.add_argument(
+        "--name", "--model", help="the model's name; with it, DIRECTORY may hold others"
+    )
+    _add_network_options(parser)
+    parser.add_argument(
+        "--output",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an output of the network to use; may be repeated (default: any)",
+    )
+    parser.add_argument(
+        "--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph"
+    )
+    parser.add_argument(
+        "--device",
+        choices=("cpu", "gpu"),
+        help="where the network will run, for a layout that copies less (default: any)",
+    )
+    parser.add_argument(
+        "--release",
+        metavar="YY.MM",
+        help=f"of NVIDIA's container (default: the Dockerfile's, or {CURRENT_RELEASE})",
+    )
+    return _new
+
+
+def update(parser: ArgumentParser) -> Main:
+    """Put new weights in service, or go back to earlier ones."""
+    parser.add_argument("repository", type=Path, metavar="REPOSITORY")
+    what = parser.add_mutually_exclusive_group(required=True).add_argument
+    meaning = "the new weights; for a pipeline, one for each network that changes"
+    what("--onnx", type=Path, action="append", metavar="FILE", help=meaning)
+    what("--to-version", type=options.positive, metavar="N", help="a version that it has had")
+    parser.add_argument("--model", help="the model's name, if there are several")
+    _add_network_options(parser)
+    meaning = "to probe with, and to compare the two versions on"
+    parser.add_argument("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
+    return _update
+
+
+def check(parser: ArgumentParser) -> Main:
+    """Find what would fail on a server, and answers that cannot be right."""
+    parser.add_argument("repository", type=Path, metavar="REPOSITORY")
+    parser.add_argument(
+        "--release", metavar="YY.MM", help="of NVIDIA's container, which must load the ONNX files"
+    )
+    parser.add_argument(
+        "--photos",
+        nargs="+",
+        metavar="IMAGE_OR_FOLDER",
+        help="to probe with; default: three of ours",
+    )
+    return _check
+
+
+def _add_network_options(parser: ArgumentParser) -> None:
+    """What the user knows of a network, and its file may not say."""
+    parser.add_argument(
+        "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
+    )
+    parser.add_argument(
+        "--example",
+        nargs=2,
+        type=Path,
+        action="append",
+        default=[],
+        metavar=("PHOTO", "TENSOR"),
+        help="a photo, and the .npy that your own code fed the network for it; may be repeated",
+    )
+    options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
+
+
+def _names(plugins: Plugins[Any]) -> str:
+    names = ", ".join(entry.name for entry in plugins.entries())
+    return f"{names}, or MODULE:NAME".replace("%", "%%")
+
+
+def _new(arguments: Namespace) -> int:
+    directory, name, files = arguments.directory, arguments.name, arguments.onnx or []
+    require_release_name(arguments.release)
+    typed, given = arguments.preset, settings_from(CHOSEN, **dict(arguments.set))
+    for flag, keys in _SHORTHANDS.items():
+        if values := getattr(arguments, flag):
+            if typed or arguments.task or arguments.labels:
+                raise InvalidInputError("--preset, --task and --labels are for a network")
+            models = dict(zip(keys, [values] if isinstance(values, str) else values, strict=True))
+            typed, given = flag, settings_from(f"--{flag}", **models) | given
+    preset = None if typed is None else named(PRESETS, typed)
+    is_pipeline = bool(preset.offered.assemble) if preset else len(files) > 1
+    if not (is_pipeline or files or arguments.config):
+        arguments.usage_error("one of the arguments --onnx --config --cascade --tiled is required")
+    if (arguments.uint8 or arguments.device) and (is_pipeline or len(files) != 1):
+        what = "--uint8 edits the graph of" if arguments.uint8 else "--device is for"
+        raise InvalidInputError(
+            f"{what} one --onnx network. It is not for --config or a pipeline; pass it when you "
+            "add the networks that a pipeline will call."
+        )
+    for flag in ("example", "output"):
+        if getattr(arguments, flag) and is_pipeline:
+            raise InvalidInputError(
+                f"--{flag} is for one network. Pass it when you add that network."
+            )
+    if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
+        raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
+    ending: list[str] = []
+    if is_pipeline:
+        name, lines = add_pipeline(
+            directory,
+            name,
+            preset,
+            files=files,
+            labels=arguments.labels,
+            given=given,
+            release=arguments.release,
+        )
+    else:
+        plan = _plan(arguments, preset)
+        add_network(directory, plan, arguments.release)
+        lines, ending = conclusions(plan), example_advice(plan)
+    model = f" --model {name}" if name else ""
+    trying = f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
+    if arguments.config:
+        trying = "Serve it with the Dockerfile, then call it with triton-model predict."
+    print(*lines, trying, *ending, sep="\n")
+    return 0
+
+
+def _plan(arguments: Namespace, preset: Plugin[Preset] | None) -> Plan:
+    directory, name, config = arguments.directory, arguments.name, arguments.config
+    layout = layout_for(arguments.device, arguments.uint8, name)
+    file = config or arguments.onnx[0]
+    source, layout = source_for(directory, layout, file, is_config=bool(config), may_add=bool(name))
+    command = ["triton-model", "new", str(directory), "--config" if config else "--onnx", str(file)]
+    return make_plan(
+        source,
+        layout,
+        preset=preset,
+        task=arguments.task,
+        label_file=arguments.labels,
+        chosen=dict(arguments.set),
+        example_files=arguments.example,
+        outputs=arguments.output,
+        command=command + (["--name", name] if name else []),
+    )
+
+
+def _update(arguments: Namespace) -> int:
+    repository, version = arguments.repository, arguments.to_version
+    if version and (arguments.labels or arguments.example or arguments.set):
+        raise InvalidInputError("--labels, --example and --set are for new weights")
+
+    def compare_with(name: str, draft: Path) -> None:
+        if arguments.photos:
+            words = [f"--model={name}", "--", str(repository), str(draft), *arguments.photos]
+            runs.compare(parser := ArgumentParser())(parser.parse_args(words))
+            sys.stdout.flush()
+
+    weights = updating.NewWeights(
+        arguments.onnx, arguments.labels, dict(arguments.set), arguments.example
+    )
+    photos = photos_among(arguments.photos)
+    print(
+        *updating.update(repository, arguments.model, version or weights, photos, compare_with),
+        sep="\n",
+    )
+    return 0
+
+
+def _check(arguments: Namespace) -> int:
+    require_release_name(arguments.release)
+    photos = photos_among(arguments.photos)
+    findings = check_repository(arguments.repository, release=arguments.release, photos=photos)
+    for finding in findings:
+        print(finding, file=sys.stderr if finding.is_note else sys.stdout)
+    levels = Counter(finding.level for finding in findings)
+    errors, warnings = levels["error"], levels["warning"]
+    print(f"{arguments.repository}: errors: {errors}, warnings: {warnings}", flush=True)
+    print(f"The core in use: {core.IN_USE}.", file=sys.stderr)
+    return int(errors > 0)

@@ -1,0 +1,1 @@
+"""Plain HTTP for the models of any Triton, and a page to try them on."""

@@ -1,0 +1,140 @@
+"""The faults that show once a model is loaded: in its hook, names, settings and warm-up."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from triton_python_model._local.repository.folders import CONFIG_FILE, ONNX
+from triton_python_model._local.repository.rules import THREADS
+from triton_python_model._local.runtime.local_model import LocalModel
+from triton_python_model._local.runtime.python_model import PythonModel
+from triton_python_model._local.runtime.runner import Runner
+from triton_python_model._local.runtime.stages import pre_of, stages_of
+from triton_python_model._repository.check.files import Finding
+from triton_python_model._repository.examples.replay import replay_faults
+from triton_python_model._repository.layouts import in_service
+from triton_python_model._repository.onnx_copy import RECORD, names_in, stated_names
+from triton_python_model._repository.templates import UNFILLED, hook_stub
+from triton_python_model._tensors import Array, numpy_type, object_array
+from triton_python_model._text import read_text
+from triton_python_model.backend.model import Model
+from triton_python_model.errors import InferenceError
+from triton_python_model.parameters import declarations, fold
+from triton_python_model.pipeline import Pipeline
+from triton_python_model.presets.kit import ASSUMED
+from triton_python_model.task.base import PostModel, result_class
+
+
+def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[str]:
+    code = "".join(f.read_text("utf-8", "replace") for f in model.folder.rglob("*.py"))
+    instance = model.instance
+    if isinstance(model, PythonModel) and pre_of(model):
+        yield from replay_faults(model)
+    if isinstance(instance, PostModel) and _has_stub(instance, code):
+        yield (
+            f'its hook is still as `new` wrote it, at "{UNFILLED}". Fill it in or, if it is right '
+            "as it is, delete that line."
+        )
+    # A model's own code may read any parameter, and the client reads a bare classifier's top_k.
+    own, declared = _declared(model), {name: _declared(other) for name, other in others.items()}
+    for key in model.config.parameters:
+        owners = [name for name, keys in declared.items() if fold(key) in keys]
+        is_read = key in code or (key == "top_k" and not isinstance(instance, Model))
+        is_read |= key == THREADS and model.config.raw["backend"] == ONNX
+        if owners and fold(key) not in own and not is_read:
+            yield f"the parameter {key!r} does nothing here. Move it to {' or '.join(owners)}."
+
+
+def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
+    """For a model that has one network and one set of names."""
+    if now := in_service(model, runner):
+        parameters = now.network.config.parameters
+        yield from _swap_findings(model.config.name, now.weights, now.labels.names, parameters)
+
+
+def assumption_notes(model: LocalModel) -> Iterator[Finding]:
+    config = model.config
+    if config.raw["backend"] == ONNX and THREADS not in config.parameters:
+        message = f"without a GPU, its idle threads spin in NVIDIA's container. Set {THREADS} to 1."
+        yield Finding(config.name, message, is_note=True)
+    if pre_of(model) and (model.folder / CONFIG_FILE).exists():
+        text = read_text(model.folder / CONFIG_FILE)
+        if names := re.findall(rf'key: "(\w+)".*# {ASSUMED}$', text, re.MULTILINE):
+            message = f"nothing has proved {', '.join(names)}. `new --example` would."
+            yield Finding(config.name, message, is_note=True)
+
+
+def _has_stub(post: PostModel, code: str) -> bool:
+    """Earlier releases wrote the same lines in another order."""
+    return set(hook_stub(result_class(type(post))).splitlines()) <= set(code.splitlines())
+
+
+def _declared(model: LocalModel) -> set[str]:
+    configured = model.config.parameters
+    return {
+        fold(key) for stage in stages_of(model) for key in declarations(type(stage), configured)
+    }
+
+
+def warm_up_faults(model: LocalModel) -> Iterator[str]:
+    """Send its `model_warmup` as Triton would. If that fails there, the server may crash."""
+    is_ours = isinstance(model.instance, Model)
+    advice = "Remove it" + ", and set the parameter warm_up_at_load to true" * is_ours
+    for sample in model.config.raw["model_warmup"]:
+        try:
+            if model.instance is None or isinstance(model.instance, Pipeline):
+                raise ValueError(
+                    "neither an ensemble nor a pipeline can run before the server does"
+                )
+            arrays = {n: _array(entry, model.folder) for n, entry in sample["inputs"].items()}
+            model.infer({n: a[None] if model.config.batched else a for n, a in arrays.items()})
+        except (InferenceError, OSError, ValueError) as error:
+            yield f"the model_warmup {sample['name']!r} would stop the load: {error}. {advice}."
+
+
+def _array(entry: Mapping[str, Any], folder: Path) -> Array:
+    shape, is_text = tuple(entry["dims"]), entry["data_type"] == "TYPE_STRING"
+    count, name = math.prod(shape), entry.get("input_data_file")
+    if not name:  # Random data is no more of an image or a geometry than zeros are.
+        return (
+            object_array([b""] * count, shape)
+            if is_text
+            else np.zeros(shape, numpy_type(entry["data_type"]))
+        )
+    data = (folder / "warmup" / name).read_bytes()
+    if not is_text:
+        return np.frombuffer(data, numpy_type(entry["data_type"]), count).reshape(shape)
+    items = []
+    for _ in range(count):
+        end = 4 + int.from_bytes(data[:4], "little")
+        if end > len(data):
+            raise ValueError(
+                f"{name} must have each file's length before it, as 4 bytes, low first"
+            )
+        items.append(data[4:end])
+        data = data[end:]
+    return object_array(items, shape)
+
+
+def _swap_findings(
+    model: str, weights: Path, labels: Sequence[str], parameters: Mapping[str, str]
+) -> Iterator[Finding]:
+    """`parameters` are those of the network's config, which may have the names that it had."""
+    stated = stated_names(weights)
+    has_record = weights.with_name(RECORD).exists()
+    recorded = stated_names(weights, as_recorded=True) if has_record else names_in(parameters)
+    pairs = list(zip(stated, labels[-len(stated) :], strict=False))
+    wrong = [(at, name, label) for at, (name, label) in enumerate(pairs) if name != label]
+    if wrong and recorded != stated:
+        at, name, label = wrong[0]
+        # With no record, names that merely differ may be the user's own for the same classes.
+        is_certain = bool(recorded) or any(name in labels for _, name, _ in wrong)
+        message = (
+            f"{weights.name} calls class {at} {name!r}, but answers would call it {label!r}. "
+            "Put new weights in with `triton-model update`, or fix the label file."
+        )
+        yield Finding(model, message, is_warning=not is_certain)

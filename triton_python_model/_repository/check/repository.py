@@ -1,0 +1,289 @@
+"""`triton-model check`: all that would fail at load or at the first request, without a server."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from triton_python_model._local.fake.monitoring import diverted_log
+from triton_python_model._local.repository import folders
+from triton_python_model._local.repository.dockerfile import copied_models, dockerfile_release
+from triton_python_model._local.repository.ensembles import ensemble_faults, steps_of
+from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
+from triton_python_model._local.repository.releases import RUNTIMES, release_remarks
+from triton_python_model._local.repository.rules import config_faults, folder_faults
+from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
+from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
+from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
+from triton_python_model._local.runtime.stages import stages_of
+from triton_python_model._repository.check import files
+from triton_python_model._repository.check.call_graph import CallGraph
+from triton_python_model._repository.check.files import Finding
+from triton_python_model._repository.check.loaded import (
+    assumption_notes,
+    class_name_findings,
+    loaded_faults,
+    warm_up_faults,
+)
+from triton_python_model._repository.check.probes import probe
+from triton_python_model._resolver import MISSING_PARAMETER
+from triton_python_model._tensors import shapes_agree, triton_type
+from triton_python_model.backend.config import GEOMETRY, ModelConfig
+from triton_python_model.backend.loading import cache_warnings
+from triton_python_model.backend.warm_up import trial_inputs
+from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
+from triton_python_model.parameters import declarations
+from triton_python_model.pipeline import Pipeline
+from triton_python_model.preprocess import PreImageModel
+
+
+def check_repository(
+    repository: Path,
+    *,
+    release: str | None = None,
+    only: Collection[str] | None = None,
+    photos: Sequence[Path] = (),
+) -> list[Finding]:
+    """Every finding, each once. This runs the models' code.
+
+    Without a `release` of NVIDIA's container, the Dockerfile's is taken, for warnings only.
+    With `only`, those models are tried, and no others are loaded than the ones that they need.
+    With `photos`, each model that takes one is probed.
+    """
+    paths = folders.model_paths(repository)
+    with Runner(repository) as runner:
+        return _Check(runner, release, photos).run(
+            [runner.path / path.name for path in paths], only
+        )
+
+
+class _Check:
+    def __init__(self, runner: Runner, release: str | None, photos: Sequence[Path]) -> None:
+        self._runner, self._release, self._photos = runner, release, photos
+        self._findings: list[Finding] = []
+        self._folders: dict[str, ModelFolder] = {}
+        self._loaded: dict[str, LocalModel] = {}
+        self._visited: set[str] = set()
+
+    def run(self, paths: list[Path], only: Collection[str] | None) -> list[Finding]:
+        for path in paths:
+            self._read(path)
+        for path in folders.clutter(self._runner.path):
+            message = (
+                "Triton takes this folder for a model, and fails. Leave it out when you deploy."
+            )
+            self._add(path.name, [message], warn=True)
+        if copied := copied_models(self._runner.path):
+            for name in self._folders.keys() - copied:
+                self._add(name, ["the Dockerfile does not copy it into the image."], warn=True)
+            for name in copied - {path.name for path in self._runner.path.iterdir()}:
+                self._add(name, ["the Dockerfile copies it, but it is not here."], warn=True)
+        wanted = [name for name in self._folders if only is None or name in only]
+        for name in wanted:
+            self._visit(name)
+        self._check_release(wanted)
+        graph = CallGraph(
+            {
+                n: self._loaded[n].config if n in self._loaded else self._config_in_file(n)
+                for n in self._folders
+            },
+            {n: model.instance for n, model in self._loaded.items()},
+        )
+        for name in wanted:
+            if name in self._loaded:
+                self._add(name, loaded_faults(self._loaded[name], self._loaded))
+                self._findings += assumption_notes(self._loaded[name]) if self._photos else ()
+                self._findings += class_name_findings(self._loaded[name], self._runner)
+                self._add(name, warm_up_faults(self._loaded[name]))
+        for name in wanted:
+            if faults := list(graph.faults(name)):
+                self._add(name, faults)
+                del self._loaded[name]  # A request would only fail for the same reason.
+        bare = graph.called_with_tensors()
+        steps = bare | {s.model for n in self._folders for s in steps_of(self._config_in_file(n))}
+        tried_as_steps = bare | {s.model for m in self._loaded.values() for s in steps_of(m.config)}
+        replaced = self._replaced_by(steps)
+        if only is None:
+            kept = {name for f in self._folders.values() for name in files.earlier_steps(f)}
+            for name in replaced - kept - tried_as_steps:
+                self._add(name, ["no version uses this step. It can be deleted."], warn=True)
+        tried_as_steps |= replaced
+        for name, model in self._loaded.items():
+            if name in wanted and name not in tried_as_steps:
+                # A step of an ensemble that did not load: guessing at its inputs is only noise.
+                self._findings += [
+                    found
+                    for found in self._try(name, model)
+                    if name not in steps or not found.is_warning
+                ]
+        return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
+
+    def _replaced_by(self, steps: set[str]) -> set[str]:
+        """The models that are these steps in another version, as `update` names them."""
+
+        def stem(name: str) -> str:
+            return re.sub(r"_v\d+$", "", name)
+
+        stems = set(map(stem, steps))
+        return {name for name in self._folders.keys() - steps if stem(name) in stems}
+
+    def _add(self, model: str, messages: Iterable[str], *, warn: bool = False) -> None:
+        self._findings += [Finding(model, message, warn) for message in messages]
+
+    def _config_in_file(self, name: str) -> ModelConfig:
+        return ModelConfig.from_dict(self._folders[name].config)
+
+    def _read(self, path: Path) -> None:
+        self._add(path.name, files.text_faults(path))
+        try:
+            folder = self._folders[path.name] = ModelFolder.read(path)
+        except ConfigError as error:
+            self._add(path.name, [str(error).removeprefix(f"{path.parent}/")])
+        else:
+            self._add(path.name, folder_faults(folder))
+            self._findings += [*files.environment_findings(folder), *files.pointer_warnings(folder)]
+
+    def _check_release(self, names: list[str]) -> None:
+        release = self._release or dockerfile_release(self._runner.path)
+        # A build argument may override the Dockerfile's release.
+        is_certain = self._release in RUNTIMES
+        if release and (self._release or release in RUNTIMES):
+            for name in names:
+                self._add(name, release_remarks(self._folders[name], release), warn=not is_certain)
+
+    def _visit(self, name: str) -> None:
+        """Load a model, after its steps and before its callees."""
+        if name in self._visited or name not in self._folders:
+            return
+        self._visited.add(name)
+        if self._folders[name].kind == ENSEMBLE:
+            for step in steps_of(self._config_in_file(name)):
+                self._visit(step.model)
+            self._check_ensemble(name)
+            return
+        self._load(name)
+        instance = getattr(self._loaded.get(name), "instance", None)
+        for callee in instance.callees() if isinstance(instance, Pipeline) else ():
+            self._visit(callee)
+
+    def _load(self, name: str) -> None:
+        folder = self._folders[name]
+        for version in folder.versions or [None]:  # type: ignore[list-item]
+            try:
+                with self._collecting_warnings(name):
+                    self._loaded[name] = self._runner.model(name, version)
+            except LoadError as error:
+                self._add_load_error(error)
+                # With tensors left open, auto-complete might have mended what these rules find.
+                tensors = folder.config["input"] + folder.config["output"]
+                if tensors and all(tensor["dims"] for tensor in tensors):
+                    self._add(name, config_faults(folder.config))
+            except ConfigError:
+                pass  # A step's own config is unreadable or missing, which has been reported.
+
+    def _add_load_error(self, error: LoadError) -> None:
+        cause, faults = error.__cause__, error.faults
+        if isinstance(cause, ImportError) and self._has_own_environment(error.model):
+            faults = [f"{fault}. Its {files.ENVIRONMENT} may have that." for fault in faults]
+        elif isinstance(cause, MissingExtraError):
+            raise cause from None
+        elif not isinstance(cause, NotImplementedError):
+            self._add(error.model, faults)
+            return
+        self._add(error.model, [f"not checked further: {fault}" for fault in faults], warn=True)
+
+    def _has_own_environment(self, name: str) -> bool:
+        return name in self._folders and bool(files.own_environment(self._folders[name]))
+
+    def _check_ensemble(self, name: str) -> None:
+        config = self._config_in_file(name)
+        steps = [step.model for step in steps_of(config)]
+        known = sorted(path.name for path in folders.model_paths(self._runner.path))
+        self._add(
+            name, [f"there is no model {s!r}. Use one of {known}." for s in steps if s not in known]
+        )
+        configs = {
+            step: self._loaded[step].config if step in self._loaded else self._config_in_file(step)
+            for step in steps
+            if step in self._loaded
+            or (step in self._folders and self._folders[step].config["input"])
+        }
+        self._add(name, ensemble_faults(config, configs))
+        self._load(name)
+        if name in self._loaded:
+            tunable = [
+                key
+                for instance in self._instances(self._loaded[name])
+                for key, declared in declarations(type(instance)).items()
+                if declared.per_request
+            ]
+            self._add(name, cache_warnings(config, tunable), warn=True)
+
+    def _instances(self, model: LocalModel) -> Iterator[object]:
+        """The `TritonPythonModel` objects that a request to this model reaches."""
+        yield from stages_of(model)
+        for step in steps_of(model.config):
+            yield from self._instances(self._runner.model(step.model, step.version))
+
+    def _try(self, name: str, model: LocalModel) -> Iterator[Finding]:
+        config = model.config
+        # Where an array's channels could be on either axis, ours may be on the wrong one.
+        is_plain = [spec.dims[-3:] != (-1, -1, -1) for spec in config.inputs.values()] == [True]
+        takes_a_photo = is_plain and any(
+            isinstance(instance, PreImageModel | Pipeline) for instance in self._instances(model)
+        )
+        try:
+            with self._collecting_warnings(name):
+                outputs = model.infer(trial_inputs(config))
+        except InferenceError as error:
+            is_fair = takes_a_photo or (
+                _leaves_nothing_to_guess(config) and error.code == "INTERNAL"
+            )
+            cause = error.__cause__
+            unknown = (
+                not is_fair
+                or MISSING_PARAMETER in str(error)
+                or isinstance(cause, NotImplementedError)
+                or NOT_IN_PROCESS in str(error)  # A pipeline's callee, on another backend.
+                or self._lacks_only_an_import(error)
+            )
+            where = location(cause, self._runner.path) if cause else ""
+            kind = "with made-up inputs fails" if unknown else "would fail"
+            yield Finding(name, f"a first request {kind}: {where}{error}", unknown)
+            return
+        for output, spec in config.outputs.items():
+            array = outputs.get(output)
+            if (
+                array is None
+                or triton_type(array.dtype) != spec.data_type
+                or not shapes_agree(array.shape, config.full(spec.dims))
+            ):
+                message = f"the output {spec} came back as {describe(array)}. Triton sends it on."
+                yield Finding(name, message, is_warning=True)
+        if takes_a_photo and self._photos:
+            with self._collecting_warnings(name):
+                yield from probe(self._runner.reached_from(model), self._photos)
+
+    def _lacks_only_an_import(self, error: InferenceError) -> bool:
+        """Whether a request failed on a module that some model's own environment may have."""
+        is_import = "ModuleNotFoundError" in str(error) or "ImportError" in str(error)
+        return is_import and any(map(self._has_own_environment, self._folders))
+
+    def _collecting_warnings(self, name: str) -> AbstractContextManager[None]:
+        """Turn what a model logs as a warning into findings."""
+
+        def collect(record: logging.LogRecord) -> None:
+            if record.levelno == logging.WARNING:
+                message = record.getMessage()
+                self._add(name, [message], warn=not message.startswith(REFUSED_IN_CONTAINER))
+
+        return diverted_log(collect)
+
+
+def _leaves_nothing_to_guess(config: ModelConfig) -> bool:
+    """Whether the config says all about the inputs, so that zeros are a fair request."""
+    return all(
+        -1 not in spec.dims and spec.data_type != "TYPE_STRING" and name != GEOMETRY
+        for name, spec in config.inputs.items()
+    )

@@ -1,0 +1,161 @@
+"""Asking the presets which of them a network, or a pipeline's parts, are for."""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Generic, TypeVar
+
+from triton_python_model._plugins import passing_over
+from triton_python_model._repository.new.plugins import Plugin, installed_presets
+from triton_python_model.errors import ConfigError, ResultError
+from triton_python_model.ops.scores import are_probabilities
+from triton_python_model.presets._registry import PRESETS
+from triton_python_model.presets.kit import Assembly, Network, Parts, Preset, Reading, Tensor
+
+T = TypeVar("T")
+
+SET_ADVICE = "--set NAME=VALUE sets a parameter."
+_MOST_RUNS = 5
+
+
+class _Answers(Generic[T]):
+    """What each of some presets says. One that the user `named` may not be passed over."""
+
+    def __init__(
+        self,
+        kind: type[T],
+        ask: Callable[[Preset], T | None],
+        named: Plugin[Preset] | None,
+        others: Iterable[Plugin[Preset]],
+    ) -> None:
+        self._kind, self._ask = kind, ask
+        self.found: dict[Plugin[Preset], T] = {}
+        self.questions: dict[Plugin[Preset], str] = {}  # From those that need a flag to go on.
+        if named:
+            self._record(named)
+        for preset in others:
+            with passing_over():
+                if not named or preset.offered is not named.offered:
+                    self._record(preset)
+
+    def _record(self, preset: Plugin[Preset]) -> None:
+        with PRESETS.blaming(preset.entry):
+            try:
+                answer = self._ask(preset.offered)
+            except ConfigError as error:
+                self.questions[preset] = str(error)
+                return
+            except ResultError:  # The trial's values cannot be this family's, as with a NaN.
+                return
+            if isinstance(answer, self._kind):
+                self.found[preset] = answer
+            elif answer is not None:
+                raise TypeError(f"it gave {answer!r}, which is no kit.{self._kind.__name__}")
+
+
+def choose_reading(
+    network: Network, named: Plugin[Preset] | None, hook_advice: str
+) -> tuple[Plugin[Preset], Reading, str]:
+    """The preset that was `named`, or the one that has evidence, or a refusal that says what would
+    settle it. Last comes a sentence on what the network is, if that is not what the user said.
+    """
+    answers = _ask(network, named)
+    readings, questions = answers.found, answers.questions
+    recognised = [preset for preset, reading in readings.items() if reading.evidence]
+    other_family = ""
+    if named is None:
+        if len(recognised) == 1:
+            return recognised[0], readings[recognised[0]], ""
+        fault = "nothing shows the network to be of a known family."
+        fault = "the network can be read in several ways." if recognised else fault
+        advice = _offers(recognised or readings)
+        # Several presets of one family may ask the same.
+        for question, preset in {text: p for p, text in reversed(questions.items())}.items():
+            advice += [f"For {preset.offered.what}, pass --preset {preset.entry.name}; {question}"]
+    else:
+        others = [other for other in recognised if other.offered.model is not named.offered.model]
+        if len(others) == 1:
+            what, evidence = others[0].offered.what, readings[others[0]].evidence
+            other_family = f"It looks like {what}: {evidence}. For that, leave out --preset."
+        if named in readings:
+            return named, readings[named], other_family
+        fault = f"{named.entry.name} expects {named.offered.expects}, with values of those kinds."
+        if other_family:
+            fault = f"the network does not fit {named.entry.name}. {other_family}"
+        elif named in questions:
+            fault = f"{questions[named]}\n{SET_ADVICE}"
+        advice = [] if other_family or named in questions else _offers(readings)
+    if not (readings or questions) and len(network.outputs) > 1:
+        first = network.outputs[0]
+        fitting = _ask(replace(network, outputs=[first]), named).found
+        advice = _offers(fitting, f"--output {shlex.quote(first.name)} ")
+    raise ConfigError("\n".join([fault, described(network), *advice, hook_advice]))
+
+
+def _ask(network: Network, named: Plugin[Preset] | None) -> _Answers[Reading]:
+    def read(preset: Preset) -> Reading | None:
+        return preset.read(network) if preset.read else None
+
+    return _Answers(Reading, read, named, installed_presets())
+
+
+def choose_assembly(parts: Parts, named: Plugin[Preset] | None) -> tuple[Plugin[Preset], Assembly]:
+    """The preset that was `named`, or the only one that can make a pipeline of the parts."""
+    asked = [named] if named else [p for p in installed_presets() if p.offered.assemble]
+    answers = _Answers(
+        Assembly, lambda preset: preset.assemble(parts) if preset.assemble else None, named, asked
+    )
+    if len(answers.found) == 1:
+        return next(iter(answers.found.items()))
+    if answers.found:
+        lines = ["the files can be put together in several ways.", *_offers(answers.found)]
+    elif not (lines := list(answers.questions.values())):
+        lines = [f"{preset.entry.name} expects {preset.offered.expects}." for preset in asked]
+        lines += [
+            f"  {file} takes {', '.join(map(str, network.inputs.values()))} "
+            f"and gives {', '.join(map(str, network.outputs))}"
+            for file, network in parts.networks.items()
+        ]
+    raise ConfigError("\n".join(lines))
+
+
+def _offers(presets: Iterable[Plugin[Preset]], more_flags: str = "") -> list[str]:
+    return [
+        f"If you know it to be {p.offered.what}, pass {more_flags}--preset {p.entry.name}."
+        for p in presets
+    ]
+
+
+def with_outputs(network: Network, names: Sequence[str]) -> Network:
+    """For `--output`. With no names, all stay."""
+    by_name = {output.name: output for output in network.outputs}
+    if unknown := [name for name in names if name not in by_name]:
+        raise ConfigError(f"it has no output {unknown[0]!r}.\n{described(network)}")
+    return replace(network, outputs=[by_name[name] for name in dict.fromkeys(names or by_name)])
+
+
+def described(network: Network) -> str:
+    lines = [f"  output {output}{_columns(output)}" for output in network.outputs]
+    lines.append(f"  metadata: {', '.join(map(repr, network.metadata)) or 'none'}")
+    lines.append(f"  side files: {', '.join(network.side_files) or 'none'}")
+    height, width = network.input_size
+    return "\n".join([f"For a {width} x {height} image it has:", *lines])
+
+
+def _columns(output: Tensor) -> str:
+    """For a table, each run of columns that could be scores, and each that could not."""
+    shape = output.dims(rank=2)
+    if output.values is None or not output.values.size or not shape or not output.is_float:
+        return ""
+    columns = output.values.reshape(shape)
+    columns = columns.T if shape[1] < shape[0] else columns
+    places = range(len(columns))
+    runs = [list(run) for _, run in groupby(places, lambda at: are_probabilities(columns[at]))]
+    if not 1 < len(runs) <= _MOST_RUNS or max(shape) < 2 * min(shape):
+        return ""
+    return "".join(
+        f"\n    {f'column {run[0]}' if len(run) == 1 else f'columns {run[0]} to {run[-1]}'}: "
+        f"from {columns[run].min():.3g} to {columns[run].max():.3g}"
+        for run in runs
+    )

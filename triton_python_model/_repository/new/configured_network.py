@@ -1,0 +1,100 @@
+"""A network that already has a `config.pbtxt`, such as a TensorRT plan. It cannot be tried here."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._repository.network import (
+    Batching,
+    Signature,
+    Source,
+    as_tensors,
+    side_files_in,
+    static_batching,
+)
+from triton_python_model._tensors import Size
+from triton_python_model._text import read_text
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.loading import find_labels
+from triton_python_model.errors import ConfigError
+from triton_python_model.presets._sources import stated_size
+from triton_python_model.presets.kit import Network, Reading, Tensor
+
+
+class ConfiguredNetwork(Source):
+    was_tried = False
+
+    def __init__(self, path: Path, repository: Path) -> None:
+        """If its folder is already in `repository`, it stays there under its own name."""
+        self.path = path
+        self._folder = Path(os.path.abspath(path)).parent
+        self._text = read_text(path)
+        self._config = config = ModelConfig.from_dict(parse_config(self._text, str(path)))
+        if not config.inputs or not config.outputs:
+            raise ConfigError(f"{path} must list the network's inputs and outputs")
+        inputs, outputs = (
+            [replace(spec, dims=config.full(spec.dims), reshape=None) for spec in side.values()]
+            for side in (config.inputs, config.outputs)
+        )
+        self.signature = Signature.of([spec for spec in inputs if not spec.optional], outputs, path)
+        if self._folder.parent.resolve() == repository.resolve():
+            self.name_in_place = self._folder.name
+
+    def describe(self, known: Network, size: Size | None) -> Network:
+        network = replace(
+            known,
+            inputs=as_tensors(self.signature.inputs),
+            metadata=self._config.parameters,
+            side_files=side_files_in(self._folder),
+            labels=known.labels or find_labels(self._config, str(self._folder)).names,
+        )
+        has_batch = self._config.batched or self.signature.batch > 1
+        outputs = [
+            Tensor(spec.name, spec.data_type, (1, *spec.dims[1:]) if has_batch else spec.dims)
+            for spec in self.signature.outputs.values()
+        ]
+        if -1 not in self.signature.sides:
+            size = self.signature.sides
+        size = size or stated_size(network) or (640, 640)
+        return replace(network, outputs=outputs, input_size=size)
+
+    def batching(self, reading: Reading, size: Size) -> Batching:
+        if self._config.batched:
+            return Batching(self._config.max_batch_size, "its config says so", is_free=True)
+        dims = [self.signature.outputs[output.name].dims for output in reading.outputs]
+        return static_batching(self.signature.batch, dims)
+
+    def copy_to(self, folder: Path) -> None:
+        """Its config, its version folders and its label files. Whatever else lies there is left."""
+        if self.name_in_place:
+            return
+        folder.mkdir()
+        (folder / CONFIG_FILE).write_text(self._renamed_config(folder.name), encoding="utf-8")
+        versions = [
+            path for path in self._folder.iterdir() if path.is_dir() and path.name.isdigit()
+        ]
+        for version in versions:
+            shutil.copytree(version, folder / version.name)
+        if not versions:
+            (folder / "1").mkdir()
+        for name in {spec.label_filename for spec in self._config.outputs.values()} - {""}:
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise ConfigError(f"{self.path}: put the label file {name!r} in the model's folder")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._folder / name, folder / name)
+
+    def _renamed_config(self, name: str) -> str:
+        """A config's name must be its folder's. Only that is changed, so that comments stay."""
+        if self._config.name in ("", name):
+            return self._text
+        wanted = {**self._config.raw, "name": name}
+        # Tensors have names too. The right one is the one whose change alters nothing else.
+        for found in re.finditer(r"""\bname\s*:\s*("[^"\n]*"|'[^'\n]*')""", self._text):
+            text = f'{self._text[: found.start(1)]}"{name}"{self._text[found.end() :]}'
+            if parse_config(text) == wanted:
+                return text
+        raise ConfigError(f"{self.path}: remove the model's name, which its folder will give")

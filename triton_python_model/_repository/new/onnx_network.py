@@ -1,0 +1,187 @@
+"""A network in an ONNX file, which can be tried."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from triton_python_model._local.repository.onnx_file import last_operators, read_model
+from triton_python_model._repository.network import (
+    Batching,
+    Signature,
+    Source,
+    as_tensors,
+    side_files_in,
+    static_batching,
+)
+from triton_python_model._repository.onnx_copy import state_rank
+from triton_python_model._repository.photos import PHOTOS
+from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
+from triton_python_model.backend.config import TensorSpec
+from triton_python_model.backend.onnx_session import describe_network, open_session
+from triton_python_model.errors import ConfigError
+from triton_python_model.geometry import Geometry
+from triton_python_model.preprocess.extra_outputs import extra_output
+from triton_python_model.presets._sources import stated_size
+from triton_python_model.presets.kit import Network, Reading, Tensor
+
+_BATCH_SIZES = (8, 4, 2)
+# Tried in turn where nothing states the input's size. The last two are for a line of text.
+_USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 320))
+
+
+class OnnxNetwork(Source):
+    was_tried = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._session = open_session(path)
+        described = describe_network(self._session)
+        self.metadata = described.parameters
+        tensors = [spec for spec in described.outputs.values() if spec.data_type in NUMPY_TYPES]
+        self.signature = Signature.of(list(described.inputs.values()), tensors, path)
+        self._photo = Image.open(PHOTOS[0]).convert("RGB")
+
+    def describe(self, known: Network, size: Size | None) -> Network:
+        # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
+        folder = Path(os.path.abspath(self.path)).parent
+        above = side_files_in(folder.parent) if folder.name == "onnx" else {}
+        network = replace(
+            known,
+            inputs=as_tensors(self.signature.inputs),
+            metadata=self.metadata,
+            side_files=above | side_files_in(folder),
+        )
+        size, arrays = self._first_run(size or stated_size(network))
+        specs, outputs, edits = dict(self.signature.outputs), [], []
+        operators = last_operators(read_model(self.path))
+        for name, array in arrays.items():
+            if array.ndim and not specs[name].dims:  # The file does not state its rank.
+                specs[name] = replace(specs[name], dims=(-1,) * array.ndim)
+                edits.append(partial(state_rank, name=name, rank=array.ndim))
+            is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
+            values = array[:1] if is_padded else array
+            outputs.append(
+                Tensor(name, specs[name].data_type, values.shape, values, operators.get(name, ""))
+            )
+        self.signature, self.graph_edits = replace(self.signature, outputs=specs), edits
+        return replace(network, outputs=outputs, input_size=size)
+
+    def batching(self, reading: Reading, size: Size) -> Batching:
+        warm_up_size = size if self._takes_zeros(size) else None
+        return replace(self._largest_batch(reading, size), warm_up_size=warm_up_size)
+
+    def _largest_batch(self, reading: Reading, size: Size) -> Batching:
+        batch, names = self.signature.batch, [output.name for output in reading.outputs]
+        dims = [self.signature.outputs[name].dims for name in names]
+        alone = self._run([self._photo], size, names)
+        if batch > 1:
+            fixed = static_batching(batch, [array.shape for array in alone.values()])
+            if self._is_sound(batch, size, alone):
+                return fixed
+            return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
+        # A free first size proves nothing: it may count objects. Only a run with two tells.
+        is_free = batch == -1 and all(shape[:1] == (-1,) for shape in dims)
+        if not is_free or not self._has_a_row_for_each(size, alone):
+            return static_batching(batch, dims)
+        if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
+            reason = "the trial found no object, so a larger batch could not be checked"
+            return Batching(1, reason, is_free=True)
+        limit = next((count for count in _BATCH_SIZES if self._is_sound(count, size, alone)), 1)
+        if limit == _BATCH_SIZES[0]:
+            return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
+        return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
+
+    def _takes_zeros(self, size: Size) -> bool:
+        """A warm-up that fails stops the load, so it is tried first."""
+        with suppress(Exception):  # ONNX Runtime's errors share no base.
+            shapes = self.signature.shapes_at(size)
+            types = {spec.name: numpy_type(spec.data_type) for spec in self.signature.inputs}
+            feeds = {name: np.zeros(shape, types[name]) for name, shape in shapes.items()}
+            return bool(self._session.run(list(self.signature.outputs), feeds))
+        return False
+
+    def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
+        """The outputs for the trial photo, at the first size that the network takes."""
+        height, width = self.signature.sides
+        guesses = [stated] if stated else _USUAL_SIZES
+        sizes = [(h if height < 0 else height, w if width < 0 else width) for h, w in guesses]
+        failures = []
+        for size in dict.fromkeys(sizes):
+            try:
+                return size, self._run([self._photo], size, list(self.signature.outputs))
+            except ConfigError as error:
+                failures.append(error)
+        raise failures[0]
+
+    def _has_a_row_for_each(self, size: Size, alone: Mapping[str, Array]) -> bool:
+        try:
+            pair = self._run([self._photo] * 2, size, list(alone))
+        except ConfigError:
+            return False
+        return all((len(alone[name]), len(pair[name])) == (1, 2) for name in alone)
+
+    def _is_sound(self, count: int, size: Size, alone: Mapping[str, Array]) -> bool:
+        """Whether the photo gets its own answer, first and last in a batch with another between."""
+        other = ImageOps.invert(ImageOps.flip(self._photo))
+        try:
+            together = self._run(
+                [self._photo, *[other] * (count - 2), self._photo], size, list(alone)
+            )
+        except ConfigError:
+            return False
+        return all(
+            len(together[name]) == count and _are_alike(together[name][row], alone[name][0])
+            for name in alone
+            for row in (0, -1)
+        )
+
+    def _run(self, images: list[Image.Image], size: Size, names: list[str]) -> dict[str, Array]:
+        """A fixed batch is filled with the last image."""
+        signature = self.signature
+        images = images + images[-1:] * (signature.batch - len(images))
+        per_image = {signature.image.name: [self._pixels(image, size) for image in images]}
+        for spec in signature.extra_inputs:
+            per_image[spec.name] = [self._extra(spec, size)] * len(images)
+        feeds = {name: np.stack(a) if signature.batch else a[0] for name, a in per_image.items()}
+        try:
+            arrays = self._session.run(names, feeds)
+        except Exception as error:  # ONNX Runtime's errors share no base.
+            shape = list(feeds[signature.image.name].shape)
+            advice = " Pass --set size=HEIGHT,WIDTH." if -1 in signature.sides else ""
+            raise ConfigError(
+                f"the network fails on an input of {shape}: {error}{advice}"
+            ) from error
+        return {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)}
+
+    def _pixels(self, image: Image.Image, size: Size) -> Array:
+        """RGB from 0 to 1: not every network's scale, but it shows what kind its outputs are."""
+        signature = self.signature
+        resized = image.convert("L" if signature.channels == 1 else "RGB").resize(size[::-1])
+        pixels = np.atleast_3d(np.asarray(resized))
+        if signature.image.data_type != "TYPE_UINT8":
+            pixels = (pixels / 255).astype(numpy_type(signature.image.data_type))
+        return np.ascontiguousarray(
+            pixels.transpose(2, 0, 1) if signature.is_channels_first else pixels
+        )
+
+    def _extra(self, spec: TensorSpec, size: Size) -> Array:
+        dims = spec.dims[1:] if self.signature.batch else spec.dims
+        return extra_output(replace(spec, dims=dims), Geometry.stretch(size, size))
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    """Whether two outputs are one answer. Rounding may reorder objects whose scores nearly tie."""
+    if first.shape != second.shape or first.dtype.kind not in "biuf":
+        return bool(np.array_equal(first, second))
+    one, other = (np.sort(array.astype(np.float64), axis=None) for array in (first, second))
+    precision = 1e-2 if first.dtype == np.float16 else 1e-3
+    is_close = np.isclose(one, other, rtol=precision, atol=precision, equal_nan=True)
+    return np.count_nonzero(~is_close) <= np.count_nonzero(other) / 100

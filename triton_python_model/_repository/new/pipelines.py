@@ -1,0 +1,89 @@
+"""Adding a pipeline to a repository, with any networks that only it calls."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
+from triton_python_model._repository import templates
+from triton_python_model._repository.configs import bare_network_config, pipeline_config
+from triton_python_model._repository.network import as_tensors
+from triton_python_model._repository.new.choosing import choose_assembly
+from triton_python_model._repository.new.draft import drafting, refuse_to_overwrite
+from triton_python_model._repository.new.plugins import Plugin
+from triton_python_model._repository.new.report import settings_lines
+from triton_python_model._repository.onnx_copy import copy_network
+from triton_python_model._repository.settings import split_by_class
+from triton_python_model._text import read_text
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.onnx_session import describe_network, open_session
+from triton_python_model.errors import ConfigError
+from triton_python_model.presets.kit import Network, Parts, Preset, Settings, settings_from
+
+
+def add_pipeline(
+    directory: Path,
+    name: str | None,
+    preset: Plugin[Preset] | None,
+    *,
+    files: Sequence[Path],
+    labels: Path | None,
+    given: Settings,
+    release: str | None,
+) -> tuple[str, list[str]]:
+    """Gives its name, and the lines to print. With no `preset`, the files must be recognised."""
+    if not files and not directory.is_dir():
+        raise ConfigError(
+            f"there is no repository {directory}. Add its networks first, with --name."
+        )
+    networks, chosen = described_files(files), {key: c.value for key, c in given.items()}
+    parts = parts_of(directory, networks, chosen, labels)
+    preset, assembly = choose_assembly(parts, preset)
+
+    may_add, name = name is not None or not files, name or assembly.name
+    models = {key: f"{name}_{key}" for key in assembly.networks}
+    refuse_to_overwrite(directory, [name, *models.values()], may_add=may_add)
+    settings = settings_from("--onnx", **models) | assembly.settings | given
+    (declared,) = split_by_class(settings, preset.offered.model)
+    own_files = {
+        CONFIG_FILE: pipeline_config(declared),
+        "1/model.py": templates.subclass(preset.offered.model),
+        **assembly.files,
+        **preset.files,
+    }
+    with drafting(directory, [*models.values(), name], release, assembly.extra) as draft:
+        draft.write({f"{name}/{file}": text for file, text in own_files.items()})
+        draft.write(templates.tests(name))
+        for key, file in assembly.networks.items():
+            config = bare_network_config(networks[file])
+            draft.write({f"{models[key]}/{CONFIG_FILE}": config})
+            copy_network(Path(file), draft.path / models[key] / "1")
+        if errors := draft.errors(with_existing=True):
+            raise ConfigError("\n".join([f"{name} would not work:", *map(str, errors)]))
+    return name, [f"{name} {assembly.summary}", *settings_lines(settings), *preset.remarks(name)]
+
+
+def described_files(files: Sequence[Path]) -> dict[str, ModelConfig]:
+    return {str(file): describe_network(open_session(file, optimize=False)) for file in files}
+
+
+def parts_of(
+    directory: Path,
+    files: Mapping[str, ModelConfig],
+    chosen: Mapping[str, str],
+    labels: Path | None,
+) -> Parts:
+    networks = {
+        file: Network(
+            inputs=as_tensors(config.inputs.values()),
+            outputs=list(as_tensors(config.outputs.values()).values()),
+            metadata=config.parameters,
+        )
+        for file, config in files.items()
+    }
+    existing = {}
+    for path in filter(is_model_folder, directory.glob("*")):
+        with suppress(ConfigError):  # If the pipeline needs it, the draft's check says so.
+            existing[path.name] = ModelFolder.read(path).config
+    text = read_text(labels) if labels else None
+    return Parts(networks=networks, models=existing, chosen=chosen, labels=text)

@@ -1,0 +1,141 @@
+"""Deciding how a network is served, before anything is written."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from triton_python_model._repository.examples import recipes
+from triton_python_model._repository.examples.fitting import read_example
+from triton_python_model._repository.examples.solver import solve
+from triton_python_model._repository.label_files import first_class, read_class_names
+from triton_python_model._repository.layouts.base import Layout
+from triton_python_model._repository.layouts.edits import EDITS, Served
+from triton_python_model._repository.network import Source
+from triton_python_model._repository.new.choosing import choose_reading, with_outputs
+from triton_python_model._repository.new.plugins import Plugin, named
+from triton_python_model._repository.settings import (
+    final_settings,
+    input_size,
+    parse_size,
+    size_varies,
+    with_solved,
+)
+from triton_python_model._tensors import Size
+from triton_python_model.errors import ConfigError
+from triton_python_model.formats.base import TASK_PLUGINS, Result
+from triton_python_model.presets import _sources as sources
+from triton_python_model.presets.kit import ASSUMED, Network, Preset, Reading, preprocessing_from
+from triton_python_model.task.base import PostModel, result_class
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    layout: Layout
+    plugin: Plugin[Any]  # A preset, or the task whose hook the user will fill in.
+    post: type[PostModel]
+    result: type[Result]
+    original: Served  # The network as the user has it.
+    input_size: Size
+    other_family: str = ""  # A sentence, if it looks like another preset's than the one asked for.
+    open_question: str = ""  # Set if the examples fit several recipes.
+    hook_advice: str = ""  # The ending of a refusal.
+
+    @cached_property
+    def served(self) -> Served:
+        return self.layout.fit(self.original)
+
+    @property
+    def preset(self) -> Preset | None:
+        return self.plugin.offered if isinstance(self.plugin.offered, Preset) else None
+
+
+def make_plan(
+    source: Source,
+    layout: Layout,
+    *,
+    preset: Plugin[Preset] | None = None,
+    task: str | None = None,
+    label_file: Path | None = None,
+    chosen: Mapping[str, str] | None = None,
+    example_files: Sequence[Sequence[Path]] = (),
+    outputs: Sequence[str] = (),
+    command: Sequence[str] = (),
+) -> Plan:
+    """With neither `preset` nor `task`, the network must be recognised.
+
+    `command` is the start of one that a refusal may offer.
+    """
+    chosen = chosen or {}
+    labels = read_class_names(label_file) if label_file else []
+    first_label = first_class(label_file, labels) if label_file else 0
+    typed = recipes.parsed(chosen) if example_files else {}
+    examples = [read_example(a, b, source.signature, typed) for a, b in example_files]
+    known = Network(
+        labels=labels, first_label=first_label, chosen=chosen, _has_example=bool(examples)
+    )
+    network = source.describe(
+        known, examples[0].size if examples else parse_size(chosen.get("size"))
+    )
+    for edit in reversed(EDITS):
+        if edit.key in network.metadata:  # A preset would, for one, swap the channels twice.
+            raise ConfigError(
+                f"{source.path} was written by {edit.flag}, and has {network.metadata[edit.key]} "
+                "in its graph. Give the original network."
+            )
+    network = with_outputs(network, outputs)
+    advice = _hook_advice(command, network, is_open=-1 in source.signature.sides)
+    plugin: Plugin[Any]
+    post: Any
+    if task is not None:
+        plugin, reading, other = named(TASK_PLUGINS, task), _reading_for_a_hook(network), ""
+        result, post = plugin.offered
+        post = PostModel if post is result else post
+    else:
+        plugin, reading, other = choose_reading(network, preset, advice)
+        post = reading.model or plugin.offered.model
+        result = result_class(post)
+        if labels and reading.classes.source != (given := sources.class_names(network)).source:
+            given.expect(len(reading.classes) or len(given))
+            reading = replace(reading, classes=given)
+    settings = final_settings(reading.settings, chosen, source.signature)
+    if examples:
+        solved, question = solve(examples, source.signature, settings, typed)
+        settings, size = with_solved(settings, solved), network.input_size
+    else:
+        question, size = "", input_size(settings, source.signature, network.input_size)
+    batching = source.batching(reading, size)
+    if batching.is_free and batching.limit > (reading.largest_batch or batching.limit):
+        batching = replace(
+            batching, limit=reading.largest_batch or 1, reason="it was exported for no more"
+        )
+    if size_varies(settings) and batching.limit > 1:
+        reason = "the input's size follows each image's"
+        batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
+    edits = source.graph_edits
+    original = Served(source.path, source.signature, reading, settings, batching, examples, edits)
+    return Plan(source, layout, plugin, post, result, original, size, other, question, advice)
+
+
+def _hook_advice(command: Sequence[str], network: Network, *, is_open: bool) -> str:
+    """It ends in a command that works, unless the outputs have what JSON cannot hold."""
+    advice = "For any other network, --task NAME writes a hook for you to fill in (docs/models.md)."
+    if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
+        return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
+    height, width = network.input_size
+    flags = [*(["--set", f"size={height},{width}"] if is_open else []), "--task", "unspecified"]
+    return f"{advice} This one starts from its raw outputs:\n    {shlex.join([*command, *flags])}"
+
+
+def _reading_for_a_hook(network: Network) -> Reading:
+    settings = preprocessing_from(ASSUMED) | sources.ultralytics.size(network)
+    with suppress(ConfigError):  # The user will look at `pre` anyway, and is told what is assumed.
+        settings = sources.stated_preprocessing(network) or settings
+    classes = sources.class_names(network, from_side_files=False)
+    return Reading(None, network.outputs, settings, classes)

@@ -1,0 +1,85 @@
+"""The copy of an ONNX network that `new` writes, and changes to its graph."""
+
+import json
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from triton_python_model._local.repository.onnx_file import external_files, parts, read_model
+from triton_python_model._tensors import Array
+from triton_python_model.errors import ConfigError
+from triton_python_model.presets.kit import Network, class_names
+
+Edit = Callable[[Any], None]  # It changes an onnx.ModelProto in place.
+MODEL_FILE = "model.onnx"
+RECORD = "stated_names.json"  # Beside the weights: the class names that they had when copied.
+
+
+def state_rank(model: Any, name: str, rank: int) -> None:
+    """Give an output a shape of free sizes. NVIDIA's backend refuses one that has none."""
+    output = next(output for output in model.graph.output if output.name == name)
+    output.type.tensor_type.ClearField("shape")
+    for _ in range(rank):
+        output.type.tensor_type.shape.dim.add()
+
+
+def add_metadata(model: Any, key: str, value: str) -> None:
+    model.metadata_props.add(key=key, value=value)
+
+
+def unused_name(model: Any, wanted: str) -> str:
+    """A name that no tensor's or node's name begins with, so that it may also be a prefix."""
+    nodes = list(parts(model, "NodeProto"))
+    described = [*parts(model, "ValueInfoProto"), *parts(model, "TensorProto"), *nodes]
+    taken = {item.name for item in described} | {name for node in nodes for name in node.output}
+    while any(name.startswith(wanted) for name in taken):
+        wanted += "_"
+    return wanted
+
+
+def add_constant(model: Any, name: str, values: Array) -> None:
+    from onnx import helper, numpy_helper
+
+    tensor = numpy_helper.from_array(values, name)
+    model.graph.initializer.append(tensor)
+    if model.ir_version < 4:  # Until then, each initializer had to be an input too.
+        model.graph.input.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+
+
+def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -> None:
+    """The graph, and any files that hold its weights, and a record of its class names."""
+    version_folder.mkdir(parents=True, exist_ok=True)
+    model = read_model(file)
+    if names := names_in({entry.key: entry.value for entry in model.metadata_props}):
+        (version_folder / RECORD).write_text(json.dumps(names), encoding="utf-8")
+    others = [o for o in model.graph.output if not o.type.HasField("tensor_type")]
+    if edits or others:
+        for output in others:  # NVIDIA's backend refuses a file with a sequence or a map.
+            model.graph.output.remove(output)
+        for edit in edits:
+            edit(model)
+        (version_folder / MODEL_FILE).write_bytes(model.SerializeToString())
+    else:
+        shutil.copyfile(file, version_folder / MODEL_FILE)
+    for name in external_files(file):
+        if (version_folder / name).exists():
+            raise ConfigError(f"the weights are in {name}, which another file must be called")
+        (version_folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file.parent / name, version_folder / name)
+
+
+def names_in(metadata: Mapping[str, str]) -> list[str]:
+    with suppress(ConfigError):  # `--labels` may have stood in for names that cannot be read.
+        return list(class_names(Network(metadata=metadata), from_side_files=False).names)
+    return []
+
+
+def stated_names(weights: Path, *, as_recorded: bool = False) -> list[str]:
+    if as_recorded and (record := weights.with_name(RECORD)).exists():
+        try:
+            return list(json.loads(record.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise ConfigError(f"{record} is damaged. To go on without it, delete it.") from error
+    return names_in({entry.key: entry.value for entry in read_model(weights).metadata_props})

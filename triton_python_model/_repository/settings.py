@@ -1,0 +1,85 @@
+"""From a preset's settings and the user's to those of the two Python models."""
+
+from collections.abc import Mapping
+
+from triton_python_model._repository.examples.recipes import OF_PIXELS, OF_SOME_MODES
+from triton_python_model._repository.network import Signature
+from triton_python_model._tensors import Size
+from triton_python_model.errors import ConfigError
+from triton_python_model.parameters import declarations
+from triton_python_model.preprocess.pixels_output import RESIZE_MODES
+from triton_python_model.presets.kit import ASSUMED, Settings, preprocessing_from, settings_from
+from triton_python_model.presets.kit.preset import Choice
+
+CHOSEN = "--set"
+_VARYING_MODES = ("shortest_edge", "none")
+
+
+def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Signature) -> Settings:
+    """A preset's settings, less what the network's input rules out, then the user's over them."""
+    settings = dict(proposed) if "resize" in proposed else preprocessing_from(ASSUMED) | proposed
+    unusable = set()
+    if -1 not in signature.sides:
+        unusable |= {"size", "max_size"}
+        if settings["resize"].value in _VARYING_MODES:
+            settings |= settings_from(ASSUMED, resize="stretch")
+    if signature.image.data_type == "TYPE_UINT8":
+        unusable |= {"mean", "std"}
+        settings |= settings_from(ASSUMED, divide_by=1)  # That is, the graph normalises.
+    if signature.channels == 1:
+        unusable.add("channel_order")
+    settings |= settings_from(CHOSEN, **chosen)
+    if "resize" in chosen:
+        unusable |= idle(settings)
+    return {name: c for name, c in settings.items() if name not in unusable or name in chosen}
+
+
+def with_solved(settings: Settings, solved: Settings) -> Settings:
+    """Examples settle all of the pixels. What the user typed was part of each recipe tried."""
+    kept = {n: c for n, c in settings.items() if n not in OF_PIXELS or c.source == CHOSEN}
+    if "pad_position" in solved and "pad_value" not in solved:  # No example needed padding.
+        solved = solved | {"pad_value": settings.get("pad_value", Choice("114", ASSUMED))}
+    return solved | kept
+
+
+def idle(settings: Settings) -> set[str]:
+    """Those that their way of resizing does not use."""
+    used = set(RESIZE_MODES.get(settings["resize"].value, OF_SOME_MODES))
+    if "pad_multiple" in settings:
+        used |= {"pad_value", "pad_position"}
+    return settings.keys() & OF_SOME_MODES - used
+
+
+def size_varies(settings: Settings) -> bool:
+    """Whether images of different proportions give inputs of different sizes."""
+    widens = settings["resize"].value == "fixed_height" and "size" in settings
+    return widens or settings["resize"].value in _VARYING_MODES or "pad_multiple" in settings
+
+
+def input_size(settings: Settings, signature: Signature, tried: Size) -> Size:
+    """A size that the network will get."""
+    if -1 not in signature.sides or settings["resize"].value == "none":
+        return tried
+    if size := parse_size(settings["size"].value if "size" in settings else None):
+        return size
+    raise ConfigError("the file leaves its input's size open. Pass --set size=HEIGHT,WIDTH.")
+
+
+def parse_size(text: str | None) -> Size | None:
+    if text is None:
+        return None
+    sides = text.strip("[] ").split(",")
+    if len(sides) > 2 or not all(side.strip().isdecimal() and int(side) for side in sides):
+        raise ConfigError(f"cannot read the size {text!r}. Pass --set size=HEIGHT,WIDTH.")
+    return int(sides[0]), int(sides[-1])
+
+
+def split_by_class(settings: Settings, *classes: type) -> list[Settings]:
+    """For each class, the settings that it declares."""
+    values = {name: choice.value for name, choice in settings.items()}
+    declared = [declarations(owner, values) for owner in classes]
+    known = {name for names in declared for name in names}
+    if unknown := [name for name in settings if name not in known]:
+        listed = ", ".join(sorted(known))
+        raise ConfigError(f"there is no parameter {unknown[0]!r}; there are {listed}")
+    return [{k: v for k, v in settings.items() if k in names} for names in declared]

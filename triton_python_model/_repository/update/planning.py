@@ -1,0 +1,122 @@
+"""What the new weights need, given what the user has made of the old ones.
+
+`new` plans for both files. Where its two plans agree, the user's value stays.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from triton_python_model._repository.examples.recipes import OF_PIXELS
+from triton_python_model._repository.examples.solver import SOLVED
+from triton_python_model._repository.layouts.base import InService
+from triton_python_model._repository.layouts.edits import Served
+from triton_python_model._repository.new.onnx_network import OnnxNetwork
+from triton_python_model._repository.new.plan import Plan, make_plan
+from triton_python_model._repository.new.plugins import preset_of
+from triton_python_model._repository.settings import CHOSEN
+from triton_python_model._repository.update.config_text import comments_of
+from triton_python_model._repository.update.names import class_names, with_moved_indices
+from triton_python_model.errors import ConfigError
+from triton_python_model.parameters import declarations
+from triton_python_model.presets.kit import ASSUMED, TRIAL, Settings
+from triton_python_model.presets.kit.preset import Choice
+
+_SIZES = ("size", "max_size")
+_UNSET = Choice("", "")
+
+
+def configured(now: InService) -> Settings:
+    """Each parameter's source is the comment after it."""
+    found: Settings = {}
+    for model in (now.layout.names.post, now.layout.names.pre):
+        comments = comments_of(now.text(model))
+        for key, value in now.config(model)["parameters"].items():
+            found[key] = Choice(value["string_value"], comments[key])
+    return found
+
+
+def plan_update(
+    now: InService,
+    old: OnnxNetwork,
+    new: OnnxNetwork,
+    labels: Path | None,
+    chosen: Mapping[str, str],
+    examples: Sequence[Sequence[Path]],
+) -> tuple[Served, list[str]]:
+    """The new version, with all of its settings and names, and any warnings."""
+    ours = now.layout.unfit(configured(now), old.metadata)
+    typed = {key: choice.value for key, choice in ours.items() if choice.source == CHOSEN}
+    typed = {
+        k: v for k, v in typed.items() if k not in _SIZES and not (examples and k in OF_PIXELS)
+    }
+    preset = preset_of(type(now.post))
+    height, width = old.signature.sides
+    size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
+
+    def planned(network: OnnxNetwork, chosen: Mapping[str, str], **more: Any) -> Plan:
+        options: dict[str, Any] = {
+            "preset": preset,
+            "task": None if preset else "unspecified",
+        } | more
+        if network.signature.outputs.keys() >= set(now.outputs):
+            options["outputs"] = now.outputs
+        if -1 not in network.signature.sides or not size or "size" in chosen:
+            return make_plan(network, now.layout, chosen=chosen, **options)
+        with suppress(ConfigError):
+            plan = make_plan(network, now.layout, chosen=chosen, **options)
+            if plan.original.settings.get("size", _UNSET).source != ASSUMED:
+                return plan
+        plan = make_plan(network, now.layout, chosen={**chosen, "size": size.value}, **options)
+        plan.original.settings["size"] = size  # It was not typed, and keeps its source.
+        return plan
+
+    plan = planned(new, typed | dict(chosen), label_file=labels, example_files=examples)
+    sources = {TRIAL, *(choice.source for choice in plan.original.settings.values())} - {CHOSEN}
+    base, is_another_kind = {k: c for k, c in ours.items() if c.source in sources}, False
+    with suppress(ConfigError):  # A graph that `new` has edited cannot be planned for.
+        before = planned(old, typed)
+        base, is_another_kind = (
+            base | before.original.settings,
+            bool(plan.other_family and not before.other_family),
+        )
+    other, reading = plan.other_family.partition(" For that,")[0], plan.original.reading
+    if is_another_kind or len(reading.outputs) != len(now.outputs):
+        raise ConfigError(
+            f"{new.path} is another kind of network than {now.layout.names.ensemble}'s, which "
+            f"gives {now.outputs}. {other} Add it beside the old one, with new --name."
+        )
+    settings, warnings = _merged(ours, base, plan, chosen, type(now.post))
+    classes, unnamed = class_names(now, reading.classes, is_given=bool(labels))
+    unchosen = {key: choice for key, choice in settings.items() if key not in chosen}
+    settings |= with_moved_indices(unchosen, now.labels, classes)
+    network = replace(plan.original, settings=settings, reading=replace(reading, classes=classes))
+    lines = [other, *warnings, *unnamed, plan.open_question]
+    return now.layout.fit(network), list(filter(None, lines))
+
+
+def _merged(
+    ours: Settings, base: Settings, plan: Plan, chosen: Mapping[str, str], post_class: type
+) -> tuple[Settings, list[str]]:
+    theirs, merged, warnings = plan.original.settings, dict(ours), []
+    tunable = {key for key, setting in declarations(post_class).items() if setting.per_request}
+    is_open = -1 in plan.source.signature.sides
+    for key in ours | theirs:
+        own, was, now = (s[key].value if key in s else None for s in (ours, base, theirs))
+        is_certain = key in theirs and theirs[key].source != ASSUMED
+        is_users = key in ours and ours[key].source in (CHOSEN, SOLVED)
+        is_ordered = key in chosen or (key in OF_PIXELS and plan.original.examples)
+        needs_a_size = key == "size" and own is None and is_open
+        is_news = now not in (was, own) and key not in tunable
+        # A guess replaces only what the old file had shown, and the user has left alone.
+        was_shown = key in base and own == was and base[key].source != ASSUMED
+        follows = is_certain or (was_shown and key not in OF_PIXELS)
+        if is_ordered or needs_a_size or (is_news and follows and not is_users):
+            merged[key] = theirs.get(key, _UNSET)
+        elif key in _SIZES and not is_open:
+            merged[key] = _UNSET
+        elif is_news and is_certain:
+            warnings.append(f"{key} stays {own}, but by {theirs[key].source} it is {now}.")
+    return {key: choice for key, choice in merged.items() if choice is not _UNSET}, warnings

@@ -1,0 +1,97 @@
+"""Writing a new version outside the repository: the user's files, with only what must change."""
+
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from triton_python_model._local.repository.config import Json
+from triton_python_model._local.repository.folders import CONFIG_FILE, version_numbers
+from triton_python_model._local.repository.pbtxt import quote
+from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._repository.new.create import label_lines, write_examples
+from triton_python_model._repository.onnx_copy import copy_network
+from triton_python_model._repository.settings import CHOSEN, split_by_class
+from triton_python_model._repository.update.config_text import pinned, with_sources
+from triton_python_model._repository.update.difference import Difference
+from triton_python_model.backend.loading import LABEL_FILE
+from triton_python_model.parameters import declarations
+from triton_python_model.task.in_process import InProcessNetwork
+
+
+def write_version(change: Difference, root: Path) -> tuple[int, dict[str, str]]:
+    """Write its folder, with its config in it, and a copy of each step.
+
+    This gives its number, and the names of those copies.
+    """
+    now, network, names = change.now, change.network, change.now.layout.names
+    number, copies = free_names(now.repository / names.ensemble, now.layout.steps)
+    copy_network(
+        network.file, now.layout.copy_version(now, root, number, copies), network.graph_edits
+    )
+
+    configs = {model: now.config(model) for model in names}
+    _set_parameters(change, configs)
+    if change.has_new_batch:
+        configs[names.ensemble]["max_batch_size"] = network.batching.limit
+    now.layout.refit(configs, network, change.tensors, change.has_new_batch)
+
+    # With no steps to copy, the old label file would be every version's.
+    needs_labels = network.reading.classes.names and (change.has_new_names or not copies)
+    for model, config in configs.items():
+        folder = root / copies[model] if model in copies else root / model / str(number)
+        if needs_labels:
+            file = LABEL_FILE if model in copies else f"{number}/{LABEL_FILE}"
+            if model == names.post and ("labels" in config["parameters"] or not copies):
+                config["parameters"]["labels"] = {"string_value": file}
+            labelled = [output for output in config["output"] if output["label_filename"]]
+            for output in labelled:
+                output["label_filename"] = file
+            if labelled or model == names.post:
+                (folder / LABEL_FILE).write_text(label_lines(network.reading.classes), "utf-8")
+        text = _as_text(change, model, config, copies)
+        (folder / CONFIG_FILE).write_text(
+            text if model in copies else pinned(text, number), "utf-8"
+        )
+        if model == names.pre:
+            write_examples(folder, network)
+            for example in [] if network.examples or change.has_new_pixels else now.examples:
+                shutil.copyfile(example, folder / example.name)
+    return number, copies
+
+
+def free_names(entry: Path, steps: Iterable[str]) -> tuple[int, dict[str, str]]:
+    """The model's next version, and the name that each step would have in it."""
+    numbers = version_numbers(entry)
+    stems = {step: re.sub(f"_v({'|'.join(map(str, numbers))})$", "", step) for step in steps}
+    number = numbers[-1] + 1
+    while any(entry.with_name(f"{stem}_v{number}").exists() for stem in stems.values()):
+        number += 1
+    return number, {step: f"{stem}_v{number}" for step, stem in stems.items()}
+
+
+def _set_parameters(change: Difference, configs: Mapping[str, Json]) -> None:
+    now, names, settings = change.now, change.now.layout.names, change.network.settings
+    pre, post = type(now.pre and pre_of(now.pre)), type(now.post)
+    typed = {k: c for k, c in settings.items() if k in change.settings and c.source == CHOSEN}
+    split_by_class(typed, pre, post, InProcessNetwork)  # Finds typos.
+    values = {key: choice.value for key, choice in settings.items()}
+    for model, owner in ((names.pre, pre), (names.post, post)):
+        parameters, declared = configs[model]["parameters"], declarations(owner, values)
+        for key, (_, value) in change.settings.items():
+            if value is None:
+                parameters.pop(key, None)
+            elif key in parameters or key in declared or names.pre == names.post:
+                parameters[key] = {"string_value": value}
+
+
+def _as_text(change: Difference, model: str, config: Json, copies: Mapping[str, str]) -> str:
+    """`copies` has the new name of each step that is copied."""
+    text, settings = change.now.text(model), change.network.settings
+    config["name"] = config["name"] and copies.get(model, model)
+    for step in config.get("ensemble_scheduling", {}).get("step", ()):
+        if copy := copies.get(step["model_name"]):
+            named = rf"""(\bmodel_name\s*:\s*)(["']){re.escape(step["model_name"])}\2"""
+            text, step["model_name"] = re.sub(named, rf"\1{quote(copy)}", text), copy
+    sources = {key: settings[key].source if key in settings else "" for key in change.settings}
+    return with_sources(text, config, sources)

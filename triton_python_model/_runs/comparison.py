@@ -1,0 +1,194 @@
+"""`triton-model compare`: whether two sets of answers are the same."""
+
+import argparse
+import heapq
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from triton_python_model._runs.answers import Answers, is_coco, name_of
+from triton_python_model._runs.listing import find_images
+from triton_python_model._runs.models import any_model, reserved_stdout
+from triton_python_model._runs.outcomes import until_the_model_fails
+from triton_python_model._runs.pictures import opaque_picture, picture_paths, save_picture
+from triton_python_model._runs.run import outcomes_of
+from triton_python_model._runs.terminal import report, with_progress
+from triton_python_model.coco.dataset import read_annotations
+from triton_python_model.errors import InvalidInputError, TritonModelError
+from triton_python_model.formats.base import Json
+from triton_python_model.testing.compare import LIKENESSES, MEASURES, Pair, Tolerances, pairs_of
+
+_WORST_IMAGES, _WORST_OBJECTS = 10, 3
+
+
+class Differing(NamedTuple):
+    severity: float
+    name: str
+    reasons: list[str]
+    a: Json | None
+    b: Json | None
+
+
+class Comparison:
+    def __init__(self, a: Answers, b: Answers, limits: Tolerances) -> None:
+        self._limits = limits
+        self.images = dict.fromkeys(("all", "differ", "only_a", "only_b"), 0)
+        self.objects = dict(self.images)
+        self.largest: dict[str, float] = {}
+        self.worst = heapq.nlargest(_WORST_IMAGES, self._differing(a, b), key=lambda d: d.severity)
+        if not self.images["all"]:
+            raise InvalidInputError("neither side has an answer, so nothing was compared")
+
+    def to_json(self, failures: int) -> Json:
+        worst = [
+            {key: line[key] for key in ("source", "frame") if key in line} | {"reasons": d.reasons}
+            for d in self.worst
+            for line in [d.a or d.b or {}]
+        ]
+        counts = {"images": self.images, "objects": self.objects}
+        return {
+            "agree": not (self.worst or failures),
+            "failures": failures,
+            **counts,
+            "largest": self.largest,
+            "worst": worst,
+        }
+
+    def to_text(self, failures: int) -> str:
+        lines = [
+            f"{kind}: {n['differ']} of {n['all']} differ"
+            + "".join(
+                f"; {n[f'only_{s.lower()}']} only in {s}" for s in "AB" if n[f"only_{s.lower()}"]
+            )
+            for kind, n in (("Images", self.images), ("Objects", self.objects))
+        ]
+        if self.largest:
+            measures = (
+                f"{m} {v:.5g} (tolerance {getattr(self._limits, m)})"
+                for m, v in self.largest.items()
+            )
+            lines.append(f"At worst: {', '.join(measures)}")
+        for differing in self.worst:
+            lines += [differing.name, *(f"  {reason}" for reason in differing.reasons)]
+        verdict = f"Requests that failed: {failures}." if failures else "They agree."
+        return "\n".join([*lines, "They differ." if self.worst else verdict])
+
+    def _differing(self, first: Answers, second: Answers) -> Iterator[Differing]:
+        for a, b in _matched(first, second):
+            if a and b:
+                wrong = [pair for pair in self._pairs(a, b) if pair.severity > 1]
+                wrong.sort(key=lambda pair: -pair.severity)
+                severity = wrong[0].severity if wrong else 0
+                reasons = [str(pair) for pair in wrong[:_WORST_OBJECTS]]
+            else:
+                severity, reasons = math.inf, [f"only in {'A' if a else 'B'}"]
+            _count(self.images, a, b, severity)
+            if severity:
+                yield Differing(severity, name_of(a or b or {}), reasons, a, b)
+
+    def _pairs(self, a: Json, b: Json) -> list[Pair]:
+        if a["task"] != b["task"] and not self._limits.is_coco:
+            raise InvalidInputError(f"for {name_of(a)}, A has {a['task']} and B has {b['task']}")
+        try:
+            pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], self._limits)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InvalidInputError(
+                f"an answer for {name_of(a)} is broken: it lacks a key, or has no number where one "
+                f"belongs ({type(error).__name__}: {error})"
+            ) from error
+        for pair in pairs:
+            _count(self.objects, pair.a, pair.b, pair.severity)
+            for measure, value, *_ in pair.differences:
+                if measure and math.isfinite(value):
+                    worse = min if measure in LIKENESSES else max
+                    self.largest[measure] = worse(self.largest.get(measure, value), value)
+        return pairs
+
+
+def _matched(first: Answers, second: Answers) -> Iterator[tuple[Json | None, Json | None]]:
+    yield from ((line, second.pop(line)) for line in first)
+    yield from ((None, line) for line in second)
+
+
+def _count(counts: dict[str, int], a: Json | None, b: Json | None, severity: float) -> None:
+    counts["all"] += 1
+    counts["differ"] += severity > 1
+    counts["only_a"] += b is None
+    counts["only_b"] += a is None
+
+
+def compare_sides(arguments: argparse.Namespace) -> int:
+    with ExitStack() as stack:
+        a, b = (stack.enter_context(closing(Answers(name))) for name in (arguments.a, arguments.b))
+        files = [side for side in (a, b) if os.path.isfile(side.name)]
+        cocos = [side for side in files if is_coco(side.name)]
+        if cocos and not arguments.annotations:
+            raise InvalidInputError(f"{cocos[0].name} is COCO results, which need --annotations")
+        annotations = read_annotations(arguments.annotations) if cocos else {}
+        stored = next((side for side in files if side not in cocos), None)
+        for side in files:
+            if side not in cocos:
+                side.read_lines()
+        failures = sum(_ask(side, stored, arguments) for side in (a, b) if side not in files)
+        for side in cocos:
+            side.read_coco(annotations, next(iter(arguments.images), ""), b if side is a else a)
+        limits = {name: getattr(arguments, name) for name in (*MEASURES, "confidence")}
+        if limits["confidence"] is None and (sent := dict(arguments.parameter).get("confidence")):
+            with suppress(ValueError):  # A model that takes it has refused it by now.
+                limits["confidence"] = float(sent)
+        found = Comparison(a, b, Tolerances(**limits, is_coco=bool(cocos)))
+    print(json.dumps(found.to_json(failures)) if arguments.json else found.to_text(failures))
+    if arguments.draw:
+        _draw(found.worst, arguments.draw)
+    return int(bool(found.worst or failures))
+
+
+def _ask(side: Answers, stored: Answers | None, arguments: argparse.Namespace) -> int:
+    """Fill a side with its model's answers, and count the images that fail."""
+    if not (os.path.isdir(side.name) or ":" in side.name):
+        raise InvalidInputError(f"{side.name} is no file, no folder and no URL")
+    if arguments.images:
+        sources = list(find_images(arguments.images, [arguments.draw])[0])
+    elif stored:
+        sources = list(dict.fromkeys(line["source"] for line in stored))
+    else:
+        raise InvalidInputError(f"give the images to send to {side.name}")
+    model, in_flight = any_model(side.name, arguments)
+    every, failures = stored.clip_step() if stored else 1, 0
+    with reserved_stdout(), model as predict:
+        outcomes = outcomes_of(predict, sources, every=every, in_flight=in_flight)
+        for outcome in with_progress(until_the_model_fails(outcomes, 5), len(sources)):
+            if outcome.document is None:
+                failures += 1
+                report(f"error: {side.name}: {outcome.name}: {outcome.error}")
+            else:
+                side.add(outcome.line)
+    return failures
+
+
+def _draw(worst: Iterable[Differing], folder: Path) -> None:
+    """A on the left, and B on the right."""
+    for rank, differing in enumerate(worst, 1):
+        line = differing.a or differing.b or {}
+        source, frame = line["source"], line.get("frame")
+        name = f"{rank:02}_{Path(source).stem}{'' if frame is None else f'_{frame}'}.jpg"
+        try:
+            image = source
+            if frame is not None:
+                from triton_python_model.video import read_frames
+
+                image = next(read_frames(source, skip=range(frame))).image
+            left, right = (opaque_picture(image, side) for side in (differing.a, differing.b))
+        except (TritonModelError, OSError, ValueError, StopIteration) as error:
+            report(f"warning: cannot draw {differing.name}: {error}")
+            continue
+        both = Image.new("RGB", (2 * left.width + 8, left.height), "white")
+        both.paste(left)
+        both.paste(right, (left.width + 8, 0))
+        save_picture(both, picture_paths({source: name}, folder)[source])

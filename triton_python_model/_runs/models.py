@@ -1,0 +1,150 @@
+"""Opening the model that a command names, in this process or on a server."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from triton_python_model._local.fake.module import fake_backend
+from triton_python_model._local.fake.monitoring import model_log
+from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._local.runtime.local_model import LocalModel
+from triton_python_model._local.runtime.runner import Runner
+from triton_python_model._runs.listing import tidied
+from triton_python_model._runs.outcomes import Predict
+from triton_python_model._runs.result_file import Provenance, files_digest
+from triton_python_model._runs.spelling import parameter_warnings
+from triton_python_model._runs.terminal import report
+from triton_python_model.client.inputs import image_input
+from triton_python_model.client.predictor import Predictor
+from triton_python_model.client.remote import TritonRemoteModel
+from triton_python_model.formats.base import Json, result_type
+from triton_python_model.parameters import fold
+
+_FAILURE = re.compile(r"model '.*' failed:?\n")
+_FRAME = re.compile(r'^ +File ".*", line \d+', re.MULTILINE)
+_CAUSED = "\nThe above exception was the direct cause of the following exception:\n"
+_HOOK_ERROR, _CALLEE_ERROR = (
+    f"\ntriton_python_model.errors.{name}: " for name in ("HookError", "CalleeError")
+)
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    """Calling it gives one image's document."""
+
+    predict: Predict
+    provenance: Callable[[], Provenance]  # What tells its answers from another model's.
+
+    def __call__(self, image: Any) -> Json:
+        return self.predict(image)
+
+
+def any_model(
+    target: str, arguments: argparse.Namespace
+) -> tuple[AbstractContextManager[OpenModel], int]:
+    """A repository's or a URL's, and how many requests it may get at once."""
+    if os.path.isdir(target) or ":" not in target:
+        return local_model(target, arguments), 1
+    return remote_model(target, arguments), arguments.in_flight
+
+
+@contextmanager
+def local_model(
+    repository: str, arguments: argparse.Namespace, on_answer: Callable[..., None] | None = None
+) -> Iterator[OpenModel]:
+    repository = tidied(repository)
+    name = arguments.model or entry_model(Path(repository))
+    version = getattr(arguments, "model_version", None)  # `run` does not have it.
+    folder = Path(os.path.abspath(Path(repository, name)))
+    with fake_backend(), Runner(folder.parent, on_answer) as runner, _each_traceback_once():
+        model = runner.model(folder.name, version)
+        predict = _predict_with(Predictor(model), arguments, runner._models.values())
+        asked = _asked(folder.name, arguments)
+        yield OpenModel(
+            predict, lambda: asked | {"set of files": files_digest(runner.reached_from(model))}
+        )
+
+
+@contextmanager
+def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]:
+    with TritonRemoteModel(
+        url,
+        arguments.model or "",
+        version=arguments.model_version or "",
+        timeout=arguments.timeout,
+        retries=arguments.retries,
+        headers=dict(arguments.header),
+        root_certificates=arguments.root_certificates,
+    ) as model:
+        served = {"version": model._connection._address.version or "the latest"}
+        yield OpenModel(
+            _predict_with(model, arguments), lambda: _asked(model.endpoint, arguments) | served
+        )
+
+
+def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
+    """0.5 and .50 are one value. Headers are left out, since they may be secrets."""
+    sent = {fold(name): value for name, value in arguments.parameter}
+    for name, value in sent.items():
+        with suppress(ValueError):
+            sent[name] = str(float(value))
+    return {"model": model, "set of parameters": sent}
+
+
+def _predict_with(
+    model: Predictor, arguments: argparse.Namespace, loaded: Iterable[LocalModel] = ()
+) -> Predict:
+    # What is wrong for every image is said once.
+    image_input(model._config)
+    sent = dict(arguments.parameter)
+    for warning in parameter_warnings(sent, loaded) if sent else ():
+        report(f"warning: {warning}")
+    task = arguments.task and result_type(arguments.task).task
+    headers = dict(getattr(arguments, "header", ()))
+    return partial(model.predict, task=task, parameters=sent, headers=headers)
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[BinaryIO]:
+    """Standard output for the caller alone. What a model prints, even from C, goes to stderr."""
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as reserved, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield reserved
+        finally:
+            os.dup2(reserved.fileno(), 1)
+
+
+@contextmanager
+def _each_traceback_once() -> Iterator[None]:
+    """Show a model's traceback once, however many images fail in that place."""
+    seen: set[tuple[str, ...]] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        text = logging.Formatter().format(record)
+        if not _FAILURE.match(text):
+            return True
+        cause, _, last = text.rpartition(_CAUSED)
+        if _CALLEE_ERROR in last:  # The model that was called has shown its own.
+            return False
+        if cause and _HOOK_ERROR in last:  # It only carries the hook's exception to the reply.
+            record.msg, record.args = cause, ()
+        frames = tuple(_FRAME.findall(text))
+        is_new = frames not in seen
+        seen.add(frames)
+        return is_new
+
+    model_log.addFilter(is_news)
+    try:
+        yield
+    finally:
+        model_log.removeFilter(is_news)

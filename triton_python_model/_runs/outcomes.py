@@ -1,0 +1,149 @@
+"""Predicting for many image files, with a few in flight."""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from typing import TypeVar
+
+from PIL import Image
+
+from triton_python_model._runs.pictures import save_picture
+from triton_python_model.draw import draw
+from triton_python_model.errors import InferenceError, TritonModelError
+from triton_python_model.formats import parse_document
+from triton_python_model.formats.base import Json
+
+Predict = Callable[[str | Image.Image], Json]
+
+_REFUSALS_OF_THE_IMAGE = ("INVALID_ARG", "413")
+_NAMES_AN_IMAGE = re.compile(r"\bimage \d+: ")  # As the errors of a model that is alive do.
+_DEAD_PROCESS = "is not healthy"  # Triton's words, which a pipeline passes on as an image's error.
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """For a file, or for one `frame` of it."""
+
+    source: str
+    document: Json | None = None
+    error: Exception | None = None
+    frame: int | None = None
+    time: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source if self.frame is None else f"{self.source}, frame {self.frame}"
+
+    @property
+    def line(self) -> Json:
+        """For a result file."""
+        place = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {"source": self.source, **place, **(self.document or {})}
+
+
+def predict_files(
+    predict: Predict,
+    sources: Iterable[str],
+    *,
+    in_flight: int = 1,
+    pictures: Mapping[str, str] | None = None,
+) -> Generator[Outcome, None, None]:
+    """An outcome for each file, in their order. Only an unavailable server ends it early."""
+
+    def work(source: str) -> Json:
+        document = predict(source)
+        if pictures:
+            save_picture(draw(source, parse_document(document)[0]), pictures[source])
+        return document
+
+    return map_in_flight(lambda source: attempt(source, partial(work, source)), sources, in_flight)
+
+
+def attempt(source: str, work: Callable[[], Json]) -> Outcome:
+    """A failure becomes the outcome, unless the server is unavailable."""
+    try:
+        return Outcome(source, work())
+    except (TritonModelError, OSError, ValueError) as error:
+        if isinstance(error, InferenceError) and error.code == "UNAVAILABLE":
+            raise
+        return Outcome(source, error=error)
+
+
+def until_the_model_fails(outcomes: Iterable[Outcome], limit: int) -> Iterator[Outcome]:
+    """Ends with an error after `limit` failures of the model with no result between them.
+
+    Those that are an image's own do not count: a folder may hold any number of bad files.
+    """
+    in_a_row = 0
+    for outcome in outcomes:
+        yield outcome
+        if outcome.error is None:
+            in_a_row = 0
+        elif _is_the_models_failure(outcome.error):
+            in_a_row += 1
+            if in_a_row == limit:
+                raise InferenceError(
+                    f"the model failed {limit} times in a row, so it seems to be down. "
+                    "If those images are at fault, raise --failures-in-a-row."
+                )
+
+
+def _is_the_models_failure(error: Exception) -> bool:
+    if not isinstance(error, InferenceError) or error.code in _REFUSALS_OF_THE_IMAGE:
+        return False
+    return _DEAD_PROCESS in str(error) or not _NAMES_AN_IMAGE.search(str(error))
+
+
+def map_in_flight(
+    work: Callable[[T], R], items: Iterable[T], count: int
+) -> Generator[R, None, None]:
+    """Like `map`, on `count` threads. It reads only a few items ahead, so memory stays flat.
+
+    The threads are daemons. A `ThreadPoolExecutor`'s would hold up the program's exit, even after
+    Ctrl-C, for as long as a server stays silent.
+    """
+    if count == 1:
+        yield from map(work, items)
+        return
+    queue: SimpleQueue[tuple[T, Future[R]] | None] = SimpleQueue()
+
+    def serve() -> None:
+        for item, future in iter(queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    pending: deque[Future[R]] = deque()
+    threads = 0
+    try:
+        for item in items:
+            if threads < count:
+                threading.Thread(target=serve, daemon=True).start()
+                threads += 1
+            pending.append(Future())
+            queue.put((item, pending[-1]))
+            if len(pending) >= 2 * count:
+                yield _result_of(pending.popleft())
+        while pending:
+            yield _result_of(pending.popleft())
+    finally:
+        for future in pending:
+            future.cancel()
+        for _ in range(threads):
+            queue.put(None)
+
+
+def _result_of(future: Future[R]) -> R:
+    """Ctrl-C may land on another thread. Python acts on it only when this one wakes."""
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()

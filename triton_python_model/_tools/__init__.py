@@ -1,1 +1,0 @@
-"""Private: what `triton-model` does."""

@@ -1,1 +1,0 @@
-"""`triton-model compare`: whether two sets of answers are the same."""
