@@ -18,7 +18,7 @@ from triton_python_model import Depth, Geometry, Matte, load_model, parse_docume
 from triton_python_model._cli import main
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, ResultError
-from triton_python_model.supervision.writing import to_supervision
+from triton_python_model.supervision import to_supervision
 from triton_python_model.testing import assert_documents_close
 from triton_python_model.video import read_frames
 
