@@ -3,9 +3,8 @@ import pytest
 
 from tests.support.models import GEOMETRY, IMAGE, config, encoded, ensemble, waits_for, write_model
 from tests.support.sides import caught
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model.errors import ConfigError, InvalidInputError
-from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.parameters import Parameter, ParameterResolver, Setting
 from triton_python_model.presets import SoftmaxClassification
 from triton_python_model.testing import load_model
 

@@ -52,7 +52,7 @@ class MissingExtraError(TritonModelError, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into the command that mends it."""
+    """Turn a failed import into the command that fixes it."""
     try:
         yield
     except MissingExtraError:

@@ -95,5 +95,5 @@ def test_there_is_none_in_process(sides):
 
 
 def test_it_does_not_load_pillow():
-    code = "import sys, triton_python_model.backend.warm_up; sys.exit('PIL' in sys.modules)"
+    code = "import sys, triton_python_model.backend.loading; sys.exit('PIL' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

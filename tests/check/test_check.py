@@ -12,7 +12,7 @@ from triton_python_model import core
 from triton_python_model._cli import main
 from triton_python_model._local.server.process import ServerError
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model.backend.warm_up import trial_inputs
+from triton_python_model.backend.loading import trial_inputs
 
 ENSEMBLE, PRE, INFER, POST = (
     f"{name}/config.pbtxt" for name in ("ensemble", "pre", "infer", "post")

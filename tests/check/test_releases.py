@@ -11,8 +11,8 @@ import pytest
 from tests.new.creating import new
 from tests.support.networks import constant_network
 from triton_python_model._cli import main
-from triton_python_model._local.repository.releases import CURRENT_RELEASE, RUNTIMES
 from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.releases import CURRENT_RELEASE, RUNTIMES
 
 LOADS = """
 import json, sys, onnxruntime

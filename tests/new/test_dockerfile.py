@@ -13,9 +13,8 @@ from tests.new.creating import create, new
 from tests.support.data import ROOT
 from tests.support.networks import yolo_head
 from tests.support.sides import Sides
-from triton_python_model._local.repository.dockerfile import dockerfile_release
-from triton_python_model._local.repository.releases import CURRENT_RELEASE
-from triton_python_model._repository.dockerfile import update_dockerfile
+from triton_python_model._repository.dockerfile import dockerfile_release, update_dockerfile
+from triton_python_model._repository.releases import CURRENT_RELEASE
 from triton_python_model.ops.images import MAX_FILE_BYTES
 
 TRITON = "FROM nvcr.io/nvidia/tritonserver:25.01-py3"

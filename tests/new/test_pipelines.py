@@ -16,7 +16,7 @@ from tests.support.processes import in_the_foreground
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model._repository.configs import bare_network_config
+from triton_python_model._repository.pbtxt import bare_network_config
 from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
 

@@ -303,7 +303,10 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "presets.yolox" in loaded
-    assert not re.findall(r"model\._(cli|repository|runs|gateway)|model\._local|_sources|recognition|presets\.detr", loaded)
+    assert not re.findall(
+        r"model\._(cli|repository|runs|gateway)|model\._local|_sources|recognition|presets\.detr",
+        loaded,
+    )
 
 
 def test_mypy_sees_the_roots_names(tmp_path):

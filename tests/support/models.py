@@ -8,8 +8,8 @@ import textwrap
 import numpy as np
 from PIL import Image
 
-from triton_python_model._local.repository import pbtxt
 from triton_python_model._local.repository.ensembles import Step
+from triton_python_model._repository import pbtxt
 from triton_python_model._repository.new.plugins import named
 from triton_python_model._tensors import triton_type
 from triton_python_model.backend.config import TensorSpec

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.support.models import IMAGE, config, write_model
-from triton_python_model._local.repository import pbtxt
+from triton_python_model._repository import pbtxt
 
 # One model from `image` to `task_output`, whose hook gets the decoded pixels.
 SEEING = """

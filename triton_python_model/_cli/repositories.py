@@ -10,7 +10,6 @@ from typing import Any
 from triton_python_model import core
 from triton_python_model._cli import options, runs
 from triton_python_model._cli.options import Main
-from triton_python_model._local.repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._plugins import Plugins
 from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.layouts import layout_for
@@ -20,8 +19,9 @@ from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.new.plugins import Plugin, named
 from triton_python_model._repository.new.report import conclusions, example_advice
 from triton_python_model._repository.photos import photos_among
+from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._repository.settings import CHOSEN
-from triton_python_model._repository.update import command as updating
+from triton_python_model._repository.update import switching
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets._registry import PRESETS
@@ -207,12 +207,12 @@ def _update(arguments: Namespace) -> int:
             runs.compare(parser := ArgumentParser())(parser.parse_args(words))
             sys.stdout.flush()
 
-    weights = updating.NewWeights(
+    weights = switching.NewWeights(
         arguments.onnx, arguments.labels, dict(arguments.set), arguments.example
     )
     photos = photos_among(arguments.photos)
     print(
-        *updating.update(repository, arguments.model, version or weights, photos, compare_with),
+        *switching.update(repository, arguments.model, version or weights, photos, compare_with),
         sep="\n",
     )
     return 0

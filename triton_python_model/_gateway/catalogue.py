@@ -15,8 +15,8 @@ from triton_python_model._local.repository.folders import PYTHON
 from triton_python_model._runs.spelling import resembled
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, description_in, joined
+from triton_python_model.backend.loading import trial_inputs
 from triton_python_model.backend.triton import CALLERS
-from triton_python_model.backend.warm_up import trial_inputs
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection, is_restricted
 from triton_python_model.client.inputs import image_requests

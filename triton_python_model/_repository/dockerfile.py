@@ -1,4 +1,4 @@
-"""A repository's Dockerfile: writing it, and adding models to one that is there."""
+"""A repository's Dockerfile: reading it, writing it, and adding models to one that is there."""
 
 import json
 import re
@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from triton_python_model._local.repository.dockerfile import (
-    COPIES_A_MODEL,
-    DOCKERFILE,
-    dockerfile_release,
-    read_dockerfile,
-    serving_stages,
-)
 from triton_python_model._local.repository.folders import ModelFolder, model_paths
-from triton_python_model._local.repository.releases import CURRENT_RELEASE
+from triton_python_model._repository.releases import CURRENT_RELEASE
 from triton_python_model._repository.saving import replace_file
 from triton_python_model.ops.images import MAX_FILE_BYTES
 
+DOCKERFILE = "Dockerfile"
+
+Instruction = re.Match[str]  # With the lines that continue it, and its line end.
+_INSTRUCTION = re.compile(r"^[ \t]*[A-Za-z](?:\\[ \t]*\r?\n|.)*\n?", re.MULTILINE)
+_FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(?P<base>\S+)(?:\s+AS\s+(?P<name>\S+))?\s*", re.I)
+_COPIES_A_MODEL = re.compile(r"\s*(?i:COPY)\s.*[\s\"]/models/([^\"\s/]+)", re.DOTALL)
+_STARTS_TRITON = re.compile(r"\s*(CMD|ENTRYPOINT)\b.*tritonserver", re.I | re.DOTALL)
+_TRITONS_IMAGE = re.compile(r"tritonserver:(?:(\d\d\.\d\d)|\$\{?(\w+))")
 _TEMPLATE = r"""
 # docker build --build-context library=PATH_OR_GIT_URL_OF_TRITON_PYTHON_MODEL -t my-model .
 # docker run --rm --gpus all --shm-size=1g -p 127.0.0.1:8000-8001:8000-8001 my-model
@@ -52,6 +53,52 @@ _INSTALLS_THE_LIBRARY = re.compile(r'(pip install .*?) "?/library(?:\[([\w,]+)\]
 _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
 
 
+def _read(repository: Path) -> str:
+    """Its line ends and anything that is not UTF-8 survive being written back."""
+    return (repository / DOCKERFILE).read_bytes().decode(errors="surrogateescape")
+
+
+def _serving_stages(text: str) -> list[list[Instruction]]:
+    """The stage that starts Triton, or else the last, preceded by those that it is built on."""
+    stages: list[list[Instruction]] = [[]]  # The first is what comes before any FROM.
+    lineages: list[list[int]] = [[0]]
+    by_name: dict[str, list[int]] = {}
+    for instruction in _INSTRUCTION.finditer(text):
+        if start := _FROM.fullmatch(instruction[0]):
+            lineages.append([*by_name.get(start["base"].lower(), []), len(stages)])
+            stages.append([])
+            if start["name"]:
+                by_name[start["name"].lower()] = lineages[-1]
+        stages[-1].append(instruction)
+    serving = [
+        i for i, stage in enumerate(stages) if any(_STARTS_TRITON.match(s[0]) for s in stage)
+    ]
+    return [stages[index] for index in lineages[serving[-1] if serving else -1]]
+
+
+def copied_models(repository: Path) -> set[str]:
+    """Empty if there is no Dockerfile, or it does not copy its models one by one."""
+    has_one = (repository / DOCKERFILE).is_file()
+    stages = _serving_stages(_read(repository)) if has_one else []
+    return {
+        found[1] for stage in stages for line in stage if (found := _COPIES_A_MODEL.match(line[0]))
+    }
+
+
+def dockerfile_release(repository: Path) -> str | None:
+    """The release of NVIDIA's image that it builds on by default, if it says."""
+    if not (repository / DOCKERFILE).is_file():
+        return None
+    text = _read(repository)
+    first = _serving_stages(text)[0]
+    if not first or not (image := _TRITONS_IMAGE.search(first[0][0])):
+        return None
+    if image[1]:
+        return image[1]
+    default = re.search(rf"^ARG {image[2]}=\"?(\d\d\.\d\d)\b", text, re.MULTILINE)
+    return default[1] if default else None
+
+
 def update_dockerfile(
     repository: Path, models: Sequence[str], extra: str, release: str | None
 ) -> None:
@@ -61,7 +108,7 @@ def update_dockerfile(
     """
     file = repository / DOCKERFILE
     if file.exists():
-        text = read_dockerfile(repository)
+        text = _read(repository)
         if (with_models := _with_copies(text, models)) is None:
             _remind(file, f"copies {', '.join(models)}")
         needed = _http_cap(repository, models)
@@ -92,8 +139,8 @@ def _from_template(repository: Path, release: str) -> str:
 def _with_copies(text: str, models: Sequence[str]) -> str | None:
     """None if the server's image does not copy its models one by one."""
     by_stage = [
-        [(line, found[1]) for line in stage if (found := COPIES_A_MODEL.match(line[0]))]
-        for stage in serving_stages(text)
+        [(line, found[1]) for line in stage if (found := _COPIES_A_MODEL.match(line[0]))]
+        for stage in _serving_stages(text)
     ]
     # What the earliest of those stages copies, all the later ones have.
     earliest = next(filter(None, by_stage), None)

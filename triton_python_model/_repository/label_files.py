@@ -119,7 +119,7 @@ def _from_document(document: Any, source: str) -> list[str]:
         if any(names != found[0] for names in found):
             raise ConfigError(f"{source}: {' and '.join(keys)} give different names. Keep one.")
         if found and str(count := document.get("nc", len(found[0]))) != str(len(found[0])):
-            raise ConfigError(f"{source} has {len(found[0])} names, but nc is {count}. Mend one.")
+            raise ConfigError(f"{source} has {len(found[0])} names, but nc is {count}. Fix one.")
         if found:
             return found[0]
     # Settings such as {"width": 640, "height": 480} look like a name-to-index map with gaps.

@@ -16,7 +16,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS, image_inputs
 from triton_python_model.presets._sources import SIDE_FILES
-from triton_python_model.presets.kit import Network, Reading, Tensor
+from triton_python_model.presets.kit import Network, Reading, Settings, Tensor
 
 
 @dataclass(frozen=True)
@@ -140,3 +140,8 @@ def side_files_in(folder: Path) -> dict[str, str]:
 def _is_image(spec: TensorSpec) -> bool:
     has_one_layout = len(layouts_of(spec.dims[-3:], channels=(1, 3))) == 1
     return spec.data_type in PIXEL_TYPES and len(spec.dims) in (3, 4) and has_one_layout
+
+
+def texts_of(settings: Settings) -> dict[str, str]:
+    """As a config has them, without their sources."""
+    return {name: choice.value for name, choice in settings.items()}

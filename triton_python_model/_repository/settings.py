@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from triton_python_model._repository.examples.recipes import OF_PIXELS, OF_SOME_MODES
-from triton_python_model._repository.network import Signature
+from triton_python_model._repository.network import Signature, texts_of
 from triton_python_model._tensors import Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import declarations
@@ -76,7 +76,7 @@ def parse_size(text: str | None) -> Size | None:
 
 def split_by_class(settings: Settings, *classes: type) -> list[Settings]:
     """For each class, the settings that it declares."""
-    values = {name: choice.value for name, choice in settings.items()}
+    values = texts_of(settings)
     declared = [declarations(owner, values) for owner in classes]
     known = {name for names in declared for name in names}
     if unknown := [name for name in settings if name not in known]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._resolver import ParameterResolver, ParameterValues
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.job import FAILURES, Job, Tensors, for_each_image
 from triton_python_model.errors import ConfigError, HookError, TritonModelError
 from triton_python_model.geometry import Geometry, check_image_size
+from triton_python_model.parameters import ParameterResolver, ParameterValues
 
 
 class Method:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from triton_python_model._resolver import ParameterValues
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import InvalidInputError, TritonModelError
 from triton_python_model.formats.arrays import stack
 from triton_python_model.formats.base import NO_LABELS
 from triton_python_model.labels import Labels
+from triton_python_model.parameters import ParameterValues
 
 T = TypeVar("T")
 Tensors = dict[str, Array]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, joined, outputs_for_description
@@ -12,6 +11,7 @@ from triton_python_model.backend.job import FAILURES, Job, Tensors, text_output,
 from triton_python_model.backend.metrics import Metrics
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json, dumps
+from triton_python_model.parameters import ParameterResolver
 
 
 class Stage:

@@ -6,16 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model.backend import loading, triton
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.hooks import Hook
 from triton_python_model.backend.loop import Loop, Stage
 from triton_python_model.backend.metrics import Metrics
-from triton_python_model.backend.warm_up import warm_up
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
-from triton_python_model.parameters import Setting
+from triton_python_model.parameters import ParameterResolver, Setting
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -44,7 +42,7 @@ class Model(ABC):
         def initialize(args: Mapping[str, str]) -> None:
             type(model).initialize(model, args)
             if model._triton_loop and model.warm_up_at_load:
-                warm_up(model._triton_loop)
+                loading.warm_up(model._triton_loop)
 
         # Triton finds this one, and `super()` does not. So warm-up follows a subclass's own set-up.
         if triton.is_real():

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 import orjson
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array, has_batch_axis
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.client.inputs import (
@@ -22,7 +21,7 @@ from triton_python_model.errors import InferenceError, InvalidInputError, Result
 from triton_python_model.formats import Classification, RawOutputs, Result
 from triton_python_model.formats.base import Json, result_type
 from triton_python_model.formats.document import JSON_OUTPUT, make_document
-from triton_python_model.parameters import Parameter
+from triton_python_model.parameters import Parameter, ParameterResolver
 
 
 class Transport(Protocol):

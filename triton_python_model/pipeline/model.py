@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, overload
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array
 from triton_python_model.backend import Context, Inputs, triton
 from triton_python_model.backend.config import ModelConfig
@@ -19,7 +18,7 @@ from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
-from triton_python_model.parameters import Parameter, Setting
+from triton_python_model.parameters import Parameter, ParameterResolver, Setting
 from triton_python_model.pipeline.stages import Process
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, Original, View
 from triton_python_model.preprocess.image_input import ImageInput

@@ -18,8 +18,7 @@ from triton_python_model.formats import Result
 from triton_python_model.formats.base import Json
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import fold
-from triton_python_model.pipeline.callee import Callee
-from triton_python_model.pipeline.calls import Calls
+from triton_python_model.pipeline.callee import Callee, Calls
 from triton_python_model.pipeline.view import View
 
 _CLASS_IDS = "include_class_id"

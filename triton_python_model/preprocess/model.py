@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array, object_array
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
@@ -20,7 +19,7 @@ from triton_python_model.geometry import Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, to_rgb
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.ops.resize import INTERPOLATIONS
-from triton_python_model.parameters import Setting
+from triton_python_model.parameters import ParameterResolver, Setting
 from triton_python_model.preprocess.image_input import ImageInput
 from triton_python_model.preprocess.pixels_output import RESIZE_MODES, PixelsOutput, Recipe
 from triton_python_model.preprocess.stages import Pixels, WritePixels

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import IN_PROCESS_NETWORK, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
@@ -19,7 +18,7 @@ from triton_python_model.backend.model import Model, parts_of
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.labels import Labels
-from triton_python_model.parameters import Parameter, fold
+from triton_python_model.parameters import Parameter, ParameterResolver, fold
 from triton_python_model.task.outputs import Outputs, Write
 from triton_python_model.task.stages import BATCH_HOOK, Answer
 

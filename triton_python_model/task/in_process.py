@@ -9,7 +9,6 @@ from itertools import islice
 
 import numpy as np
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import (
     GEOMETRY,
@@ -22,7 +21,7 @@ from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, unbat
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.onnx_session import describe_network, open_session, usable_cores
 from triton_python_model.errors import ConfigError
-from triton_python_model.parameters import Setting
+from triton_python_model.parameters import ParameterResolver, Setting
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS, image_inputs
 from triton_python_model.preprocess.model import Host, PreImageModel, load_within
 from triton_python_model.preprocess.pixels_output import PIXELS

@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from triton_python_model._local.repository.folders import ENSEMBLE, PYTHON, ModelFolder, model_paths
-from triton_python_model.backend.config import GEOMETRY, IN_PROCESS_NETWORK
+from triton_python_model._local.repository.ensembles import steps_of
+from triton_python_model._local.repository.folders import PYTHON, ModelFolder, model_paths
+from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
 
@@ -28,14 +29,8 @@ def entry_model(repository: Path) -> str:
     outermost = [name for name in mentions if name not in inner]
     if len(outermost) == 1:
         return outermost[0]
-    ensembles = [
-        f for f in folders if f.kind == ENSEMBLE or IN_PROCESS_NETWORK in f.config["parameters"]
-    ]
-    steps = {
-        step["model_name"]
-        for folder in ensembles
-        for step in folder.config.get("ensemble_scheduling", {}).get("step", ())
-    }
+    ensembles = [folder for folder in folders if folder.serves_a_network]
+    steps = {s.model for f in ensembles for s in steps_of(ModelConfig.from_dict(f.config))}
     names = [folder.path.name for folder in ensembles or folders]
     names = [name for name in names if name not in steps] or names
     if len(names) > 1:

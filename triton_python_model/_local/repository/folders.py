@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._text import read_text
+from triton_python_model.backend.config import IN_PROCESS_NETWORK
 from triton_python_model.errors import ConfigError
 
 CONFIG_FILE = "config.pbtxt"
@@ -72,6 +73,11 @@ class ModelFolder:
         if "specific" in policy:
             return [version for version in found if version in policy["specific"]["versions"]]
         return found[-policy["latest"]["num_versions"] :] if "latest" in policy else found
+
+    @property
+    def serves_a_network(self) -> bool:
+        """Whether it is an ensemble, or one model in an ensemble's place."""
+        return self.kind == ENSEMBLE or IN_PROCESS_NETWORK in self.config["parameters"]
 
     def model_file(self, version: int) -> Path:
         path = self.path / str(version) / str(self.config["default_model_filename"])

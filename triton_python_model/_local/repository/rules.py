@@ -1,4 +1,4 @@
-"""What Triton demands of one model before it loads it. Each rule yields faults with their mend."""
+"""What Triton demands of one model before it loads it. Each rule yields faults with their fix."""
 
 import math
 from collections import Counter
@@ -121,3 +121,8 @@ def native_backend_faults(config: ModelConfig, network: ModelConfig) -> Iterator
             elif side == "output" and config.full(spec.shape) != actual.dims:
                 dims = list(actual.dims[config.batched :])
                 yield f"output {spec} fixes a size that the ONNX file leaves free. Use dims {dims}."
+
+
+def has_dynamic_batch(network: ModelConfig) -> bool:
+    specs = (*network.inputs.values(), *network.outputs.values())
+    return all(spec.dims[:1] == (-1,) for spec in specs)

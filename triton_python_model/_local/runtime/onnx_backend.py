@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from triton_python_model._local.repository.folders import onnx_graph_at
-from triton_python_model._local.repository.onnx_file import has_dynamic_batch
 from triton_python_model._local.repository.rules import (
     THREADS,
+    has_dynamic_batch,
     native_backend_faults,
     network_faults,
     unsupported_outputs,

@@ -17,7 +17,7 @@ from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._repository.check.files import Finding
 from triton_python_model._repository.examples.replay import replay_faults
 from triton_python_model._repository.layouts import in_service
-from triton_python_model._repository.onnx_copy import RECORD, names_in, stated_names
+from triton_python_model._repository.onnx_file import RECORD, names_in, stated_names
 from triton_python_model._repository.templates import UNFILLED, hook_stub
 from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import read_text

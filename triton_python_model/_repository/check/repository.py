@@ -8,10 +8,8 @@ from pathlib import Path
 
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository import folders
-from triton_python_model._local.repository.dockerfile import copied_models, dockerfile_release
 from triton_python_model._local.repository.ensembles import ensemble_faults, steps_of
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
-from triton_python_model._local.repository.releases import RUNTIMES, release_remarks
 from triton_python_model._local.repository.rules import config_faults, folder_faults
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
@@ -27,13 +25,13 @@ from triton_python_model._repository.check.loaded import (
     warm_up_faults,
 )
 from triton_python_model._repository.check.probes import probe
-from triton_python_model._resolver import MISSING_PARAMETER
+from triton_python_model._repository.dockerfile import copied_models, dockerfile_release
+from triton_python_model._repository.releases import RUNTIMES, release_remarks
 from triton_python_model._tensors import shapes_agree, triton_type
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
-from triton_python_model.backend.loading import cache_warnings
-from triton_python_model.backend.warm_up import trial_inputs
+from triton_python_model.backend.loading import cache_warnings, trial_inputs
 from triton_python_model.errors import ConfigError, InferenceError, MissingExtraError, describe
-from triton_python_model.parameters import declarations
+from triton_python_model.parameters import MISSING_PARAMETER, declarations
 from triton_python_model.pipeline import Pipeline
 from triton_python_model.preprocess import PreImageModel
 
@@ -175,7 +173,7 @@ class _Check:
                     self._loaded[name] = self._runner.model(name, version)
             except LoadError as error:
                 self._add_load_error(error)
-                # With tensors left open, auto-complete might have mended what these rules find.
+                # With tensors left open, auto-complete might have fixed what these rules find.
                 tensors = folder.config["input"] + folder.config["output"]
                 if tensors and all(tensor["dims"] for tensor in tensors):
                     self._add(name, config_faults(folder.config))

@@ -6,9 +6,9 @@ from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
-from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Size
 from triton_python_model.backend.config import TensorSpec
+from triton_python_model.parameters import ParameterResolver
 from triton_python_model.preprocess import PreImageModel, pixels_output
 from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 

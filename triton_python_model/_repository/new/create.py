@@ -10,18 +10,17 @@ from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
-from triton_python_model._repository.configs import network_config
 from triton_python_model._repository.examples.replay import STEM
-from triton_python_model._repository.layouts.base import Layout
-from triton_python_model._repository.layouts.edits import Served
-from triton_python_model._repository.layouts.ensemble import hook_inputs
+from triton_python_model._repository.graph_edits import Served
+from triton_python_model._repository.layouts import Layout, hook_inputs
 from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import SET_ADVICE
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.draft import Draft, drafting, refuse_to_overwrite
 from triton_python_model._repository.new.onnx_network import OnnxNetwork
 from triton_python_model._repository.new.plan import Plan
-from triton_python_model._repository.onnx_copy import copy_network
+from triton_python_model._repository.onnx_file import copy_network
+from triton_python_model._repository.pbtxt import network_config
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._repository.templates import UNFILLED
 from triton_python_model._tensors import Size, object_array

@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from triton_python_model._local.repository.dockerfile import DOCKERFILE, dockerfile_release
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
-from triton_python_model._local.repository.releases import release_remarks
 from triton_python_model._repository.check.files import Finding
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model._repository.dockerfile import update_dockerfile
+from triton_python_model._repository.dockerfile import (
+    DOCKERFILE,
+    dockerfile_release,
+    update_dockerfile,
+)
+from triton_python_model._repository.releases import release_remarks
 from triton_python_model._repository.saving import unwinding_on_termination
 from triton_python_model._repository.templates import PYTEST_FILE
 from triton_python_model.errors import ConfigError

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from triton_python_model._local.repository.onnx_file import last_operators, read_model
 from triton_python_model._repository.network import (
     Batching,
     Signature,
@@ -21,7 +20,7 @@ from triton_python_model._repository.network import (
     side_files_in,
     static_batching,
 )
-from triton_python_model._repository.onnx_copy import state_rank
+from triton_python_model._repository.onnx_file import last_operators, read_model, state_rank
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
 from triton_python_model.backend.config import TensorSpec

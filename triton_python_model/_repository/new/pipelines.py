@@ -6,13 +6,13 @@ from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
 from triton_python_model._repository import templates
-from triton_python_model._repository.configs import bare_network_config, pipeline_config
-from triton_python_model._repository.network import as_tensors
+from triton_python_model._repository.network import as_tensors, texts_of
 from triton_python_model._repository.new.choosing import choose_assembly
 from triton_python_model._repository.new.draft import drafting, refuse_to_overwrite
 from triton_python_model._repository.new.plugins import Plugin
 from triton_python_model._repository.new.report import settings_lines
-from triton_python_model._repository.onnx_copy import copy_network
+from triton_python_model._repository.onnx_file import copy_network
+from triton_python_model._repository.pbtxt import bare_network_config, pipeline_config
 from triton_python_model._repository.settings import split_by_class
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
@@ -36,7 +36,7 @@ def add_pipeline(
         raise ConfigError(
             f"there is no repository {directory}. Add its networks first, with --name."
         )
-    networks, chosen = described_files(files), {key: c.value for key, c in given.items()}
+    networks, chosen = described_files(files), texts_of(given)
     parts = parts_of(directory, networks, chosen, labels)
     preset, assembly = choose_assembly(parts, preset)
 

@@ -13,9 +13,9 @@ import numpy as np
 from triton_python_model._repository.examples import recipes
 from triton_python_model._repository.examples.fitting import read_example
 from triton_python_model._repository.examples.solver import solve
+from triton_python_model._repository.graph_edits import EDITS, Served
 from triton_python_model._repository.label_files import first_class, read_class_names
-from triton_python_model._repository.layouts.base import Layout
-from triton_python_model._repository.layouts.edits import EDITS, Served
+from triton_python_model._repository.layouts import Layout
 from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import choose_reading, with_outputs
 from triton_python_model._repository.new.plugins import Plugin, named

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from triton_python_model._repository.examples.recipes import OF_PIXELS
-from triton_python_model._repository.layouts.edits import BEST_CLASS, Served
+from triton_python_model._repository.graph_edits import BEST_CLASS, Served
 from triton_python_model._repository.new.plan import Plan
 from triton_python_model._repository.settings import CHOSEN, idle
 from triton_python_model._tensors import Size, numpy_type

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._repository.layouts.base import InService
-from triton_python_model._repository.onnx_copy import stated_names
+from triton_python_model._repository.layouts import InService
+from triton_python_model._repository.onnx_file import stated_names
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.base import Json

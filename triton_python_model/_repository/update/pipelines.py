@@ -18,12 +18,12 @@ from triton_python_model._local.repository.folders import (
     model_paths,
 )
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._repository.configs import bare_network_config
-from triton_python_model._repository.layouts.base import copy_folder
+from triton_python_model._repository.layouts import copy_folder
 from triton_python_model._repository.new.choosing import choose_assembly
 from triton_python_model._repository.new.pipelines import described_files, parts_of
 from triton_python_model._repository.new.plugins import Plugin, preset_of
-from triton_python_model._repository.onnx_copy import MODEL_FILE, copy_network
+from triton_python_model._repository.onnx_file import MODEL_FILE, copy_network
+from triton_python_model._repository.pbtxt import bare_network_config
 from triton_python_model._repository.settings import CHOSEN, split_by_class
 from triton_python_model._repository.update.config_text import edited, pinned, with_sources
 from triton_python_model._repository.update.writing import free_names

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from triton_python_model._local.repository.config import Json
 from triton_python_model._local.repository.folders import CONFIG_FILE, version_numbers
-from triton_python_model._local.repository.pbtxt import quote
 from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._repository.network import texts_of
 from triton_python_model._repository.new.create import label_lines, write_examples
-from triton_python_model._repository.onnx_copy import copy_network
+from triton_python_model._repository.onnx_file import copy_network
+from triton_python_model._repository.pbtxt import quote
 from triton_python_model._repository.settings import CHOSEN, split_by_class
 from triton_python_model._repository.update.config_text import pinned, with_sources
-from triton_python_model._repository.update.difference import Difference
+from triton_python_model._repository.update.planning import Difference
 from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.parameters import declarations
 from triton_python_model.task.in_process import InProcessNetwork
@@ -75,7 +76,7 @@ def _set_parameters(change: Difference, configs: Mapping[str, Json]) -> None:
     pre, post = type(now.pre and pre_of(now.pre)), type(now.post)
     typed = {k: c for k, c in settings.items() if k in change.settings and c.source == CHOSEN}
     split_by_class(typed, pre, post, InProcessNetwork)  # Finds typos.
-    values = {key: choice.value for key, choice in settings.items()}
+    values = texts_of(settings)
     for model, owner in ((names.pre, pre), (names.post, post)):
         parameters, declared = configs[model]["parameters"], declarations(owner, values)
         for key, (_, value) in change.settings.items():

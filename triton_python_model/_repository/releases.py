@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from triton_python_model._local.repository.folders import ONNX, ModelFolder
-from triton_python_model._local.repository.onnx_file import opset_of, read_model
+from triton_python_model._repository.onnx_file import opset_of, read_model
 from triton_python_model.errors import ConfigError, InvalidInputError
 
 CURRENT_RELEASE = "26.07"

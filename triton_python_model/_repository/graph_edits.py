@@ -9,15 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._local.repository.onnx_file import opset_of, parts, read_model
 from triton_python_model._repository.examples.fitting import Example, as_levels
 from triton_python_model._repository.examples.recipes import NORMALISING
-from triton_python_model._repository.network import Batching, Signature
-from triton_python_model._repository.onnx_copy import Edit, add_constant, add_metadata, unused_name
-from triton_python_model._resolver import ParameterResolver
+from triton_python_model._repository.network import Batching, Signature, texts_of
+from triton_python_model._repository.onnx_file import (
+    Edit,
+    add_constant,
+    add_metadata,
+    opset_of,
+    parts,
+    read_model,
+    unused_name,
+)
 from triton_python_model._tensors import Shape
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
+from triton_python_model.parameters import ParameterResolver
 from triton_python_model.preprocess import PreImageModel
 from triton_python_model.preprocess.pixels_output import check_normalisation
 from triton_python_model.presets.kit import ClassScores, Reading, Settings, Tensor, settings_from
@@ -67,7 +74,7 @@ class Uint8Pixels(GraphEdit):
         if image.data_type == "TYPE_UINT8":
             note = f"The network takes UINT8 already, so {self.flag} changes nothing."
             return replace(network, notes=[*network.notes, note])
-        texts = {name: choice.value for name, choice in network.settings.items()}
+        texts = texts_of(network.settings)
         values = dict(ParameterResolver(PreImageModel(), texts).defaults)
         check_normalisation(values["divide_by"], values["mean"], values["std"], signature.channels)
 

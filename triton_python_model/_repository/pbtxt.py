@@ -1,0 +1,136 @@
+"""Writing a new repository's configs, short enough to read. Every name is quoted."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from triton_python_model._local.repository.ensembles import Step
+from triton_python_model._local.repository.rules import THREADS, has_dynamic_batch
+from triton_python_model._repository.network import Batching, Signature, texts_of
+from triton_python_model.backend.config import ModelConfig, TensorSpec
+from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.presets.kit import Reading, Settings
+
+_ESCAPES = {**{code: f"\\{code:03o}" for code in (*range(32), 127)}, 34: '\\"', 92: "\\\\"}
+IMAGE = TensorSpec("image", "TYPE_STRING", (1,))
+JSON = TensorSpec(JSON_OUTPUT, "TYPE_STRING", (1,))
+_PIPELINE_BATCH_SIZE = 8
+_DYNAMIC_BATCHING = "dynamic_batching {}"
+
+
+def quote(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def model_config(
+    first_line: str,
+    max_batch_size: int,
+    inputs: Iterable[TensorSpec],
+    outputs: Iterable[TensorSpec],
+    *more: str,
+) -> str:
+    tensors = [*(_tensor("input", s) for s in inputs), *(_tensor("output", s) for s in outputs)]
+    blocks = [f"{first_line}\nmax_batch_size: {max_batch_size}", "\n".join(tensors), *more]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def parameters(values: Mapping[str, str], comments: Mapping[str, str] | None = None) -> str:
+    lines = []
+    for key, value in values.items():
+        line = f"parameters {{ key: {quote(key)} value {{ string_value: {quote(value)} }} }}"
+        lines.append(f"{line}  # {comments[key].translate(_ESCAPES)}" if comments else line)
+    return "\n".join(lines)
+
+
+def scheduling(steps: Iterable[Step]) -> str:
+    lines = ["ensemble_scheduling {"]
+    for step in steps:
+        lines += ["  step {", f"    model_name: {quote(step.model)}", "    model_version: -1"]
+        for side, mapping in (("input", step.inputs), ("output", step.outputs)):
+            lines += [
+                f"    {side}_map {{ key: {quote(key)} value: {quote(value)} }}"
+                for key, value in mapping.items()
+            ]
+        lines.append("  }")
+    return "\n".join([*lines, "}"])
+
+
+def _warm_up(inputs: Sequence[TensorSpec]) -> str:
+    """With zeros. For no inputs, there is none."""
+    lines = [
+        f"  inputs {{ key: {quote(spec.name)} value {{ data_type: {spec.data_type} "
+        f"dims: {list(spec.dims or [1])} zero_data: true }} }}"
+        for spec in inputs
+    ]
+    head = 'model_warmup {\n  name: "zeros" batch_size: 1 count: 2'
+    return "\n".join([head, *lines, "}"]) if lines else ""
+
+
+def _tensor(side: str, spec: TensorSpec) -> str:
+    text = f"name: {quote(spec.name)} data_type: {spec.data_type} dims: {list(spec.dims)}"
+    if spec.reshape is not None:
+        text += f" reshape {{ shape: {list(spec.reshape)} }}"
+    return f"{side} {{ {text} }}"
+
+
+def network_config(signature: Signature, reading: Reading, batching: Batching) -> str:
+    """For an ONNX file. Triton batches only a free first axis; any other stays in the dims."""
+    limit = max(batching.limit, batching.across_requests) if batching.is_free else 0
+    shapes = signature.shapes_at(batching.warm_up_size) if batching.warm_up_size else {}
+    return model_config(
+        'platform: "onnxruntime_onnx"',
+        limit,
+        [as_configured(spec, limit) for spec in signature.inputs],
+        [as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
+        _DYNAMIC_BATCHING if limit > 1 else "",
+        parameters(reading.network_parameters),
+        _one_thread(),
+        _warm_up(
+            [replace(s, dims=shapes[s.name][bool(limit) :]) for s in signature.inputs if shapes]
+        ),
+    )
+
+
+def bare_network_config(network: ModelConfig) -> str:
+    """For an ONNX file that a pipeline calls with tensors of any size."""
+    limit = _PIPELINE_BATCH_SIZE if has_dynamic_batch(network) else 0
+    inputs, outputs = (
+        [as_configured(spec, limit) for spec in side.values()]
+        for side in (network.inputs, network.outputs)
+    )
+    scheduling = _DYNAMIC_BATCHING if limit else ""
+    return model_config(
+        'platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling, _one_thread()
+    )
+
+
+def pipeline_config(settings: Settings) -> str:
+    return python_config(_PIPELINE_BATCH_SIZE, [IMAGE], [JSON], settings)
+
+
+def python_config(
+    max_batch_size: int,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    settings: Settings,
+    instances: int = 0,
+) -> str:
+    """Each setting has its source as a comment."""
+    values = texts_of(settings)
+    own = parameters(values, {name: choice.source for name, choice in settings.items()})
+    warm_up_at_load = parameters({"warm_up_at_load": "true"}, {"warm_up_at_load": "new"})
+    count = f"count: {instances} " if instances else ""
+    on_cpu = f"instance_group {{ {count}kind: KIND_CPU }}"  # Or there is a process for each GPU.
+    return model_config(
+        'backend: "python"', max_batch_size, inputs, outputs, on_cpu, warm_up_at_load, own
+    )
+
+
+def as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:
+    """A config leaves out the batch axis, and has no empty dims."""
+    dims = spec.dims[1:] if max_batch_size else spec.dims
+    return replace(spec, dims=dims or (1,), reshape=None if dims or not max_batch_size else ())
+
+
+def _one_thread() -> str:
+    why = "On a CPU, more would spin. To use more cores, add instances."
+    return parameters({THREADS: "1"}, {THREADS: why})
