@@ -10,6 +10,11 @@ export OPENBLAS_NUM_THREADS := 1
 CORES := $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count(), 8))')
 WORKERS ?= $(CORES)
 PYTEST = -m pytest --numprocesses $(WORKERS) --dist worksteal
+# More workers than cores, for tests that often wait for a server or a download.
+WAITING = --numprocesses $(shell expr $(WORKERS) \* 2)
+EACH_COMMIT := not (install or breadth)
+# ARGS may choose tests of only one of the two kinds. pytest exits with 5 if it finds none.
+OR_NONE = $(if $(ARGS),|| test $$? = 5)
 
 DETR := example_models/detection/infer/1/model.onnx
 RESNET := example_models/classification/infer/1/model.onnx
@@ -21,7 +26,7 @@ WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -g -fno-wrapv -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 .PHONY: demo page demo-picture docs weights lint bench zoo load-test clean
-.PHONY: test test-quick test-core test-numpy2 test-install
+.PHONY: test test-quick test-all test-core test-install
 
 demo: $(VENV)-demo/.done $(DETR)
 	@$(VENV)-demo/bin/triton-model run example_models/detection example_models/photos/coffee.jpg --draw demo
@@ -36,19 +41,22 @@ demo-picture: $(VENV)-dev/.done weights
 
 weights: $(DETR) $(RESNET)
 
-# More workers than cores, since a test that has a server often waits for it.
-test test-install: WORKERS = $(shell expr $(CORES) + 1)
+# Each test runs once. The wheel's server needs NumPy 1.26, and the others get NumPy 2.
+test: $(VENV)-dev/.done $(VENV)-numpy2/.done weights
+	$(VENV)-numpy2/bin/python $(PYTEST) -m "not server and $(EACH_COMMIT)" $(ARGS) $(OR_NONE)
+	$(VENV)-dev/bin/python $(PYTEST) $(WAITING) -m "server and $(EACH_COMMIT)" $(ARGS) $(OR_NONE)
 
-test: $(VENV)-dev/.done weights
-	$(VENV)-dev/bin/python $(PYTEST) $(ARGS)
+test-quick: $(VENV)-numpy2/.done
+	$(VENV)-numpy2/bin/python $(PYTEST) -m "not (server or weights or data or slow) and $(EACH_COMMIT)" $(ARGS)
 
-test-quick: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python $(PYTEST) -m "not (server or install or weights)" $(ARGS)
+test-all: $(VENV)-dev/.done $(VENV)-numpy2/.done weights test-core
+	$(VENV)-numpy2/bin/python $(PYTEST) -m "not (server or install)" $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) $(WAITING) -m "" $(ARGS)
 
-# The first line is the NumPy core under the tests of its callers. The rest build a copy of the C
-# with sanitizers, which must be loaded before Python itself.
+# Under NumPy 1.26. The first line is the NumPy core under the tests of its callers. The rest
+# build a copy of the C with sanitizers, which must be loaded before Python itself.
 test-core: $(VENV)-dev/.done
-	TRITON_MODEL_CORE=numpy $(VENV)-dev/bin/python $(PYTEST) -m "not (server or install or weights)" \
+	TRITON_MODEL_CORE=numpy $(VENV)-dev/bin/python $(PYTEST) -m "not (server or weights) and $(EACH_COMMIT)" \
 		tests/ops tests/preprocess tests/presets tests/zoo $(ARGS)
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)
 	cp -r triton_python_model tests pyproject.toml setup.py README.md $(SANITIZED)
@@ -58,12 +66,9 @@ test-core: $(VENV)-dev/.done
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		$(CURDIR)/$(VENV)-dev/bin/python -m pytest --capture=sys -m "not slow" tests/core $(ARGS)
 
-test-numpy2: $(VENV)-numpy2/.done weights
-	$(VENV)-numpy2/bin/python $(PYTEST) -m "not server and not install" $(ARGS)
-
 # With the files named, each worker need not import the whole suite to find these few.
 test-install: $(VENV)-dev/.done
-	$(VENV)-dev/bin/python $(PYTEST) -m install $$(grep -rl --include='*.py' mark.install tests) $(ARGS)
+	$(VENV)-dev/bin/python $(PYTEST) $(WAITING) -m "install and not breadth" $$(grep -rl --include='*.py' mark.install tests) $(ARGS)
 
 lint: $(VENV)-dev/.done
 	$(VENV)-dev/bin/ruff check .
@@ -74,7 +79,7 @@ lint: $(VENV)-dev/.done
 # The pages link to the README and to source files, so the site is built from a copy with those.
 docs: $(VENV)-docs/.done
 	rm -rf build/manual && mkdir -p build/manual
-	tar cf - README.md docs example_models/README.md $(LINKED) | tar xf - -C build/manual
+	tar cf - README.md CHANGELOG.md docs example_models/README.md $(LINKED) | tar xf - -C build/manual
 	PATH="$(CURDIR)/$(VENV)-docs/bin:$$PATH" mkdocs build --strict
 	@echo "The site is build/site/index.html" >&2
 

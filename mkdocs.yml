@@ -47,6 +47,7 @@ nav:
   - docs/adding-a-task.md
   - docs/reference.md
   - docs/migrating.md
+  - CHANGELOG.md
   - docs/performance.md
   - docs/architecture.md
   - example_models/README.md

@@ -20,6 +20,20 @@ settings.load_profile("seeded")
 REAL = [pytest.param(name, marks=pytest.mark.server) for name in ("http", "grpc")]
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` is applied.
+def pytest_collection_modifyitems(config, items):
+    """`few` names the rows of a table that each commit runs. The others are marked `breadth`."""
+    wanted, found = set(), set()
+    for item in items:
+        if few := item.get_closest_marker("few"):
+            wanted |= {(item.originalname, row) for row in few.args}
+            found.add((item.originalname, item.callspec.id))
+            if item.callspec.id not in few.args:
+                item.add_marker(pytest.mark.breadth)
+    if wanted - found and not any("::" in path for path in config.args):
+        raise pytest.UsageError(f"`few` names rows that do not exist: {sorted(wanted - found)}")
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks every test and every module again.
 

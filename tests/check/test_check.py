@@ -140,6 +140,7 @@ def test_a_fault_is_found(repository, fault):
 
 @pytest.mark.server
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.few("hook fails", "no step", "onnx dims")
 def test_the_real_server_fails_on_it_too(repository, fault, monkeypatch):
     edit(repository, *FAULTS[fault][:3])
     monkeypatch.setattr("triton_python_model._local.server.process.staged", lambda path, _: path)

@@ -101,6 +101,14 @@ def differs(first, second, photos):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.few(
+    "A mask transposed",
+    "Boxes not mapped back",
+    "Classes off by one",
+    "No NMS",
+    "RGB for BGR",
+    "The hook reads an old tensor",
+)
 def test_what_catches_it(fault, right, tmp_path):
     name, *change, words = FAULTS[fault]
     wrong = trained.copy_with(right(name), tmp_path / "wrong", *change)
@@ -137,6 +145,7 @@ def test_another_recipe_in_the_same_family(right, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", trained.NETWORKS)
+@pytest.mark.few("selfie", "yolox")
 def test_a_right_model_gets_no_alarm(name, right):
     assert alarms(right(name), PHOTOS) == alarms(right(name), photos_for(name)) == []
 
@@ -157,6 +166,7 @@ def _recorded(name):
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
 @pytest.mark.parametrize("name", ["yolox", "fastestdet", "yunet", "ultraface"])
+@pytest.mark.few("fastestdet-fake", "ultraface-fake", "yolox-fake", "yunet-fake", "yolox-grpc")
 def test_one_example_gives_the_recorded_answers(name, side, right):
     with Sides(right(name)) as sides:
         for photo, boxes, scores in _recorded(name):

@@ -168,6 +168,7 @@ def test_a_file_for_a_folder_or_the_reverse(tmp_path):
     assert "is a file" in command("run", "m", images, "--draw", images / "00000.png").stderr
 
 
+@pytest.mark.few("fake", "http")
 def test_output_is_never_overwritten_and_resume_mends_a_cut_line(start, tmp_path):
     folder, output = write_images(tmp_path / "images", 5), tmp_path / "out" / "results.jsonl"
     assert command(*start, folder, "--output", output).stdout == ""
@@ -222,6 +223,7 @@ def test_a_file_name_that_is_not_utf8(repository, tmp_path):
     assert sources_in(tmp_path / "out") == [name]
 
 
+@pytest.mark.few("fake", "grpc")
 def test_an_interruption_keeps_its_lines(start, tmp_path):
     folder, output = write_images(tmp_path / "images", 100), tmp_path / "results.jsonl"
     arguments = [*map(str, start), str(folder), "--output", str(output), "--resume"]
@@ -244,6 +246,7 @@ def ports():
 
 @pytest.mark.server
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
+@pytest.mark.few("http")
 def test_a_server_that_stops_and_starts(repository, tmp_path, protocol, ports):
     folder, output = write_images(tmp_path / "images", 200), tmp_path / "results.jsonl"
     with Server(repository, **ports) as server:
@@ -265,6 +268,7 @@ def test_a_server_that_stops_and_starts(repository, tmp_path, protocol, ports):
     assert found == {f"{red:05}.png": [str(red)] for red in range(200)}
 
 
+@pytest.mark.few("fake")
 def test_pictures_never_replace_an_image_or_each_other(start, tmp_path):
     first, second = (write_images(tmp_path / name, 1) for name in "ab")
     for _ in range(2):  # The second time, the pictures lie inside a folder that is searched.

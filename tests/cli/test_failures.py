@@ -90,6 +90,7 @@ list(map_in_flight(work, [1], 2))
 
 @pytest.mark.server
 @pytest.mark.parametrize(("protocol", "model"), [("http", "ensemble"), ("grpc", "both")])
+@pytest.mark.few("grpc-both")
 def test_a_model_whose_process_is_killed_ends_the_run(repository, tmp_path, protocol, model):
     folder, output = write_images(tmp_path / "a", 1000), tmp_path / "out"
     with Server(repository) as server:

@@ -69,6 +69,7 @@ def test_a_misfit_is_still_refused(plan, tmp_path):
 
 @pytest.mark.server
 @pytest.mark.parametrize(("batch", "leading"), [(4, []), (0, [1]), (0, [3])])
+@pytest.mark.few("4-leading0")
 def test_the_real_server_takes_the_three_models_round_it(tmp_path, batch, leading):
     tensors = (
         {"INPUT__0": ("FP32", [*leading, 3, 64, 64])},

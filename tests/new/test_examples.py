@@ -34,6 +34,7 @@ def assumed(printed):
 
 
 @pytest.mark.parametrize("seed", [*range(22), 43, 55])
+@pytest.mark.few("0", "1", "2", "3", "4", "5", "6", "7", "43", "55")
 def test_a_drawn_recipe_is_solved_and_holds_on_other_photos(seed, tmp_path, capsys):
     """As a user would, it adds the examples that `new` asks for."""
     recipe, flags, size = Recipe.drawn(seed), [], (301 + seed, 187 + 3 * seed)

@@ -40,6 +40,14 @@ NETWORKS = {
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("http", marks=pytest.mark.server)])
 @pytest.mark.parametrize("kind", NETWORKS)
+@pytest.mark.few(
+    "channels_last-fake",
+    "dynamic-fake",
+    "fixed-fake",
+    "open_channels-fake",
+    "open_size-fake",
+    "open_size-http",
+)
 def test_batches_and_names(tmp_path, kind, side):
     name, output, shape = NETWORKS[kind]
     metadata = NAMES | {"imgsz": "[64, 64]"}
@@ -82,6 +90,7 @@ def test_every_preset_finds_its_object(tmp_path, preset):
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
 @pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.few("0-fake", "2-fake", "2-grpc")
 def test_a_network_with_no_batch_axis_and_any_size(tmp_path, side, count):
     outputs = {name: array.repeat(count, axis=0) for name, array in MASK_RCNN.items()}
     made = create(
@@ -228,6 +237,12 @@ def test_python_models_stay_off_the_gpus(tmp_path):
     ],
 )
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+@pytest.mark.few(
+    "fake-shape0-flags0-limits0",
+    "fake-shape1-flags1-limits1",
+    "fake-shape2-flags2-limits2",
+    "grpc-shape0-flags0-limits0",
+)
 def test_a_free_batch_is_shared_between_requests(tmp_path, shape, flags, limits, side):
     made = create(tmp_path, {"logits": np.float32([[0, 9]])}, *flags, shape=shape)
     ensemble, network = (ModelFolder.read(made / name).config for name in ("ensemble", "infer"))

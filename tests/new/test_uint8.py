@@ -125,6 +125,7 @@ def test_yolox_finds_the_same_objects(tmp_path, side):
 
 @pytest.mark.weights
 @pytest.mark.parametrize("side", SIDES)
+@pytest.mark.few("fake")
 def test_resnet_gives_the_same_scores(tmp_path, side):
     plain, edited = both(tmp_path, EXAMPLES / "classification/infer/1/model.onnx")
     assert parameters(plain / "pre")["mean"] == "0.485,0.456,0.406"

@@ -54,6 +54,7 @@ def test_check_passes_and_there_is_a_test(name, tmp_path):
 
 
 @pytest.mark.data
+@pytest.mark.breadth
 def test_detr_finds_what_transformers_does(tmp_path):
     for found, reference in answers("detection", "detr", "fake", tmp_path):
         objects = reference["threshold_0.5"]
@@ -76,6 +77,7 @@ def test_a_photo_stored_on_its_side_gives_the_upright_ones_document():
 
 
 @pytest.mark.data
+@pytest.mark.breadth
 def test_a_rotated_jpeg_gives_the_upright_ones_confident_objects():
     # This file was compressed again, by three grey levels on average. That moves doubtful objects'
     # scores across 0.5, so it is compared at the reference's other threshold.
@@ -90,6 +92,7 @@ def test_a_rotated_jpeg_gives_the_upright_ones_confident_objects():
 
 @pytest.mark.server
 @pytest.mark.parametrize("name", ["detection", "classification", "cascade"])
+@pytest.mark.few("classification")
 def test_in_process_http_and_grpc_give_the_same_json(name):
     photos = [PHOTOS / "coffee.jpg", PHOTOS / "astronaut.jpg"]
     with Sides(EXAMPLES / name) as sides:

@@ -72,6 +72,7 @@ def test_the_wheel_is_typed_and_shadows_nothing(wheel):
 
 @pytest.mark.parametrize("machine", CORES)
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.few("wheel-with a compiler", "git-without one")
 def test_new_check_and_run(tmp_path, source, machine):
     # Older pip takes a git URL only with a host in it.
     checkout = ROOT.as_uri().replace("file://", "git+file://localhost", 1)

@@ -36,13 +36,6 @@ FIRST, SECOND = (f"example_models/photos/{name}.jpg" for name in ("chelsea", "ro
 RESULTS = {"results.jsonl": {}, "confidence_0.25.jsonl": {"confidence": 0.25}}
 
 
-def only(*names):
-    """These repositories for each commit, and the others too in `make test-all`."""
-    assert set(names) <= set(SAVED)
-    cases = [pytest.param(n, marks=() if n in names else pytest.mark.breadth) for n in SAVED]
-    return pytest.mark.parametrize("saved", cases, indirect=True)
-
-
 def put_networks_back(repository, kind):
     """A graph that was edited, or is one of several, is stored as text."""
     scratch, as_text = repository.parent, list(repository.glob("*/*/model.onnxtxt"))
@@ -117,7 +110,8 @@ def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
 
 
 @pytest.mark.server
-@only(
+@pytest.mark.parametrize("saved", SAVED, indirect=True)
+@pytest.mark.few(
     "version_1/yolo-segmentation",
     "version_2/fixed-batch",
     "version_3/hook-batch-cpu",

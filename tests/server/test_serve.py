@@ -47,6 +47,7 @@ def listening_addresses(pids):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.few("15")
 def test_a_new_repository_is_served_and_nothing_is_left(tmp_path, stop):
     onnx = constant_network(tmp_path / "y.onnx", {"output0": yolo_head()})
     made = tmp_path / "dépôt $(touch x) 1"

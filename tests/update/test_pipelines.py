@@ -142,6 +142,7 @@ def test_a_refusal_changes_nothing(models, files, monkeypatch):
 @pytest.mark.server
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.few("poll")
 def test_no_request_is_lost_even_if_it_is_loaded_before_its_network(models, mode):
     answers, is_over = [None], threading.Event()
 

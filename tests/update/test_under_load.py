@@ -25,6 +25,7 @@ MODES = {
 @pytest.mark.server
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.few("explicit")
 def test_no_request_is_lost_and_none_gets_another_versions_names(mode, tmp_path):
     models, layouts = tmp_path / "models", {"steps": [], "one": ["--device=cpu"]}
     for name, flags in layouts.items():

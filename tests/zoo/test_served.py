@@ -17,6 +17,7 @@ FEEDS = ["yolo-batch-4", "hf-detr-mask", "hf-detr-mask-64", "rtdetr-with-sizes",
 
 @pytest.mark.server
 @pytest.mark.parametrize("name", TASKS + FEEDS)
+@pytest.mark.few("hf-detr-mask", "yolo-batch-4")
 def test_it_answers_as_in_process(name, tmp_path):
     row, repository = ROWS[name], tmp_path / "models"
     product.new(repository, write_export(Recording.load(name), tmp_path), [])
