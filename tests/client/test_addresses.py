@@ -56,8 +56,8 @@ def test_urls(path, expected):
 
 
 def test_an_ending_that_is_a_users_own_task(monkeypatch):
-    monkeypatch.setitem(TASKS, "depth", Embedding)
-    assert parse_address("localhost/m/depth").task == "depth"
+    monkeypatch.setitem(TASKS, "pose", Embedding)
+    assert parse_address("localhost/m/pose").task == "pose"
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ SERVER_OPTIONS = {"header_pattern": "^x_"}
 PROGRAM = """
 import os, sys, threading, time
 from tests.support.echo import labels_in, pixels
-from triton_python_model.client import TritonRemoteModel, grpc_forks
+from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
 
 model = TritonRemoteModel(sys.argv[1], retries=0, timeout=20)
@@ -110,8 +110,9 @@ def test_where_grpc_cannot_survive_a_fork_it_says_so(sides):
     assert "forked with GRPC_ENABLE_FORK_SUPPORT=0. Use HTTP" in printed
     printed = run(
         grpc,
-        "grpc_forks._SECONDS_TO_WAIT = 0",
-        "with grpc_forks.between_forks():",
+        "from triton_python_model.client import grpc_channel",
+        "grpc_channel._SECONDS_A_FORK_WAITS = 0",
+        "with grpc_channel.between_forks():",
         "    forked(lambda: (refused(), sys.stdout.flush(), os._exit(0)))",
         "ask([2])",
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats import Depth
 from triton_python_model.formats.base import TASKS
 
 _SCHEMES = ("http", "https", "grpc", "grpcs")
@@ -97,5 +96,5 @@ def _is_host(text: str) -> bool:
 
 def _task(ending: str | None) -> str | None:
     is_foreign = ending in _TRITON_ENDINGS or ending in _ULTRALYTICS_ENDINGS
-    # A user's own task may have one of those names.
-    return None if is_foreign and TASKS.get(ending or "") in (None, Depth) else ending
+    is_users_task = ending in TASKS and ending != "depth"  # A user may define a "pose", say.
+    return None if is_foreign and not is_users_task else ending

@@ -22,7 +22,7 @@ class Target:
 
 
 class Channel(Protocol):
-    """A line to the server, for one call at a time. An error response raises InferenceError."""
+    """One connection, for one call at a time. An error response raises InferenceError."""
 
     def config(self, headers: Mapping[str, str]) -> Mapping[str, Any]: ...
 
@@ -41,7 +41,7 @@ _NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN")
 
 
 class Pool:
-    """It holds as many channels as there have been calls at once."""
+    """Channels to reuse. It grows to the largest number of calls that have run at once."""
 
     def __init__(self, connect: Callable[[], Channel]) -> None:
         self._connect = connect

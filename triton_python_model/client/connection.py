@@ -1,7 +1,9 @@
 """A transport to a server, over HTTP or gRPC, that threads and processes can share."""
 
 import importlib
+import os
 import ssl
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,8 +14,7 @@ import numpy as np
 
 from triton_python_model._tensors import Array, triton_type
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.client.channel import Channel, Pool, Target
-from triton_python_model.client.raw_clients import RawClients
+from triton_python_model.client.channel import LARGEST_MESSAGE, Channel, Pool, Target
 from triton_python_model.errors import InferenceError, InvalidInputError, describe, needs_extra
 
 T = TypeVar("T")
@@ -23,18 +24,18 @@ class Connection:
     def __init__(self, target: Target, *, retries: int, headers: Mapping[str, Any]) -> None:
         self._address, self._retries, self._headers = target.address, retries, dict(headers)
         self._pool = Pool(partial(_channel_type(target), target))
-        self._raw_clients = RawClients(target)
-        if target.address.model:  # Without one, it can only list them.
+        self._raw_clients = _RawClients(target)
+        if target.address.model:  # Without a model, it can only call `index`.
             self.read_config()
 
     def read_config(self) -> None:
         sent = self._headers_with(None)
-        self.config = ModelConfig.from_dict(self._attempt(partial(_config, headers=sent)))
+        self.config = ModelConfig.from_dict(self._with_retries(partial(_config, headers=sent)))
 
     def index(self) -> Sequence[Mapping[str, str]]:
         """The server's models: the `name` of each, and its `state` once it has been tried."""
         sent = self._headers_with(None)
-        return self._attempt(lambda channel: channel.index(sent))
+        return self._with_retries(lambda channel: channel.index(sent))
 
     @property
     def api(self) -> Any:
@@ -67,7 +68,7 @@ class Connection:
         wanted = [self.api.InferRequestedOutput(name, class_count=class_count) for name in names]
         plain = {key: _plain_value(key, value) for key, value in (parameters or {}).items()}
         sent = self._headers_with(headers)
-        result = self._attempt(
+        result = self._with_retries(
             lambda channel: channel.infer(
                 sent, inputs=inputs, outputs=wanted, request_id=request_id, parameters=plain
             )
@@ -104,21 +105,16 @@ class Connection:
         if self._pool.is_closed:
             raise InferenceError(f"{self._address}: the client is closed", "UNAVAILABLE")
 
-    def _attempt(self, call: Callable[[Channel], T]) -> T:
+    def _with_retries(self, call: Callable[[Channel], T]) -> T:
         """Make a call, and again after a growing pause for as long as the server is unavailable."""
-        tries = 0
+        tries, refused = 0, self.api.InferenceServerException
         while True:
             self._require_open()
             try:
                 with self._pool.borrowed() as channel:
                     return call(channel)
-            except (
-                InferenceError,
-                self.api.InferenceServerException,
-                OSError,
-                HTTPException,
-            ) as error:
-                code, message = _read_error(error)
+            except (InferenceError, OSError, HTTPException, refused) as error:
+                code, message = _code_and_message(error)
                 # A server that is stopping or reloading says this of a model that it had.
                 if message.startswith("Request for unknown model") and hasattr(self, "config"):
                     code = "UNAVAILABLE"
@@ -129,21 +125,83 @@ class Connection:
             tries += 1
 
 
+class _RawClients:
+    """`tritonclient`'s own clients, for callers who ask for `triton_client`.
+
+    The HTTP client works only in the thread and process that made it, and cannot be freed while
+    that thread ends. So each thread has its own, and they are kept here.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._by_process: dict[int, dict[threading.Thread, Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_by_process": {}}
+
+    def get(self) -> Any:
+        clients, thread = self._own(), threading.current_thread()
+        if thread not in clients:
+            self._close([other for other in list(clients) if not other.is_alive()])
+            clients[thread] = self._connect()
+        return clients[thread]
+
+    def plugin(self) -> Any:
+        """What the caller has registered on this thread's client to add headers, if anything."""
+        client = self._own().get(threading.current_thread())
+        return client and client.plugin()
+
+    def close(self) -> None:
+        self._close(list(self._own()))
+
+    def _own(self) -> dict[threading.Thread, Any]:
+        return self._by_process.setdefault(os.getpid(), {})
+
+    def _close(self, threads: list[threading.Thread]) -> None:
+        for client in filter(None, (self._own().pop(thread, None) for thread in threads)):
+            client.close()
+
+    def _connect(self) -> Any:
+        address, timeout = self._target.address, self._target.timeout
+        if address.is_grpc:
+            from triton_python_model.client.grpc_channel import grpc_client
+
+            return grpc_client(self._target)
+        if len(self._by_process) > 1:  # A forked child has its parent's event loop.
+            importlib.import_module("gevent").reinit()
+        return importlib.import_module("tritonclient.http").InferenceServerClient(
+            address.server,
+            connection_timeout=timeout,
+            network_timeout=timeout,
+            ssl=address.is_secure,
+            ssl_context_factory=self._tls_context if address.is_secure else None,
+            max_response_size=LARGEST_MESSAGE,
+        )
+
+    def _tls_context(self, **_: object) -> Any:
+        context = importlib.import_module("gevent.ssl").SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self._target.root_certificates:
+            context.load_verify_locations(self._target.root_certificates)
+        else:
+            context.load_default_certs()
+        return context
+
+
 def is_restricted(error: InferenceError) -> bool:
     return error.code == "403" or "is restricted" in str(error)
 
 
 def _config(channel: Channel, headers: Mapping[str, str]) -> Mapping[str, Any]:
-    """Where the server keeps configs to itself, the model's metadata has its tensors.
+    """The model's config or, where the server restricts that, one made from its metadata.
 
-    It has no batch size, so the dims keep their batch axis and images go one at a time.
+    The metadata has no batch size, so the dims keep their batch axis and images go singly.
     """
     try:
         return channel.config(headers)
     except InferenceError as error:
         if not is_restricted(error):
             raise
-    told = channel.metadata(headers)
+    metadata = channel.metadata(headers)
     tensors = {
         side: [
             {
@@ -151,15 +209,15 @@ def _config(channel: Channel, headers: Mapping[str, str]) -> Mapping[str, Any]:
                 "data_type": "TYPE_" + tensor["datatype"].replace("BYTES", "STRING"),
                 "dims": tensor.get("shape", ()),
             }
-            for tensor in told.get(f"{side}s", ())
+            for tensor in metadata.get(f"{side}s", ())
         ]
         for side in ("input", "output")
     }
-    return {"name": told["name"], **tensors}
+    return {"name": metadata["name"], **tensors}
 
 
 def _channel_type(target: Target) -> Callable[[Target], Channel]:
-    """Each is imported only when it is needed: both are slow to load."""
+    """The protocol's channel class. Both are slow to import, so only the one in use is."""
     with needs_extra("client"):
         if target.address.is_grpc:
             from triton_python_model.client.grpc_channel import GrpcChannel
@@ -170,7 +228,7 @@ def _channel_type(target: Target) -> Callable[[Target], Channel]:
         return HttpChannel
 
 
-def _read_error(error: Any) -> tuple[str, str]:
+def _code_and_message(error: Any) -> tuple[str, str]:
     if isinstance(error, InferenceError):
         return error.code, str(error)
     if isinstance(error, TimeoutError):

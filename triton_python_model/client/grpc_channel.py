@@ -1,7 +1,13 @@
-"""Triton's gRPC protocol."""
+"""Triton's gRPC protocol, made safe for a process that forks.
 
+gRPC prepares itself for a fork only if no thread is inside it. Otherwise the child may crash or
+hang on its first call. So a fork waits for the calls in flight, and new calls wait for the fork.
+"""
+
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,12 +15,12 @@ from tritonclient.grpc import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from triton_python_model.client.channel import LARGEST_MESSAGE, Target
-from triton_python_model.client.grpc_forks import between_forks
 from triton_python_model.errors import InferenceError
 
 # What gRPC says when something else accepts the connection.
 _NOT_GRPC = re.compile("failed to connect.*(Socket closed|reset by peer)|HTTP/?[12]", re.IGNORECASE)
 _CODES = {"INVALID_ARGUMENT": "INVALID_ARG", "UNIMPLEMENTED": "UNSUPPORTED"}
+_SECONDS_A_FORK_WAITS = 5
 
 
 def grpc_client(target: Target) -> Any:
@@ -33,49 +39,97 @@ def grpc_client(target: Target) -> Any:
 
 class GrpcChannel:
     def __init__(self, target: Target) -> None:
-        self._client = grpc_client(target)
-        self._common = {
-            "model_name": target.address.model,
-            "model_version": target.address.version,
-            "client_timeout": target.timeout,
-        }
+        self._client, self._timeout = grpc_client(target), target.timeout
+        self._model = {"model_name": target.address.model, "model_version": target.address.version}
 
     def config(self, headers: Mapping[str, str]) -> Mapping[str, Any]:
-        with _calling():
-            answer = self._client.get_model_config(headers=headers, as_json=True, **self._common)
+        answer = self._call(self._client.get_model_config, headers, as_json=True, **self._model)
         return dict(answer["config"])
 
     def metadata(self, headers: Mapping[str, str]) -> Mapping[str, Any]:
-        with _calling():
-            return dict(
-                self._client.get_model_metadata(headers=headers, as_json=True, **self._common)
-            )
+        answer = self._call(self._client.get_model_metadata, headers, as_json=True, **self._model)
+        return dict(answer)
 
     def index(self, headers: Mapping[str, str]) -> Sequence[Mapping[str, str]]:
-        with _calling():
-            answer = self._client.get_model_repository_index(
-                headers, as_json=True, client_timeout=self._common["client_timeout"]
-            )
+        answer = self._call(self._client.get_model_repository_index, headers, as_json=True)
         return list(answer.get("models", ()))
 
     def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
-        with _calling():
-            return self._client.infer(headers=headers, **self._common, **request)
+        return self._call(self._client.infer, headers, **self._model, **request)
 
     def close(self) -> None:
         with between_forks():
             self._client.close()
 
+    def _call(self, method: Callable[..., Any], headers: Mapping[str, str], **options: Any) -> Any:
+        try:
+            with between_forks():
+                return method(headers=headers, client_timeout=self._timeout, **options)
+        except InferenceServerException as error:
+            if not error.status():  # The client itself refused the request.
+                raise
+            status, message = error.status().removeprefix("StatusCode."), error.message()
+            if _NOT_GRPC.search(message):
+                message += ". If the server is up, this is not Triton's gRPC port."
+            raise InferenceError(message, _CODES.get(status, status)) from None
+
+
+class _Gate:
+    """Counts this process's calls in flight, and the forks that wait for them."""
+
+    def __init__(self, obstacle: str = "") -> None:
+        self.changed = threading.Condition()
+        self.calls = self.forks = 0
+        self.was_used = False
+        self.obstacle = obstacle  # Why gRPC cannot work in this process.
+
+
+_gate = _Gate()
+
 
 @contextmanager
-def _calling() -> Iterator[None]:
+def between_forks() -> Iterator[None]:
+    gate = _gate
+    if gate.obstacle:
+        raise InferenceError(
+            f"gRPC cannot work in this process, which was forked {gate.obstacle}. "
+            "Use HTTP, or start workers with the method 'spawn'.",
+            "UNSUPPORTED",
+        )
+    with gate.changed:
+        gate.changed.wait_for(lambda: not gate.forks)
+        gate.calls += 1
+        gate.was_used = True
     try:
-        with between_forks():
-            yield
-    except InferenceServerException as error:
-        if not error.status():  # The client itself refused the request.
-            raise
-        status, message = error.status().removeprefix("StatusCode."), error.message()
-        if _NOT_GRPC.search(message):
-            message += ". If the server is up, this is not Triton's gRPC port."
-        raise InferenceError(message, _CODES.get(status, status)) from None
+        yield
+    finally:
+        with gate.changed:
+            gate.calls -= 1
+            gate.changed.notify_all()
+
+
+def _before_fork() -> None:
+    with _gate.changed:
+        _gate.forks += 1
+        _gate.changed.wait_for(lambda: not _gate.calls, _SECONDS_A_FORK_WAITS)
+
+
+def _in_parent() -> None:
+    with _gate.changed:
+        _gate.forks -= 1
+        _gate.changed.notify_all()
+
+
+def _in_child() -> None:
+    global _gate
+    obstacle = _gate.obstacle
+    support = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "")
+    if _gate.calls:
+        obstacle = "during a gRPC call"
+    elif _gate.was_used and support.lower() in ("0", "false", "no"):
+        obstacle = f"with GRPC_ENABLE_FORK_SUPPORT={support}"
+    _gate = _Gate(obstacle)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

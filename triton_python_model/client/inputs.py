@@ -36,6 +36,16 @@ def as_input(values: Any, spec: TensorSpec) -> Array:
         raise InvalidInputError(f"input {spec.name!r}: {error}") from error
 
 
+def named_tensors(inputs: Mapping[str, Any], config: ModelConfig) -> Tensors:
+    """Arrays keep their type. Lists take that of the input with their name."""
+    return {
+        name: as_input(values, config.inputs[name])
+        if name in config.inputs and isinstance(values, list | tuple)
+        else as_sent(values)
+        for name, values in inputs.items()
+    }
+
+
 def split_tensors(tensors: Tensors, config: ModelConfig) -> Iterator[Tensors]:
     """Requests that fit `max_batch_size`. What cannot be split is left for the server to refuse."""
     lengths = {array.shape[:1] for array in tensors.values()}

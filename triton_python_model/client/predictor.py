@@ -11,37 +11,22 @@ import orjson
 from triton_python_model._resolver import ParameterResolver
 from triton_python_model._tensors import Array, has_batch_axis
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.client.inputs import (
-    Tensors,
-    as_input,
-    as_sent,
-    image_requests,
-    split_tensors,
-)
+from triton_python_model.client.inputs import Tensors, image_requests, named_tensors, split_tensors
 from triton_python_model.errors import InferenceError, InvalidInputError, ResultError
 from triton_python_model.formats import Classification, RawOutputs, Result
 from triton_python_model.formats.base import Json, result_type
 from triton_python_model.formats.document import JSON_OUTPUT, make_document
 from triton_python_model.parameters import Parameter
 
+Send = Callable[..., Tensors]
+
 
 class Transport(Protocol):
     config: ModelConfig
 
-    def infer(
-        self,
-        arrays: Mapping[str, Array],
-        *,
-        outputs: Sequence[str] = (),
-        parameters: Mapping[str, Any] | None = None,
-        headers: Mapping[str, Any] | None = None,
-        request_id: str = "",
-        class_count: int = 0,
-    ) -> dict[str, Array]:
-        """Send one request. An error response raises InferenceError."""
-
-
-Send = Callable[..., Tensors]
+    @property
+    def infer(self) -> Send:
+        """Sends one request, as `Connection.infer` does. An error response is an InferenceError."""
 
 
 class Predictor:
@@ -61,7 +46,7 @@ class Predictor:
     ) -> dict[str, Array]:
         """Send named tensors as one request. Arrays keep their type; lists take the input's."""
         found = self._send(
-            self._tensors(inputs),
+            named_tensors(inputs, self._config),
             outputs=outputs,
             parameters=parameters,
             headers=headers,
@@ -86,23 +71,22 @@ class Predictor:
         order, or in that of `outputs`.
         """
         if isinstance(images, Mapping):
-            requests = split_tensors(self._tensors(images), self._config)
+            requests = split_tensors(named_tensors(images, self._config), self._config)
         else:
             requests = image_requests(images, self._config)
         task = task or self._task
         kind = result_type(task or "unspecified")
         send = partial(self._send, parameters=parameters, headers=headers, request_id=request_id)
         document = make_document(kind.task, [])
-        entries = document["task_outputs"]
+        entries, names = document["task_outputs"], list(outputs or self._config.outputs)
         for tensors in requests:
             try:
-                if JSON_OUTPUT in (outputs or self._config.outputs):
-                    for text in self._required(send, tensors, [JSON_OUTPUT])[0].flat:
+                if JSON_OUTPUT in names:
+                    for text in self._fetch(send, tensors, [JSON_OUTPUT])[0].flat:
                         part = orjson.loads(text)
                         document["task"] = part["task"]
                         entries += part["task_outputs"]
                 else:
-                    names = list(outputs or self._config.outputs)
                     results = self._from_tensors(send, tensors, kind, names, parameters or {})
                     entries += [result.to_json() for result in results]
             except InferenceError as error:
@@ -118,18 +102,7 @@ class Predictor:
     def _send(self, tensors: Tensors, **options: Any) -> Tensors:
         return self._transport.infer(tensors, **options)
 
-    def _tensors(self, inputs: Mapping[str, Any]) -> Tensors:
-        specs = self._config.inputs
-        return {
-            name: as_input(values, specs[name])
-            if name in specs and isinstance(values, list | tuple)
-            else as_sent(values)
-            for name, values in inputs.items()
-        }
-
-    def _required(
-        self, send: Send, tensors: Tensors, names: list[str], **options: Any
-    ) -> list[Array]:
+    def _fetch(self, send: Send, tensors: Tensors, names: list[str], **options: Any) -> list[Array]:
         """The named outputs, each with a batch axis."""
         found = send(tensors, outputs=names, **options)
         if missing := [name for name in names if name not in found]:
@@ -145,11 +118,11 @@ class Predictor:
         parameters: Mapping[str, Any],
     ) -> Sequence[Result]:
         if kind is RawOutputs:
-            arrays = self._required(send, tensors, names)
+            arrays = self._fetch(send, tensors, names)
             return RawOutputs.from_tensors(dict(zip(names, arrays, strict=True)))
         if kind is Classification:
             return self._classify(send, tensors, names, parameters)
-        arrays = self._required(send, tensors, names)
+        arrays = self._fetch(send, tensors, names)
         form = kind.tensor_form
         if (
             form
@@ -176,9 +149,9 @@ class Predictor:
         top_k = values["top_k"]
         # An ensemble inherits labels that its config does not show.
         if not labelled and "ensemble_scheduling" not in self._config.raw:
-            scores = self._required(send, tensors, names)[0]
+            scores = self._fetch(send, tensors, names)[0]
             return [Classification(scores=np.ravel(row), top_k=top_k) for row in scores]
-        ranked = self._required(send, tensors, labelled or names, class_count=top_k)[0]
+        ranked = self._fetch(send, tensors, labelled or names, class_count=top_k)[0]
         return [_from_extension(row, top_k) for row in ranked]
 
 
