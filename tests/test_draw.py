@@ -6,8 +6,8 @@ from PIL import Image
 
 from tests.support.models import encoded
 from triton_python_model.draw import draw
-from triton_python_model.draw.colours import object_colours
-from triton_python_model.draw.tags import Tag
+from triton_python_model.draw.captions import object_colours
+from triton_python_model.draw.labelling import Tag
 from triton_python_model.formats import (
     Classification,
     Detections,

@@ -1,4 +1,4 @@
-"""A COCO annotations file, and what would make a figure from it wrong."""
+"""Reading a COCO annotations file, and refusing one that would give wrong figures."""
 
 import json
 import math
@@ -83,7 +83,7 @@ def image_files(annotations: Mapping[str, Any], folder: Path) -> list[str]:
 
 
 def check_images(annotations: Mapping[str, Any]) -> None:
-    """An image that is listed twice would have its objects found twice."""
+    """Refuse an image that is listed twice: its objects would be found twice."""
     _require_one_type_of_id(annotations, "images")
     first_with: dict[str, int] = {}
     for index, image in enumerate(annotations["images"]):
@@ -132,7 +132,7 @@ def _are_numbers(values: Any) -> bool:
 
 
 def ids_by_name(annotations: Mapping[str, Any]) -> dict[str, Any]:
-    """The id for each `plain_name`. Of two with one name, that which has annotations counts."""
+    """The id for each `plain_name`. If two categories share a name, the annotated one wins."""
     _require_one_type_of_id(annotations, "categories")
     annotated = {item["category_id"] for item in annotations["annotations"]}
     by_name: dict[str, Json] = {}

@@ -1,10 +1,11 @@
-"""Results as COCO's rows, and their mAP."""
+"""Results as COCO's rows, their mAP, and the confidence with the best F1."""
 
 import copy
 import io
+import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,19 +14,16 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from triton_python_model._tensors import Size
-from triton_python_model.coco.confidences import best_f1
+from triton_python_model._tensors import Array, Size
 from triton_python_model.coco.dataset import check_images, check_objects, ids_by_name, plain_name
-from triton_python_model.coco.outlines import OrientedEval, polygon_box, rotated_box
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.columns import label_names
 from triton_python_model.formats.fields import Corners
-from triton_python_model.labels import Labels
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import xyxy_to_ltwh
-from triton_python_model.ops.quads import upright_hulls
+from triton_python_model.ops.quads import oriented_corners, quad_iou, upright_hulls
 
 _SIZES = ("small", "medium", "large")
 _BOX_METRICS = ("mAP", "AP50", "AP75", *(f"AP_{size}" for size in _SIZES), "AR1", "AR10", "AR100")
@@ -70,7 +68,7 @@ def to_coco(
             )
         names = list(category_ids) * len(found)
     else:
-        names = label_names(found.labels, Labels())
+        names = label_names(found.labels)
     if unknown := sorted(set(names) - category_ids.keys()):
         raise InvalidInputError(f"category_ids lacks {unknown}")
     boxes = xyxy_to_ltwh(found.xyxy).tolist()
@@ -116,7 +114,7 @@ def evaluate(
         if found.labels is None:
             matched = {category["name"]: ids[plain_name(category["name"])] for category in posed}
         else:
-            names = label_names(found.labels, Labels())
+            names = label_names(found.labels)
             matched = {name: ids[plain_name(name)] for name in names if plain_name(name) in ids}
             spellings |= matched
             unmatched.update(name for name in names if name not in matched)
@@ -166,10 +164,10 @@ def _score(
         item["id"] = number  # pycocotools reads a match with the id 0 as no match.
         item.setdefault("iscrowd", 0)
         item.setdefault("area", item["bbox"][2] * item["bbox"][3])
-        if kind == "boxes" and (corners := rotated_box(item)) is not None:
+        if kind == "boxes" and (corners := _rotated_box(item)) is not None:
             item |= {"corners": corners, "bbox": xyxy_to_ltwh(upright_hulls(corners))[0].tolist()}
         elif is_oriented:
-            item["corners"] = polygon_box(item)
+            item["corners"] = _polygon_box(item)
         if kind == "keypoints":
             item.setdefault("num_keypoints", int(np.count_nonzero(item[key][2::3])))
     # pycocotools takes an object's area from its box if there is one, so each kind goes alone.
@@ -177,7 +175,7 @@ def _score(
     scored = [{k: row[k] for k in kept if k in row} for row in rows]
     with redirect_stdout(io.StringIO()):
         truth.createIndex()
-        scorer = OrientedEval if is_oriented else COCOeval
+        scorer = _OrientedEval if is_oriented else COCOeval
         run = scorer(truth, truth.loadRes(scored) if scored else COCO(), iou_type)
         if kind == "keypoints":
             run.params.kpt_oks_sigmas = np.array(sigmas or run.params.kpt_oks_sigmas)
@@ -187,7 +185,7 @@ def _score(
                     f"the model and the annotations have {sorted(counts)} keypoints, and there are "
                     f"{len(run.params.kpt_oks_sigmas)} sigmas. All must agree; see --sigmas."
                 )
-        _warn_of_crowding(truth.dataset, kind, limit=run.params.maxDets[-1])
+        _warn_of_crowding(truth.dataset["annotations"], kind, limit=run.params.maxDets[-1])
         run.evaluate()
         run.accumulate()
         run.summarize()
@@ -195,13 +193,13 @@ def _score(
     precisions = run.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))  # At all sizes.
     by_id = zip(run.params.catIds, precisions.tolist(), strict=True)
     by_name = {str(truth.cats[i]["name"]): value for i, value in by_id if value >= 0}
-    return figures, by_name, dict(best_f1(run))
+    return figures, by_name, dict(_best_f1(run))
 
 
-def _warn_of_crowding(dataset: Mapping[str, Any], kind: str, limit: int) -> None:
+def _warn_of_crowding(items: list[Json], kind: str, limit: int) -> None:
     counts = Counter(
         (item["image_id"], item["category_id"])
-        for item in dataset["annotations"]
+        for item in items
         if not item["iscrowd"] and (kind != "keypoints" or item["num_keypoints"])
     )
     if crowded := {image_id for (image_id, _), count in counts.items() if count > limit}:
@@ -212,3 +210,80 @@ def _warn_of_crowding(dataset: Mapping[str, Any], kind: str, limit: int) -> None
             f"such as the id {image_id!r} with {most}.",
             stacklevel=1,
         )
+
+
+def _best_f1(run: Any) -> Iterator[tuple[Any, dict[str, float]]]:
+    """By category id, from a `COCOeval` that has run. An object is right from an overlap of 0.5."""
+    by_category: dict[Any, list[Any]] = {}
+    for image in filter(None, run.evalImgs):
+        if image["aRng"] == run.params.areaRng[0]:  # Objects of all sizes.
+            by_category.setdefault(image["category_id"], []).append(image)
+    for category, images in by_category.items():
+        counts = ~np.concatenate([image["dtIgnore"][0] for image in images]).astype(bool)
+        scores = np.concatenate([image["dtScores"] for image in images])[counts].astype(np.float32)
+        is_right = np.concatenate([image["dtMatches"][0] for image in images])[counts] > 0
+        annotated = sum(np.count_nonzero(image["gtIgnore"] == 0) for image in images)
+        order = np.argsort(-scores, kind="stable")
+        scores, right = np.append(scores[order], np.float32(0)), np.cumsum(is_right[order])
+        f1 = 2 * right / (np.arange(1, len(right) + 1) + annotated)
+        f1[scores[:-1] <= scores[1:]] = 0  # No confidence parts two equal scores.
+        if f1.any():
+            last = int(f1.argmax())
+            confidence = _just_below(scores[last], scores[last + 1])
+            yield (
+                category,
+                {"confidence": confidence, "f1": float(f1[last]), "annotated": int(annotated)},
+            )
+
+
+def _just_below(score: np.float32, least: np.float32) -> float:
+    """A short decimal from `least` to just below `score`.
+
+    One far below could let in objects that this run did not report.
+    """
+    rounded = ((np.ceil(round(float(score) * 10**n, 4)) - 1) / 10**n for n in range(2, 8))
+    return float(next((value for value in rounded if least <= np.float32(value) < score), least))
+
+
+class _OrientedEval(COCOeval):  # type: ignore[misc, unused-ignore]
+    """pycocotools knows only upright boxes. This uses `corners` where both objects have them."""
+
+    def computeIoU(self, image_id: Any, category_id: Any) -> Any:
+        overlaps = super().computeIoU(image_id, category_id)
+        rows = sorted(self._dts[image_id, category_id], key=lambda row: -row["score"])
+        for column, item in enumerate(self._gts[image_id, category_id]):
+            if item.get("corners") is not None and not item["iscrowd"]:
+                for index, row in enumerate(rows[: len(overlaps)]):
+                    if "corners" in row and overlaps[index, column]:
+                        overlaps[index, column] = quad_iou(row["corners"], item["corners"])[0]
+        return overlaps
+
+
+def _rotated_box(item: Mapping[str, Any]) -> Array | None:
+    """The corners of an annotation's `bbox`, if CVAT has turned it about its centre."""
+    attributes = item.get("attributes")
+    if not (isinstance(attributes, dict) and attributes.get("rotation") and item.get("bbox")):
+        return None
+    left, top, width, height = item["bbox"]
+    angle = math.radians(attributes["rotation"])
+    corners: Array = oriented_corners(
+        np.array([[left + width / 2, top + height / 2, width, height, angle]])
+    )[0]
+    return corners
+
+
+def _polygon_box(item: Mapping[str, Any]) -> Array | None:
+    """An annotation's polygon if it has four corners, and else the smallest rectangle round it."""
+    if not (isinstance(polygons := item.get("segmentation"), list) and polygons):
+        return None
+    points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in polygons]).astype(float)
+    if len(polygons) == 1 and len(np.unique(points, axis=0)) == 4 and len(points) <= 5:
+        return np.array(points[:4])
+    angles = np.radians(np.arange(0, 90, 0.1))
+    axes = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])
+    along = np.einsum("pc,aci->iap", points, axes)
+    best = np.ptp(along, axis=2).prod(axis=1).argmin()
+    low, high = along[best].min(axis=1), along[best].max(axis=1)
+    centre = (low + high) / 2 @ axes[:, :, best]
+    corners: Array = oriented_corners(np.array([[*centre, *(high - low), angles[best]]]))[0]
+    return corners

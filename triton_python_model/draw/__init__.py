@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import Canvas
-from triton_python_model.draw.captions import object_captions, summary
-from triton_python_model.draw.colours import WHITE, Colour, object_colours
+from triton_python_model.draw.canvas import WHITE, Canvas, Colour
+from triton_python_model.draw.captions import object_captions, object_colours, summary
 from triton_python_model.draw.labelling import Subject, write_labels, write_legend
 from triton_python_model.draw.maps import cut_out, draw_map, draw_scale
 from triton_python_model.draw.shapes import Skeleton, draw_outline, draw_pose, tint
@@ -71,7 +70,7 @@ def _draw_stuffs(canvas: Canvas, stuffs: Stuffs) -> None:
 
 
 def _draw_objects(canvas: Canvas, outermost: Objects, skeleton: Skeleton | None) -> None:
-    """Each kind of field that the result has, whatever its task. Labels go last, round the rest."""
+    """Draw each kind of field that the result has. Labels go last, in the room that is left."""
     subjects, legend = [], []
     for found in _with_inner_results(outermost):
         _draw_masks_and_poses(canvas, found, skeleton)

@@ -1,4 +1,4 @@
-"""A picture in the making, and the sizes that suit it."""
+"""The picture being drawn, with line and text sizes to suit it."""
 
 import math
 
@@ -9,6 +9,9 @@ from triton_python_model._tensors import Array
 from triton_python_model.ops.quads import signed_areas
 
 Rectangle = tuple[int, int, int, int]  # Left, top, right, bottom; the last two are outside it.
+Colour = tuple[int, int, int]
+
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
 
 class Room:

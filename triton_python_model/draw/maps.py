@@ -4,9 +4,8 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import Canvas
-from triton_python_model.draw.colours import WHITE
-from triton_python_model.draw.tags import Tag
+from triton_python_model.draw.canvas import WHITE, Canvas
+from triton_python_model.draw.labelling import Tag
 from triton_python_model.formats.maps import Depth, Map, Matte
 from triton_python_model.ops.frames import Frame
 

@@ -1,4 +1,4 @@
-"""Masks, outlines and poses. Those that a label must not cover take their room."""
+"""Masks, outlines and poses. Those that a label must not cover are marked in `canvas.room`."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import Canvas
-from triton_python_model.draw.colours import WHITE, Colour
+from triton_python_model.draw.canvas import WHITE, Canvas, Colour
 from triton_python_model.ops import rle
 
 Skeleton = Sequence[tuple[int, int]]

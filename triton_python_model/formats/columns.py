@@ -13,7 +13,7 @@ import numpy as np
 from triton_python_model._tensors import Array, Shape, object_array
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats.arrays import common_length, items, numbers, shape_text
-from triton_python_model.formats.base import TensorForm
+from triton_python_model.formats.base import NO_LABELS, TensorForm
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import ltwh_to_xyxy, xyxy_to_ltwh
 
@@ -117,7 +117,7 @@ def ltwh_column(field_name: str = "xyxy", *, marks_padding: bool = True) -> Colu
     return BoxColumn("boxes", (4,), marks_padding, note=note, field_name=field_name)
 
 
-def label_names(values: Array, labels: Labels) -> list[str]:
+def label_names(values: Array, labels: Labels = NO_LABELS) -> list[str]:
     """Text as it is, and class indices by their name in `labels`."""
     classes = values.tolist()
     names = {item: item if isinstance(item, str) else labels.name(item) for item in set(classes)}

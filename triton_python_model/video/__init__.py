@@ -3,6 +3,6 @@
 from triton_python_model.errors import needs_extra
 
 with needs_extra("video"):
-    from triton_python_model.video.frames import Frame, read_frames
+    from triton_python_model.video.decoding import Frame, read_frames
 
 __all__ = ["Frame", "read_frames"]

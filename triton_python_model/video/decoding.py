@@ -1,4 +1,4 @@
-"""Decoding a clip up to its first damage.
+"""A clip's frames, each with its number and its time, up to the first damage.
 
 Left alone, FFmpeg paints over damage or skips it. The model would then see wrong pixels, and later
 frames would get wrong numbers.
@@ -9,17 +9,20 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from fractions import Fraction
 
 import av
 import av.logging
 from av.container import InputContainer
 from av.video.frame import PictureType
+from PIL import Image
 
-from triton_python_model.video.container import frame_rate, open_clip
-from triton_python_model.video.structure import is_cut_short, is_partial
+from triton_python_model.errors import InvalidInputError, describe
+from triton_python_model.video.container import frame_rate, is_cut_short, is_partial, open_clip
+from triton_python_model.video.display import Display
 
 # This reader skips damage or stops at it, and says so only in FFmpeg's log.
 _QUIET_READER = "matroska,webm"
@@ -27,16 +30,54 @@ _LONGEST_B_RUN = 16
 _log_settings = threading.Lock()
 
 
-class Damage(Exception):
+@dataclass(frozen=True)
+class Frame:
+    """`index` counts from 0, and `time` is in seconds since frame 0. `image` is upright RGB.
+
+    `pixel_aspect` is a pixel's width over its height on a screen.
+    """
+
+    index: int
+    time: float
+    image: Image.Image
+    pixel_aspect: Fraction
+
+
+def read_frames(
+    path: str | os.PathLike[str], *, every: int = 1, skip: Container[int] = ()
+) -> Generator[Frame, None, None]:
+    """Frames 0, `every`, 2 * `every` and so on, one at a time, bar those numbered in `skip`.
+
+    A damaged clip gives the frames before the damage, and then raises InvalidInputError.
+    """
+    if not isinstance(every, int) or every < 1:
+        raise InvalidInputError(f"every must be a whole number from 1 up; got {describe(every)}")
+    index, time, display = -1, 0.0, None
+    try:
+        with _open_decoder(path) as decoder:
+            for index, (time, frame) in enumerate(decoder.timed_frames()):
+                display = display or Display(decoder.stream, frame, decoder.margins())
+                if index % every == 0 and index not in skip:
+                    yield Frame(index, time, display.image(frame), display.pixel_aspect)
+    except _Damage as damage:
+        place = f"after frame {index}, at {time:.2f} s" if index >= 0 else "from its start"
+        raise InvalidInputError(f"the clip is damaged {place} ({damage})") from None
+    except av.FFmpegError as error:
+        raise InvalidInputError(f"cannot make RGB of frame {index}: {error.strerror}") from error
+    if index < 0:
+        raise InvalidInputError("the clip has no frame that can be decoded")
+
+
+class _Damage(Exception):
     """The clip cannot be trusted from here on. The message says why."""
 
 
-class Decoder:
+class _Decoder:
     def __init__(
-        self, container: InputContainer, stream: av.VideoStream, complaints: list[str]
+        self, container: InputContainer, stream: av.VideoStream, logged_errors: list[str]
     ) -> None:
         self.stream, self._container = stream, container
-        self._signs_of_damage = complaints
+        self._signs_of_damage = logged_errors
         self._period = 1 / frame_rate(stream)
         # H.264 marks the frames that it has patched up, but only on one thread. Told to be strict,
         # it would also refuse the harmless stray data that many security cameras write.
@@ -45,24 +86,17 @@ class Decoder:
         else:
             stream.codec_context.options = {"err_detect": "explode"}
 
-    def frames(self) -> Iterator[av.VideoFrame]:
-        """In the order in which they are shown. Raises Damage after the last sound one."""
-        previous = None
-        for frame in _up_to_a_corrupt_one(self._decoded()):
-            if self._signs_of_damage and previous and not self._follows(previous, frame):
-                break
-            yield (previous := frame)
-        if self._signs_of_damage:
-            raise Damage(self._signs_of_damage[0])
-
-    def timestamp(self, frame: av.VideoFrame) -> Fraction | None:
-        """In seconds, on the clip's own clock."""
-        # An AVI file has no times for showing, and FFmpeg's guesses are out of order.
-        ticks = frame.dts if self._container.format.name == "avi" else frame.pts
-        tick = self.stream.time_base
-        if ticks is None or not tick:
-            return None
-        return Fraction(ticks * tick.numerator, tick.denominator)
+    def timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Each with its time, which grows by one frame if a timestamp is missing or goes back."""
+        time, last_stamp = -self._period, None
+        for frame in self._frames():
+            stamp = self._timestamp(frame)
+            if stamp is None or last_stamp is None or stamp <= last_stamp:
+                time += self._period
+            else:
+                time += stamp - last_stamp
+            last_stamp = stamp
+            yield round(float(time), 6), frame
 
     def margins(self) -> tuple[int, ...]:
         """What the container crops from each frame: left, right, top and bottom."""
@@ -71,6 +105,25 @@ class Decoder:
         own = description.partition(f"\n  Stream #0:{self.stream.index}")[2].split("\n  Stream")[0]
         found = re.search(r"\n +Frame [Cc]ropping: (\d+)/(\d+)/(\d+)/(\d+)", own)
         return tuple(map(int, found.groups())) if found else (0, 0, 0, 0)
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        """In the order in which they are shown. Raises _Damage after the last sound one."""
+        previous = None
+        for frame in _up_to_a_corrupt_one(self._decoded()):
+            if self._signs_of_damage and previous and not self._follows(previous, frame):
+                break
+            yield (previous := frame)
+        if self._signs_of_damage:
+            raise _Damage(self._signs_of_damage[0])
+
+    def _timestamp(self, frame: av.VideoFrame) -> Fraction | None:
+        """In seconds, on the clip's own clock."""
+        # An AVI file has no times for showing, and FFmpeg's guesses are out of order.
+        ticks = frame.dts if self._container.format.name == "avi" else frame.pts
+        tick = self.stream.time_base
+        if ticks is None or not tick:
+            return None
+        return Fraction(ticks * tick.numerator, tick.denominator)
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         decode = self.stream.codec_context.decode
@@ -95,7 +148,7 @@ class Decoder:
         while True:
             packet = None
             # At the file's end, PyAV can trip over a stream that began late, as a cut FLV's may.
-            with _noting_complaints(self._signs_of_damage), suppress(IndexError):
+            with _collecting_errors(self._signs_of_damage), suppress(IndexError):
                 packet = next(packets, None)
             if packet is None:
                 break
@@ -111,25 +164,25 @@ class Decoder:
 
     def _follows(self, previous: av.VideoFrame, frame: av.VideoFrame) -> bool:
         """Whether no frame can be missing between the two."""
-        start, end = self.timestamp(previous), self.timestamp(frame)
+        start, end = self._timestamp(previous), self._timestamp(frame)
         return start is not None and end is not None and 0 < end - start < 1.5 * self._period
 
 
 @contextmanager
-def open_decoder(path: str | os.PathLike[str]) -> Iterator[Decoder]:
-    complaints: list[str] = []
+def _open_decoder(path: str | os.PathLike[str]) -> Iterator[_Decoder]:
+    logged_errors: list[str] = []
     with ExitStack() as stack:
-        with _noting_complaints(complaints):  # Opening reads the first frames.
+        with _collecting_errors(logged_errors):  # Opening reads the first frames.
             container, stream = stack.enter_context(open_clip(path))
-        yield Decoder(container, stream, complaints)
+        yield _Decoder(container, stream, logged_errors)
 
 
 def _up_to_a_corrupt_one(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    """B-frames are made from a frame that is shown after them, so they wait for its verdict."""
+    """B-frames are made from a frame that is shown after them, so they wait for its check."""
     waiting: list[av.VideoFrame] = []
     for frame in frames:
         if frame.is_corrupt:
-            raise Damage("a frame is corrupt")
+            raise _Damage("a frame is corrupt")
         waiting.append(frame)
         if frame.pict_type != PictureType.B or len(waiting) > _LONGEST_B_RUN:
             yield from waiting
@@ -138,10 +191,10 @@ def _up_to_a_corrupt_one(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFr
 
 
 @contextmanager
-def _noting_complaints(complaints: list[str]) -> Iterator[None]:
+def _collecting_errors(logged_errors: list[str]) -> Iterator[None]:
     with _log_at(av.logging.ERROR) as logs:
         yield
-    complaints += [text.strip() for _, reader, text in logs if reader == _QUIET_READER]
+    logged_errors += [text.strip() for _, reader, text in logs if reader == _QUIET_READER]
 
 
 @contextmanager

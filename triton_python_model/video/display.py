@@ -1,7 +1,5 @@
 """From a decoded frame to what a person sees: cropped, upright, 8-bit RGB."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from functools import cache
 

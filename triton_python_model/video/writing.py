@@ -1,7 +1,5 @@
 """Writing frames as a video file that ordinary players show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -15,8 +13,8 @@ from PIL import Image, ImageOps
 from triton_python_model._tensors import Array
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.video.container import file_url, open_clip
+from triton_python_model.video.decoding import Frame
 from triton_python_model.video.display import EXACT
-from triton_python_model.video.frames import Frame
 
 _H264 = "libx264", {"crf": "20", "preset": "veryfast", "bf": "0"}
 _VP9 = "libvpx-vp9", {"crf": "28", "b": "0", "deadline": "realtime", "cpu-used": "8"}
