@@ -3,8 +3,6 @@
 `plain` says what each does. `TRITON_MODEL_CORE` set to `numpy` or `compiled` forces the choice.
 """
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING
 

@@ -8,8 +8,8 @@ from triton_python_model import formats
 from triton_python_model.draw.canvas import Colour
 from triton_python_model.formats import Classification, Objects, Result
 from triton_python_model.formats.columns import label_names
+from triton_python_model.formats.detection import NO_SCORE
 from triton_python_model.formats.fields import Label, Score, Text
-from triton_python_model.formats.ocr import NO_SCORE
 
 _TEXT, _NO_CLASS = (255, 160, 40), (64, 224, 255)
 # Saturation and value. Two classes whose hues are close mostly differ in these.

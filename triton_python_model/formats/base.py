@@ -151,7 +151,7 @@ class Result(ABC):
             )
 
     def _carry_over_to(self, edited: Self, labels: Labels) -> Self:
-        """`edited` was made from this result's tuple, after a change. Add what a tuple lacks."""
+        """`edited`, which a hook made from this result's tuple, plus what a tuple cannot hold."""
         return edited
 
     @classmethod

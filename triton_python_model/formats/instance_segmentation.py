@@ -11,16 +11,9 @@ from numpy.typing import ArrayLike
 
 from triton_python_model._tensors import Array, Size, object_array
 from triton_python_model.errors import ResultError
-from triton_python_model.formats.fields import (
-    BOXES,
-    ClassId,
-    Label,
-    Mask,
-    Score,
-    WholeBox,
-    field_of,
-)
-from triton_python_model.formats.fields.masks import bad_masks_are_result_errors
+from triton_python_model.formats import fields
+from triton_python_model.formats.fields import BOXES, field_of
+from triton_python_model.formats.fields.masks import as_result_errors
 from triton_python_model.formats.objects import Objects
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops import rle
@@ -46,11 +39,11 @@ class Instances(Objects):
     task = "TASK_INSTANCE_SEGMENTATION"
     tuple_order = ("rles", "xyxy", "labels", "scores")
 
-    rles: Array = field_of(Mask())
-    scores: Array = field_of(Score())
-    xyxy: Array = field_of(WholeBox())
-    labels: Array = field_of(Label())
-    class_ids: Array | None = field_of(ClassId())
+    rles: Array = field_of(fields.Mask())
+    scores: Array = field_of(fields.Score())
+    xyxy: Array = field_of(fields.WholeBox())
+    labels: Array = field_of(fields.Label())
+    class_ids: Array | None = field_of(fields.ClassId())
     # Of the masks that these were cut from. A model checks it against the image's real size.
     image_size: Size | None = None
 
@@ -99,7 +92,7 @@ class Instances(Objects):
 
         Pass the boxes unclipped: clipping first would squeeze the masks.
         """
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             exact = BOXES.check(xyxy)
             _require_a_box_each(len(np.asarray(masks)), exact)
             boxes = whole_pixel_boxes(exact, image_size)
@@ -119,7 +112,7 @@ class Instances(Objects):
     ) -> Instances:
         """From (n, h, w) logits that span the network's input at any resolution, as SAM's do."""
         size, seen = geometry.image_size, geometry.visible_box
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             count = len(np.asarray(masks))
             exact = np.tile(seen, (count, 1)) if xyxy is None else BOXES.check(xyxy)
             _require_a_box_each(count, exact)
@@ -153,7 +146,7 @@ class Instances(Objects):
         cls, masks: Iterable[tuple[str, Any]], scores: Any, labels: Any, xyxy: Any
     ) -> Instances:
         """From pairs of an RLE that covers the image, and that image's size."""
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             whole = list(masks)
             if xyxy is None:
                 xyxy = [rle.bounding_box(mask, size) for mask, size in whole]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import io
+import struct
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,7 +20,6 @@ from triton_python_model.formats.fields import Corners
 from triton_python_model.formats.schema import NUMBER, TEXT, record
 from triton_python_model.labels import Labels
 from triton_python_model.ops.frames import Frame
-from triton_python_model.ops.png import grey_png
 from triton_python_model.ops.quads import box_corners
 from triton_python_model.ops.scores import as_float32, probabilities
 
@@ -28,11 +29,12 @@ if TYPE_CHECKING:
 _CORNERS = Corners().named("corners")
 _PNG = {"png": TEXT | {"contentEncoding": "base64", "contentMediaType": "image/png"}}
 _DEPTH_STEPS = 2**16 - 2  # From level 1, the minimum, to the last. Level 0 has no value.
+_LESS_THE_ROW_ABOVE = 2  # PNG's filter "Up".
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Map(Result):
-    """It covers the whole image, at any resolution. One of a crop has that crop's `corners`."""
+    """A number for each pixel, at any resolution. It covers the image, or a crop's `corners`."""
 
     corners: Array | None = None
 
@@ -64,7 +66,7 @@ class Map(Result):
         levels, body = self._as_levels()
         if self.corners is not None:
             body["corners"] = _CORNERS.write(self.corners[None], labels)[0]
-        return {"png": base64.b64encode(grey_png(levels)).decode(), **body}
+        return {"png": base64.b64encode(_grey_png(levels)).decode(), **body}
 
     @classmethod
     def from_body(cls, body: Mapping[str, Any]) -> Self:
@@ -188,3 +190,22 @@ def largest_gap(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
     span = 1.0 if kind is Matte else np.fmax.reduce(planes, None) - np.fmin.reduce(planes, None)
     gaps = np.nan_to_num(np.abs(planes[0] - planes[1]) / (span or 1))
     return float(np.maximum(gaps, np.isnan(planes[0]) != np.isnan(planes[1])).max())
+
+
+def _grey_png(levels: Array) -> bytes:
+    """From (h, w) uint8 or uint16. Pillow, which tries every filter, takes three times as long."""
+    height, width = levels.shape
+    stored = np.ascontiguousarray(levels, levels.dtype.newbyteorder(">")).view(np.uint8)
+    rows = np.empty((height, 1 + stored.shape[1]), np.uint8)
+    rows[:, 0], rows[0, 1:] = _LESS_THE_ROW_ABOVE, stored[0]
+    np.subtract(stored[1:], stored[:-1], out=rows[1:, 1:])
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    chunks = [
+        b"IHDR" + struct.pack(">IIB4x", width, height, 8 * levels.itemsize),
+        b"IDAT" + packer.compress(rows.data) + packer.flush(),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )

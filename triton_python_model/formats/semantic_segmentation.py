@@ -12,11 +12,7 @@ from numpy.typing import ArrayLike
 from triton_python_model._tensors import Array, Shape, Size, object_array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.fields import ClassId, Label, field_of
-from triton_python_model.formats.fields.masks import (
-    ImageMask,
-    bad_masks_are_result_errors,
-    encode_all,
-)
+from triton_python_model.formats.fields.masks import ImageMask, as_result_errors, encode_all
 from triton_python_model.formats.objects import Objects
 from triton_python_model.ops import rle
 
@@ -51,7 +47,7 @@ class Stuffs(Objects):
         masks = values["rles"]
         if not len(masks):
             return values
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             size = self.image_size or _size_shown_by(masks)
             if size:
                 values["image_size"] = expected = (size[0], size[1])
@@ -64,7 +60,7 @@ class Stuffs(Objects):
     @classmethod
     def from_class_map(cls, class_map: ArrayLike, *, ignore: Collection[int] = (-1,)) -> Stuffs:
         """From an image-sized map of class indices. The `ignore` values belong to no class."""
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             found = rle.encode_class_map(class_map)
         classes = [index for index in found if index not in ignore]
         height, width = np.shape(class_map)

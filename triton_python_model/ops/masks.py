@@ -13,7 +13,7 @@ from triton_python_model import core
 from triton_python_model._tensors import Array
 from triton_python_model.errors import ResultError
 from triton_python_model.geometry import Geometry
-from triton_python_model.ops.runs import counted
+from triton_python_model.ops.rle import counted
 from triton_python_model.ops.scores import as_float32, finite
 
 __all__ = ["logit_rles", "pasted_rles", "prototype_rles"]

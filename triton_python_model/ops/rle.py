@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import describe
-from triton_python_model.ops.runs import CountedRle, changes, column_runs, edges_to_rle, runs_to_rle
 
 __all__ = [
     "area",
@@ -36,14 +35,26 @@ Box = Sequence[int] | Array
 _MAX_PIXELS = 2**32 - 1  # COCO's counts are 32-bit.
 
 
+class CountedRle(str):
+    """RLE whose sum is known, so that it need not be parsed each time it is checked."""
+
+    pixel_count: int
+
+
+def counted(text: str, pixel_count: int) -> CountedRle:
+    rle = CountedRle(text)
+    rle.pixel_count = pixel_count
+    return rle
+
+
 def encode(mask: ArrayLike) -> str:
     """The RLE of an (height, width) mask, in which everything but 0 is set."""
     grid = _whole_numbers(mask, "a mask", "Compare it with a threshold first.")
     if grid.size == 0:
         return "0"
     grid = grid.astype(bool, copy=False)
-    edges = changes(grid)
-    return edges_to_rle(np.concatenate([[0], edges]) if grid[0, 0] else edges, grid.size)
+    edges = _changes(grid)
+    return _edges_to_rle(np.concatenate([[0], edges]) if grid[0, 0] else edges, grid.size)
 
 
 def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
@@ -51,7 +62,7 @@ def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
     grid = _whole_numbers(class_map, "a class map", "Take the argmax first.")
     if grid.size == 0:
         return {}
-    starts = np.concatenate([[0], changes(grid)])
+    starts = np.concatenate([[0], _changes(grid)])
     ends = np.append(starts[1:], grid.size)
     columns, rows = np.divmod(starts, len(grid))
     classes = grid[rows, columns]
@@ -60,7 +71,7 @@ def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
     classes = classes[order]
     firsts = [0, *(np.flatnonzero(classes[1:] != classes[:-1]) + 1).tolist()]
     return {
-        int(classes[first]): edges_to_rle(edges[2 * first : 2 * last], grid.size)
+        int(classes[first]): _edges_to_rle(edges[2 * first : 2 * last], grid.size)
         for first, last in zip(firsts, [*firsts[1:], len(classes)], strict=True)
     }
 
@@ -78,7 +89,7 @@ def area(rle: Rle) -> int:
 
 def bounding_box(rle: Rle, size: Size) -> tuple[int, int, int, int]:
     """The smallest box round the set pixels; all 0 for an empty mask."""
-    columns, tops, bottoms = column_runs(_counts(rle, size), size)
+    columns, tops, bottoms = _column_runs(_counts(rle, size), size)
     if not len(columns):
         return 0, 0, 0, 0
     return int(columns[0]), int(tops.min()), int(columns[-1]) + 1, int(bottoms.max())
@@ -98,13 +109,13 @@ def reframe(rle: Rle, old_box: Box, new_box: Box) -> str:
     """The same pixels seen through another box. Runs move; no mask is built."""
     (old_left, old_top), old_size = _corner_and_size(old_box)
     (left, top), (height, width) = _corner_and_size(new_box)
-    columns, tops, bottoms = column_runs(_counts(rle, old_size), old_size)
+    columns, tops, bottoms = _column_runs(_counts(rle, old_size), old_size)
     columns += old_left - left
     inside = (columns >= 0) & (columns < width)
     origins = columns[inside] * height
     starts = origins + np.clip(tops[inside] + (old_top - top), 0, height)
     ends = origins + np.clip(bottoms[inside] + (old_top - top), 0, height)
-    return runs_to_rle(starts, ends, height * width)
+    return _runs_to_rle(starts, ends, height * width)
 
 
 def to_coco(rle: Rle, size: Size) -> dict[str, Any]:
@@ -125,7 +136,7 @@ def from_coco(segmentation: Mapping[str, Any]) -> str:
         )
     edges = np.cumsum(_counts(counts, size))
     ends = edges[1::2]
-    return runs_to_rle(edges[0::2][: len(ends)], ends, int(edges[-1]))
+    return _runs_to_rle(edges[0::2][: len(ends)], ends, int(edges[-1]))
 
 
 def from_polygons(polygons: Sequence[ArrayLike], size: Size) -> str:
@@ -233,3 +244,66 @@ def _decompress(text: bytes) -> list[int]:
     if shift:
         raise ValueError(f"the compressed COCO RLE {describe(text)} is cut short")
     return counts
+
+
+def _changes(grid: Array) -> Array:
+    """The column-major positions of the pixels that differ from the one before them.
+
+    Comparing neighbouring rows reads memory in order, and sorting the few changes costs far less
+    than transposing the image.
+    """
+    height, width = grid.shape
+    if grid.flags.f_contiguous:
+        pixels = grid.ravel(order="F")
+        return np.flatnonzero(pixels[1:] != pixels[:-1]) + 1
+    if grid.dtype == bool:  # Packed, the search reads an eighth of the memory.
+        packed = np.packbits(grid, axis=1)
+        differences = (packed[1:] ^ packed[:-1]).ravel()
+        in_bytes = (differences != 0).nonzero()[0]
+        bits = np.unpackbits(differences[in_bytes]).view(bool).nonzero()[0]
+        found, width = in_bytes[bits >> 3] * 8 + (bits & 7), packed.shape[1] * 8
+    else:
+        found = np.flatnonzero(grid[1:] != grid[:-1])
+    rows = found // width
+    columns = found - rows * width
+    column_tops = np.flatnonzero(grid[0, 1:] != grid[-1, :-1]) + 1
+    positions: Array = np.concatenate([columns * height + rows + 1, column_tops * height])
+    positions.sort()
+    return positions
+
+
+def _edges_to_rle(edges: Array, pixel_count: int) -> str:
+    """RLE from the positions where a mask turns on, off, on, and so on."""
+    bounds = np.empty(len(edges) + 2, np.int64)
+    bounds[0], bounds[1:-1], bounds[-1] = 0, edges, pixel_count
+    counts = bounds[1:] - bounds[:-1]
+    if len(edges) and counts[-1] == 0:
+        counts = counts[:-1]
+    json_list = orjson.dumps(counts, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return counted(json_list[1:-1], pixel_count)
+
+
+def _runs_to_rle(starts: Array, ends: Array, pixel_count: int) -> str:
+    """RLE from runs in column-major order, which may be empty or touch. `ends` are exclusive."""
+    real = starts < ends
+    starts, ends = starts[real], ends[real]
+    apart = np.ones(len(starts) + 1, bool)
+    np.not_equal(starts[1:], ends[:-1], out=apart[1:-1])
+    edges = np.empty(2 * (np.count_nonzero(apart) - 1), np.int64)
+    edges[0::2], edges[1::2] = starts[apart[:-1]], ends[apart[1:]]
+    return _edges_to_rle(edges, pixel_count)
+
+
+def _column_runs(counts: Array, size: Size) -> tuple[Array, Array, Array]:
+    """A mask's runs, cut where they wrap to the next column: columns, tops and bottoms."""
+    height = max(size[0], 1)
+    edges = np.cumsum(counts)
+    ends = edges[1::2]
+    starts = edges[0::2][: len(ends)]
+    starts, ends = starts[starts < ends], ends[starts < ends]
+    first = starts // height
+    spans = (ends - 1) // height - first + 1
+    run = np.repeat(np.arange(len(starts)), spans)
+    columns = first[run] + np.arange(len(run)) - (np.cumsum(spans) - spans)[run]
+    origins = columns * height
+    return columns, np.maximum(starts[run] - origins, 0), np.minimum(ends[run] - origins, height)

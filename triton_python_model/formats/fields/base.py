@@ -1,4 +1,4 @@
-"""What a kind of field does for the results that have it."""
+"""The base class of fields, and how a result class declares one."""
 
 from __future__ import annotations
 

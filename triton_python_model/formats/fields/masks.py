@@ -16,7 +16,6 @@ from triton_python_model.formats.schema import TEXT
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import clipped, whole_pixel_boxes
 from triton_python_model.ops.frames import Frame
-from triton_python_model.ops.runs import CountedRle, counted
 
 
 class _MaskColumn(TextColumn):
@@ -50,10 +49,8 @@ class Mask(_MaskField):
     def mapped(self, values: Array, frame: Frame, siblings: Siblings) -> Array:
         if frame.shift is not None:  # The box moves, and the mask with it.
             return values
-        masks = []
-        for counts, box in zip(values, siblings(WholeBox), strict=True):
-            masks.append(_resampled(counts, box, frame)[0])
-        return object_array(masks)
+        pairs = zip(values, siblings(WholeBox), strict=True)
+        return object_array([_resampled(counts, box, frame)[0] for counts, box in pairs])
 
     def fitted_to(self, values: Array, image_size: Size, siblings: Siblings) -> Array:
         boxes = siblings(WholeBox)
@@ -73,7 +70,7 @@ class ImageMask(_MaskField):
         """Outside the part, no class is set."""
         whole_part = np.array([0, 0, frame.size[1], frame.size[0]])
         masks = []
-        with bad_masks_are_result_errors():
+        with as_result_errors():
             for counts in values:
                 if frame.shift is None:
                     covering, box = _resampled(counts, whole_part, frame)
@@ -84,7 +81,7 @@ class ImageMask(_MaskField):
 
 
 @contextmanager
-def bad_masks_are_result_errors() -> Iterator[None]:
+def as_result_errors() -> Iterator[None]:
     """The array functions raise plain ValueErrors, which would read as a crash in the hook."""
     try:
         yield
@@ -97,9 +94,9 @@ def bad_masks_are_result_errors() -> Iterator[None]:
 def encode_all(masks: Array, sizes: Sequence[Size], *, covers: str, remedy: str) -> Array:
     """Checked RLE strings, from strings or masks that must have these sizes."""
     rles = []
-    with bad_masks_are_result_errors():
+    with as_result_errors():
         for index, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
-            is_known = isinstance(mask, CountedRle) and mask.pixel_count == size[0] * size[1]
+            is_known = isinstance(mask, rle.CountedRle) and mask.pixel_count == size[0] * size[1]
             if not is_known and (misfit := _misfit(mask, size)):
                 raise ResultError(
                     f"mask {index} must cover {covers}, {size[0]} high and {size[1]} wide, "
@@ -125,7 +122,7 @@ def _misfit(mask: Any, size: Size) -> str | None:
 
 def _as_rle(mask: Any, size: Size) -> str:
     if isinstance(mask, str | bytes):
-        return counted(text("RLE", mask).replace(" ", ""), size[0] * size[1])
+        return rle.counted(text("RLE", mask).replace(" ", ""), size[0] * size[1])
     return rle.encode(mask)
 
 

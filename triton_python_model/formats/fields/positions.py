@@ -12,14 +12,7 @@ from triton_python_model.formats.columns import Column, ltwh_column
 from triton_python_model.formats.fields.base import Field, Siblings
 from triton_python_model.formats.schema import NUMBER, list_of, record
 from triton_python_model.labels import Labels
-from triton_python_model.ops import quads
-from triton_python_model.ops.boxes import (
-    clipped,
-    ltwh_to_xyxy,
-    refuse_inverted,
-    whole_pixel_boxes,
-    xyxy_to_ltwh,
-)
+from triton_python_model.ops import boxes, quads
 from triton_python_model.ops.frames import Frame
 
 
@@ -32,7 +25,7 @@ class Box(Field):
 
     def check(self, values: Any) -> Array:
         xyxy = finite_numbers(self.name, values, (4,))
-        refuse_inverted(xyxy)
+        boxes.refuse_inverted(xyxy)
         return xyxy
 
     def complete(self, values: Array | None, count: int, siblings: Siblings) -> Array:
@@ -49,7 +42,7 @@ class Box(Field):
         return frame.boxes_to_image(values)
 
     def write(self, values: Array, labels: Labels) -> list[Any]:
-        ltwh = xyxy_to_ltwh(values) + 0  # The addition turns -0.0 into 0.0.
+        ltwh = boxes.xyxy_to_ltwh(values) + 0  # The addition turns -0.0 into 0.0.
         return [
             {"top": top, "left": left, "width": width, "height": height}
             for left, top, width, height in json_numbers(ltwh.astype(self._written_as))
@@ -57,7 +50,7 @@ class Box(Field):
 
     def read(self, written: list[Any]) -> Array:
         rows = [[box["left"], box["top"], box["width"], box["height"]] for box in written]
-        return ltwh_to_xyxy(numbers("boxes", rows, (4,)))
+        return boxes.ltwh_to_xyxy(numbers("boxes", rows, (4,)))
 
     def column(self) -> Column:
         return ltwh_column(self.name)
@@ -83,21 +76,42 @@ class WholeBox(Box):
         return super().moved(values, dx, dy)
 
     def mapped(self, values: Array, frame: Frame, siblings: Siblings) -> Array:
-        mapped = super().mapped(values, frame, siblings)
-        return mapped if frame.shift is not None else whole_pixel_boxes(mapped, frame.image_size)
+        xyxy = super().mapped(values, frame, siblings)
+        return xyxy if frame.shift is not None else boxes.whole_pixel_boxes(xyxy, frame.image_size)
 
     def fitted_to(self, values: Array, image_size: Size, siblings: Siblings) -> Array:
-        return clipped(values, image_size)
+        return boxes.clipped(values, image_size)
 
     def column(self) -> Column:
         return ltwh_column(self.name, marks_padding=False)  # The empty mask marks it.
 
 
-class Corners(Field):
+class _PointsField(Field):
+    """For each object, a list of points. In the JSON, each point is a dict with the `_axes`."""
+
+    _axes: tuple[str, ...]
+
+    def write(self, values: Array, labels: Labels) -> list[Any]:
+        axes = self._axes
+        return [
+            [dict(zip(axes, point, strict=True)) for point in points]
+            for points in json_numbers(values.astype(np.float32))
+        ]
+
+    def read(self, written: list[Any]) -> list[Array]:
+        axes = self._axes
+        return [
+            np.reshape([[point[axis] for axis in axes] for point in points], (-1, len(axes)))
+            for points in written
+        ]
+
+
+class Corners(_PointsField):
     """Quadrilaterals (n, 4, 2), put in clockwise order from their first corner. Never clipped."""
 
     key = "corners"
-    _triton_schema = list_of(record(dict.fromkeys("xy", NUMBER)), minItems=4, maxItems=4)
+    _axes = ("x", "y")
+    _triton_schema = list_of(record(dict.fromkeys(_axes, NUMBER)), minItems=4, maxItems=4)
 
     def check(self, values: Any) -> Array:
         corners = finite_numbers(self.name, values, (4, 2))
@@ -133,18 +147,13 @@ class Corners(Field):
     def mapped(self, values: Array, frame: Frame, siblings: Siblings) -> Array:
         return frame.points_to_image(values)
 
-    def write(self, values: Array, labels: Labels) -> list[Any]:
-        return _write_points(values, ("x", "y"))
 
-    def read(self, written: list[Any]) -> list[Array]:
-        return _read_points(written, ("x", "y"))
-
-
-class Points(Field):
+class Points(_PointsField):
     """Keypoints (n, K, 3) as x, y and confidence."""
 
     key = "keypoints"
-    _triton_schema = list_of(record(dict.fromkeys("xyv", NUMBER)))
+    _axes = ("x", "y", "v")
+    _triton_schema = list_of(record(dict.fromkeys(_axes, NUMBER)))
 
     def check(self, values: Any) -> Array:
         return finite_numbers(self.name, values, (-1, 3)).astype(np.float32)
@@ -154,12 +163,6 @@ class Points(Field):
 
     def mapped(self, values: Array, frame: Frame, siblings: Siblings) -> Array:
         return np.concatenate([frame.points_to_image(values[..., :2]), values[..., 2:]], axis=-1)
-
-    def write(self, values: Array, labels: Labels) -> list[Any]:
-        return _write_points(values, ("x", "y", "v"))
-
-    def read(self, written: list[Any]) -> list[Array]:
-        return _read_points(written, ("x", "y", "v"))
 
     def column(self) -> Column:
         return Column(self.name, (-1, 3), note="as x, y, v")
@@ -180,17 +183,3 @@ def box_beside_corners(cut: Array | None, corners: Array) -> Array:
 def _shifted(values: Array, *offsets: float) -> Array:
     shifted: Array = values + np.array(offsets, np.float64)
     return shifted
-
-
-def _write_points(values: Array, keys: Sequence[str]) -> list[Any]:
-    return [
-        [dict(zip(keys, point, strict=True)) for point in points]
-        for points in json_numbers(values.astype(np.float32))
-    ]
-
-
-def _read_points(written: list[Any], keys: Sequence[str]) -> list[Array]:
-    return [
-        np.reshape([[point[key] for key in keys] for point in points], (-1, len(keys)))
-        for points in written
-    ]
