@@ -20,7 +20,12 @@ from triton_python_model._local.server.process import Server
 from triton_python_model.geometry import Geometry
 from triton_python_model.testing import load_model
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", EXAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    EXAMPLES / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 WITH_A_SERVER = ("client.md", "pictures.md")
 WITH_PYTHON = [
     p

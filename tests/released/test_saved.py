@@ -49,6 +49,8 @@ def put_networks_back(repository, kind):
     for model, file in files.items():
         (repository / model / "1").mkdir(exist_ok=True)
         file.rename(repository / model / "1/model.onnx")
+    if kind.startswith("updated"):  # This release left the folder empty, so Git has dropped it.
+        (repository / "ensemble/2").mkdir(exist_ok=True)
     for file in as_text:
         onnx.save(onnx.load(file), file.with_suffix(".onnx"))
         file.unlink()
@@ -107,6 +109,8 @@ def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
         assert main(["update", str(saved), *model, flag]) == 0, capsys.readouterr().err
         assert f"is now at version {version}" in capsys.readouterr().out
         assert_same_bytes(saved, tmp_path / "now.jsonl")
+        (folder,) = saved.glob(f"*/{first + 1}")
+        assert list(folder.iterdir())  # Or Git would drop it.
 
 
 @pytest.mark.server

@@ -188,7 +188,8 @@ class Ensemble(Layout):
         self, now: InService, root: Path, number: int, copies: Mapping[str, str]
     ) -> Path:
         """All versions of a model share one config, so each step is copied under another name."""
-        (root / self.names.ensemble / str(number)).mkdir(parents=True)
+        (own := root / self.names.ensemble / str(number)).mkdir(parents=True)
+        (own / ".gitkeep").touch()  # Without its folder, Triton would not start from a clone.
         steps = steps_of(ModelConfig.from_dict(now.config(self.names.ensemble)))
         for name, version in {s.model: s.version for s in steps if s.model in copies}.items():
             folder = ModelFolder.read(now.repository / name)
