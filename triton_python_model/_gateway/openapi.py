@@ -38,22 +38,26 @@ def openapi_document(descriptions: Iterable[Json]) -> Json:
             {"name": "name", "in": "path", "required": True, "schema": TEXT},
             {"name": "parameters", "in": "query", "schema": record({}), "explode": True},
         ],
-        "requestBody": _holding(
+        "requestBody": _content(
             "One image or more",
             {
                 "multipart/form-data": record({"file": list_of(_FILE)}),
                 "application/octet-stream": _FILE,
             },
         ),
-        **_giving("An entry for each file, or one file's picture", any_task, {"image/png": _FILE}),
+        **_responses(
+            "An entry for each file, or one file's picture", any_task, {"image/png": _FILE}
+        ),
     }
     return {
         "openapi": "3.1.0",
         "info": {"title": "triton-model gateway", "version": __version__},
         "paths": {
             "/models/{name}": {"post": call},
-            "/models": {"get": _giving("The models that take an image", list_of(_MODEL), {})},
-            "/ready": {"get": _giving("They all answer", record({"ready": {"const": True}}), {})},
+            "/models": {"get": _responses("The models that take an image", list_of(_MODEL), {})},
+            "/ready": {
+                "get": _responses("They all answer", record({"ready": {"const": True}}), {})
+            },
         },
         "components": {
             "schemas": schemas,
@@ -63,11 +67,11 @@ def openapi_document(descriptions: Iterable[Json]) -> Json:
     }
 
 
-def _giving(what: str, schema: Schema, other_types: dict[str, Schema]) -> Json:
-    answer = _holding(what, {"application/json": schema, **other_types})
-    error = _holding("What went wrong", {"application/json": record({"error": TEXT})})
+def _responses(what: str, schema: Schema, other_types: dict[str, Schema]) -> Json:
+    answer = _content(what, {"application/json": schema, **other_types})
+    error = _content("What went wrong", {"application/json": record({"error": TEXT})})
     return {"responses": {"200": answer, "default": error}}
 
 
-def _holding(what: str, schemas: dict[str, Schema]) -> Json:
+def _content(what: str, schemas: dict[str, Schema]) -> Json:
     return {"description": what, "content": {kind: {"schema": s} for kind, s in schemas.items()}}
