@@ -1,7 +1,5 @@
 """A real `tritonserver` as a child process."""
 
-from __future__ import annotations
-
 import http.client
 import json
 import os
@@ -19,9 +17,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from triton_python_model._local.repository.folders import model_paths
+from triton_python_model._local.repository import folders
 from triton_python_model._local.server import sweeper, wheel
-from triton_python_model._local.server.staging import is_plain, staged
+from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError, TritonModelError
 
 
@@ -30,9 +28,10 @@ class ServerError(TritonModelError):
 
 
 _LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ \S+\] ?(.*)", re.DOTALL)
-_NO_GPU = re.compile(
-    r"CUDA|CudaDriver|pinned system memory|DCGM"
-)  # Triton says this on every CPU machine.
+# Triton says this on every CPU machine.
+_NO_GPU = re.compile(r"CUDA|CudaDriver|pinned system memory|DCGM")
+# Triton 24.10 pastes a model's path into a shell command, and its Python reads only ASCII names.
+_PLAIN_PATH = re.compile(r"[\w./+@-]+", re.ASCII)
 _SECONDS_TO_STOP = 10
 _SECONDS_TO_NOTICE = 3
 
@@ -74,7 +73,7 @@ class Server:
         """The host:port at which this machine reaches "http" or "grpc"."""
         return local_address(self.host, self.ports[protocol])
 
-    def __enter__(self) -> Server:
+    def __enter__(self) -> "Server":
         with ExitStack() as cleanup:
             scratch = Path(tempfile.mkdtemp(prefix="triton-"))
             cleanup.callback(sweeper.remove_files, scratch)
@@ -109,8 +108,8 @@ class Server:
             raise self._exit_error()
 
     def _command(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
-        for path in model_paths(self.repository):
-            if not is_plain(path.name):
+        for path in folders.model_paths(self.repository):
+            if not _PLAIN_PATH.fullmatch(path.name):
                 raise ConfigError(f"rename {path}: Triton needs ASCII letters, digits, _, . and -")
         installed = shutil.which("tritonserver")
         command, environment = (
@@ -158,7 +157,7 @@ class Server:
             time.sleep(0.05)
 
     def _is_ready(self) -> bool:
-        """It listens only once every model has been tried, and for metrics last."""
+        """Triton listens only after it has tried to load every model, and for metrics last."""
         for port in sorted(self.ports.keys() - {"grpc"}):
             with closing(http.client.HTTPConnection(self.address(port), timeout=5)) as connection:
                 try:
@@ -189,6 +188,27 @@ class Server:
         self._reader.join(timeout=2)
         if self.process.stdout and not self._reader.is_alive():
             self.process.stdout.close()
+
+
+def staged(repository: Path, scratch: Path) -> Path:
+    """The repository itself or, where Triton would trip over it, a mirror made of links."""
+    models = folders.model_paths(repository)
+    marked = [path for path in models if folders.has_byte_order_mark(path / folders.CONFIG_FILE)]
+    if _PLAIN_PATH.fullmatch(str(repository)) and not marked and not folders.clutter(repository):
+        return repository
+    mirror = scratch / "models"
+    mirror.mkdir()
+    for child in repository.iterdir():
+        if child in marked:
+            (mirror / child.name).mkdir()
+            for item in child.iterdir():
+                if item.name == folders.CONFIG_FILE:
+                    (mirror / child.name / item.name).write_text(read_text(item), encoding="utf-8")
+                else:
+                    (mirror / child.name / item.name).symlink_to(item)
+        elif child in models or child.is_file():
+            (mirror / child.name).symlink_to(child)
+    return mirror
 
 
 def _zombies(parent: int) -> list[str]:
