@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support.models import GEOMETRY, JSON, config, returning, task_class
-from triton_python_model._local.fake.tensor import Tensor
+from triton_python_model._local.fake.messages import Tensor
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.formats import (
     Classification,

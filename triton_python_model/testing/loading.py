@@ -1,19 +1,14 @@
 """Loading a model in a test, and calling it."""
 
-from __future__ import annotations
-
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from triton_python_model._local.fake.messages import (
-    InferenceRequest,
-    InferenceResponse,
-    client_request,
-)
+from triton_python_model._local.fake import messages
+from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse
 from triton_python_model._local.fake.module import fake_backend
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.folders import PYTHON, ModelFolder
@@ -65,7 +60,7 @@ class LoadedModel(Predictor):
     def close(self) -> None:
         self._resources.close()
 
-    def __enter__(self) -> LoadedModel:
+    def __enter__(self) -> "LoadedModel":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -98,12 +93,9 @@ def load_model(
     with ExitStack() as resources:
         resources.enter_context(fake_backend())
         if isinstance(model, type):
-            # The folder holds label files: the config's own, or else an empty one.
-            path = (
-                file.parent
-                if file
-                else Path(resources.enter_context(tempfile.TemporaryDirectory()))
-            )
+            # Label files are read from the config's folder, or else from an empty one.
+            folder = file.parent if file else resources.enter_context(TemporaryDirectory())
+            path = Path(folder)
             parsed = {**(parsed or parse_config("")), "backend": PYTHON}
             parsed["name"] = parsed["name"] or (path.name if file else model.__name__)
             runner = resources.enter_context(Runner(path.parent if file else path))
@@ -130,4 +122,4 @@ def make_request(
 ) -> InferenceRequest:
     """A request for `execute`. Arrays carry the batch axis; every header is forwarded."""
     arrays = {name: as_sent(values) for name, values in inputs.items()}
-    return client_request(arrays, outputs, forwarded(parameters, headers), request_id)
+    return messages.client_request(arrays, outputs, forwarded(parameters, headers), request_id)

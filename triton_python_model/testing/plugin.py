@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -16,10 +15,7 @@ def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[..., testing
     with ExitStack() as models:
 
         def load(model: Any, *arguments: Any, **options: Any) -> testing.LoadedModel:
-            if (
-                not isinstance(model, type)
-                and (beside := request.path.parent / Path(model)).is_dir()
-            ):
+            if not isinstance(model, type) and (beside := request.path.parent / model).is_dir():
                 model = beside
             return models.enter_context(testing.load_model(model, *arguments, **options))
 

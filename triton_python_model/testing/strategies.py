@@ -37,7 +37,7 @@ def valid_inputs(
 
     raw = model.config if isinstance(model, LoadedModel) else parse_config(model)
     config = ModelConfig.from_dict(raw)
-    sides = st.integers(1, max_side)
+    sides, largest_batch = st.integers(1, max_side), min(config.max_batch_size, max_side)
     sizes = st.tuples(st.integers(1, 64), st.integers(1, 64))
 
     def values(spec: TensorSpec, shape: tuple[int, ...]) -> SearchStrategy[Array]:
@@ -57,18 +57,14 @@ def valid_inputs(
 
     @st.composite
     def request(draw: DrawFn) -> dict[str, Array]:
-        batch = (
-            (draw(st.integers(1, min(config.max_batch_size, max_side))),) if config.batched else ()
-        )
-        specs = [
-            spec for spec in config.inputs.values() if not spec.optional or draw(st.booleans())
-        ]
-        return {
-            spec.name: draw(
-                values(spec, (*batch, *(draw(sides) if n < 0 else n for n in spec.dims)))
-            )
-            for spec in specs or list(config.inputs.values())[:1]
-        }
+        batch = [draw(st.integers(1, largest_batch))] if config.batched else []
+        inputs = list(config.inputs.values())
+        sent = [spec for spec in inputs if not spec.optional or draw(st.booleans())]
+        drawn = {}
+        for spec in sent or inputs[:1]:
+            dims = [draw(sides) if size < 0 else size for size in spec.dims]
+            drawn[spec.name] = draw(values(spec, (*batch, *dims)))
+        return drawn
 
     return request()
 

@@ -1,4 +1,4 @@
-"""`pb_utils` requests, responses and errors."""
+"""What passes between Triton and a model: `pb_utils` tensors, requests, responses and errors."""
 
 import enum
 import json
@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from triton_python_model._local.fake.scope import current_scope
-from triton_python_model._local.fake.tensor import Tensor, TritonModelException, unsupported
-from triton_python_model._tensors import Array
+from triton_python_model._tensors import NUMPY_TYPES, Array, object_array, triton_type
 from triton_python_model.errors import HookError, InferenceError
 
 ErrorCode = enum.Enum(
@@ -16,6 +17,86 @@ ErrorCode = enum.Enum(
     "UNKNOWN INTERNAL NOT_FOUND INVALID_ARG UNAVAILABLE UNSUPPORTED ALREADY_EXISTS CANCELLED",
     start=0,
 )
+
+
+class TritonModelException(Exception):
+    pass
+
+
+def unsupported(what: str) -> NoReturn:
+    raise NotImplementedError(
+        f"the in-process backend does not support {what}. Test that with `triton-model serve`."
+    )
+
+
+class Tensor:
+    __slots__ = ("_array", "_name", "_strings")
+
+    def __init__(self, name: str, array: Array, /) -> None:
+        if not isinstance(name, str | bytes) or not isinstance(array, np.ndarray):
+            raise TypeError(f"Tensor() takes a str and a NumPy array; got {type(array).__name__}")
+        if not name:
+            raise TritonModelException("Tensor name cannot be an empty string.")
+        if array.dtype.kind == "U" or triton_type(array.dtype) not in NUMPY_TYPES:
+            raise TritonModelException(
+                f"NumPy dtype is not supported: {array.dtype}. For text, use dtype=object."
+            )
+        self._name = name if isinstance(name, str) else name.decode()
+        # As on the server, contiguous numbers are shared with the caller and text is captured.
+        self._array = np.asarray(array, order="C")
+        self._strings = None
+        if array.dtype.kind in "OS":
+            items = array.ravel().tolist()
+            encoded = [item if type(item) is bytes else str(item).encode() for item in items]
+            self._strings = object_array(encoded, array.shape)
+
+    def name(self) -> str:
+        return self._name
+
+    def as_numpy(self) -> Array:
+        return self._array
+
+    def shape(self) -> list[int]:
+        return list(self._array.shape)
+
+    def is_cpu(self) -> bool:
+        return True
+
+    def triton_dtype(self) -> NoReturn:
+        raise TypeError("Unable to convert function return value to a Python type!")
+
+    def to_dlpack(self) -> Any:
+        if self._strings is not None:
+            raise TritonModelException("DLPack does not have support for string tensors.")
+        return self._array.__dlpack__()
+
+    def __dlpack__(self, stream: object = None) -> Any:
+        return self.to_dlpack()
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    @staticmethod
+    def from_dlpack(name: str, source: Any, /) -> "Tensor":
+        if isinstance(source, np.ndarray):
+            unsupported("a NumPy array in Tensor.from_dlpack, which kills Triton 24.10's stub")
+        exporter = source if hasattr(source, "__dlpack__") else _Capsule(source)
+        return Tensor(name, np.from_dlpack(exporter).copy())
+
+    def _received(self) -> Array:
+        """The array as a receiver gets it: a copy, with text as bytes."""
+        return (self._array if self._strings is None else self._strings).copy()
+
+
+class _Capsule:
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **_: object) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The CPU.
 
 
 class TritonError:
@@ -30,7 +111,7 @@ class TritonError:
                 "TritonError() takes valid text and a code such as TritonError.INTERNAL"
             )
         self._message, self._code = message, code
-        # Made while a hook's exception is handled, it keeps that for the user's test.
+        # If a hook's exception is being handled, keep it, so that a user's test can see it.
         handled = sys.exc_info()[1]
         self._cause = handled.__cause__ if isinstance(handled, HookError) else None
 
@@ -103,12 +184,8 @@ class InferenceRequest:
                 raise TritonModelException(
                     f"Expect parameters values to have type bool/int/str, found type {type(value)}"
                 )
-        self._id, self._inputs, self._outputs = (
-            request_id,
-            list(inputs),
-            list(requested_output_names),
-        )
-        self._model_name, self._model_version = model_name, model_version
+        self._inputs, self._outputs = list(inputs), list(requested_output_names)
+        self._id, self._model_name, self._model_version = request_id, model_name, model_version
         self._correlation_id, self._flags, self._timeout = correlation_id, flags, timeout
         self._parameters = list((parameters or {}).items())
 

@@ -1,5 +1,6 @@
-"""The fake `triton_python_backend_utils`, and its time in `sys.modules`."""
+"""The fake `triton_python_backend_utils`: its helpers, and putting it in `sys.modules`."""
 
+import json
 import struct
 import sys
 import threading
@@ -10,18 +11,75 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._local.fake import auto_complete, messages, monitoring
+from triton_python_model._local.fake import messages, monitoring
+from triton_python_model._local.fake.messages import Tensor, TritonModelException, unsupported
 from triton_python_model._local.fake.scope import current_scope, turn_to_run
-from triton_python_model._local.fake.tensor import Tensor, TritonModelException, unsupported
 from triton_python_model._tensors import NUMPY_TYPES, Array, object_array, triton_type
+
+
+class ModelConfig:
+    """The object that a model's `auto_complete_config` gets."""
+
+    def __init__(self, model_config: str) -> None:
+        self._config: dict[str, Any] = json.loads(model_config)
+
+    def __str__(self) -> str:
+        return json.dumps(self._config)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self._config
+
+    def set_max_batch_size(self, max_batch_size: int) -> None:
+        if max_batch_size < self._config["max_batch_size"]:
+            raise ValueError(
+                f"auto_complete_config cannot lower max_batch_size from "
+                f"{self._config['max_batch_size']} to {max_batch_size}"
+            )
+        self._config["max_batch_size"] = max_batch_size
+
+    def set_dynamic_batching(self) -> None:
+        for scheduler in self._config.keys() & {"sequence_batching", "ensemble_scheduling"}:
+            raise ValueError(f"dynamic_batching excludes the config's {scheduler}")
+        self._config.setdefault("dynamic_batching", {})
+
+    def set_model_transaction_policy(self, transaction_policy_dict: Mapping[str, bool]) -> None:
+        policy = self._config.setdefault("model_transaction_policy", {})
+        _merge(policy, transaction_policy_dict, {"decoupled"}, "the transaction policy")
+
+    def add_input(self, input: Mapping[str, Any]) -> None:
+        self._add("input", input, {"optional"})
+
+    def add_output(self, output: Mapping[str, Any]) -> None:
+        self._add("output", output, set())
+
+    def _add(self, side: str, tensor: Mapping[str, Any], extra_keys: set[str]) -> None:
+        required = {"name", "data_type", "dims"}
+        if missing := required - tensor.keys():
+            raise ValueError(f"the {side} {dict(tensor)} lacks {sorted(missing)}")
+        entries = self._config[side]
+        existing: dict[str, Any] = next((e for e in entries if e["name"] == tensor["name"]), {})
+        is_new = not existing
+        _merge(existing, tensor, required | extra_keys, f"the {side} {tensor['name']!r}")
+        if is_new:
+            entries.append(existing)
+
+
+def _merge(target: dict[str, Any], new: Mapping[str, Any], allowed: set[str], what: str) -> None:
+    """Fill in what the config leaves open, and refuse to contradict it."""
+    if unknown := new.keys() - allowed:
+        raise ValueError(f"{what} may have only {sorted(allowed)}; got {sorted(unknown)}")
+    for key, value in new.items():
+        if target.get(key, value) not in (value, [], "TYPE_INVALID"):
+            raise ValueError(f"{what} has {key} {target[key]} in the config, but {value} here")
+    target.update(new)
 
 
 def _by_name(tensors: Iterable[Tensor], name: str) -> Tensor | None:
     return next((tensor for tensor in tensors if tensor.name() == name), None)
 
 
-def _config_by_name(entries: Iterable[Mapping[str, Any]], name: str) -> Any:
-    return next((entry for entry in entries if entry["name"] == name), None)
+def _config_by_name(config: Mapping[str, Any], side: str, name: str) -> Any:
+    return next((entry for entry in config.get(side, ()) if entry["name"] == name), None)
 
 
 def _serialize(array: Array) -> bytes | tuple[()] | None:
@@ -51,7 +109,7 @@ _NUMPY_BY_NUMBER = dict(enumerate(NUMPY_TYPES.values(), 1))
 
 # What the module has from the start.
 _HELPERS = {
-    "ModelConfig": auto_complete.ModelConfig,
+    "ModelConfig": ModelConfig,
     "TRITON_STRING_TO_NUMPY": {**NUMPY_TYPES, "TYPE_BOOL": bool},
     "triton_string_to_numpy": {**NUMPY_TYPES, "TYPE_BOOL": bool}.__getitem__,
     "triton_to_numpy_type": _NUMPY_BY_NUMBER.get,
@@ -60,10 +118,8 @@ _HELPERS = {
     "deserialize_bytes_tensor": _deserialize,
     "get_input_tensor_by_name": lambda request, name: _by_name(request.inputs(), name),
     "get_output_tensor_by_name": lambda response, name: _by_name(response.output_tensors(), name),
-    "get_input_config_by_name": lambda config, name: _config_by_name(config.get("input", ()), name),
-    "get_output_config_by_name": lambda config, name: _config_by_name(
-        config.get("output", ()), name
-    ),
+    "get_input_config_by_name": lambda config, name: _config_by_name(config, "input", name),
+    "get_output_config_by_name": lambda config, name: _config_by_name(config, "output", name),
     "using_decoupled_model_transaction_policy": lambda config: config.get(
         "model_transaction_policy", {}
     ).get("decoupled", False),

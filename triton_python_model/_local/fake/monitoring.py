@@ -1,20 +1,18 @@
 """`pb_utils.Logger` and custom metrics."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from triton_python_model._local.fake.tensor import TritonModelException
+from triton_python_model._local.fake.messages import TritonModelException
 
 model_log = logging.getLogger("triton_python_model.model")
 
 
 @contextmanager
 def diverted_log(receive: Callable[[logging.LogRecord], None]) -> Iterator[None]:
-    """What models log goes to `receive`, and not to the terminal."""
+    """Send the models' log records to `receive` in place of the terminal."""
 
     def divert(record: logging.LogRecord) -> bool:
         receive(record)
@@ -38,21 +36,10 @@ class Logger:
             raise TypeError(f"Logger takes a str; got {type(message).__name__}")
         model_log.log(level, "%s", message)
 
-    @classmethod
-    def log_info(cls, message: str) -> None:
-        cls.log(message, cls.INFO)
-
-    @classmethod
-    def log_warn(cls, message: str) -> None:
-        cls.log(message, cls.WARNING)
-
-    @classmethod
-    def log_error(cls, message: str) -> None:
-        cls.log(message, cls.ERROR)
-
-    @classmethod
-    def log_verbose(cls, message: str) -> None:
-        cls.log(message, cls.VERBOSE)
+    log_info = staticmethod(lambda message: Logger.log(message, Logger.INFO))
+    log_warn = staticmethod(lambda message: Logger.log(message, Logger.WARNING))
+    log_error = staticmethod(lambda message: Logger.log(message, Logger.ERROR))
+    log_verbose = staticmethod(lambda message: Logger.log(message, Logger.VERBOSE))
 
 
 class MetricFamily:
@@ -65,7 +52,7 @@ class MetricFamily:
 
     def Metric(
         self, labels: Mapping[str, str] | None = None, buckets: Sequence[float] | None = None
-    ) -> _Metric:
+    ) -> "_Metric":
         return self._metrics.setdefault(frozenset((labels or {}).items()), _Metric(self._kind))
 
 

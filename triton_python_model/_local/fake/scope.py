@@ -4,8 +4,6 @@ On Triton each model has its own process. Here they share one, so a model's fold
 that it imports from them, and their tasks, are visible only while its code runs.
 """
 
-from __future__ import annotations
-
 import os
 import site
 import sys
@@ -23,7 +21,7 @@ from weakref import WeakSet
 from triton_python_model.formats.base import TASKS, Result, tasks_in_view
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_active: list[Scope] = []
+_active: list["Scope"] = []
 _private_tasks: WeakSet[type[Result]] = WeakSet()  # From the modules in some model's folders.
 
 # sys.modules and sys.path belong to the whole process, so one model runs at a time.
@@ -40,12 +38,12 @@ _thread = _ThreadState()
 
 
 def turn_to_run() -> AbstractContextManager[object]:
-    """Wait until no other model runs. A model that was called has its caller's turn."""
+    """The lock that lets one model run at a time. A called model runs under its caller's."""
     return nullcontext() if _thread.calls else _interpreter_lock
 
 
 class _KnownTasks(dict[str, type[Result]]):
-    """Those that a model has defined. Of the others, it finds any that it could have imported."""
+    """A model's own tasks. A lookup also finds others, unless another model owns them."""
 
     def __missing__(self, key: str) -> type[Result]:
         if TASKS[key] in _private_tasks:

@@ -10,14 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._local.repository import rules
 from triton_python_model._local.repository.folders import onnx_graph_at
 from triton_python_model._local.repository.onnx_file import has_dynamic_batch
-from triton_python_model._local.repository.rules import (
-    THREADS,
-    native_backend_faults,
-    network_faults,
-    unsupported_outputs,
-)
 from triton_python_model._tensors import object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
@@ -53,13 +48,14 @@ class TritonPythonModel:
         triton.require_intact_tensors()
         self._config = ModelConfig.from_dict(json.loads(args["model_config"]))
         # In process there is one instance, which may have every core.
-        threads = int(self._config.parameters.get(THREADS, 0)) if triton.is_real() else 0
+        threads = int(self._config.parameters.get(rules.THREADS, 0)) if triton.is_real() else 0
         self._session = open_session(_file(self._config.raw), threads=threads)
         network = describe_network(self._session)
-        unsupported = list(unsupported_outputs(network))
-        if faults := [*network_faults(self._config, network), *unsupported * triton.is_real()]:
+        unsupported = list(rules.unsupported_outputs(network))
+        faults = [*rules.network_faults(self._config, network), *unsupported * triton.is_real()]
+        if faults:
             raise ConfigError("\n".join(faults))
-        for fault in (*unsupported, *native_backend_faults(self._config, network)):
+        for fault in (*unsupported, *rules.native_backend_faults(self._config, network)):
             triton.warn(f"{REFUSED_IN_CONTAINER} {self._config.name!r}: {fault}")
 
     def execute(self, requests: Iterable[Any]) -> list[Any]:

@@ -11,21 +11,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from triton_python_model._local.fake import auto_complete
-from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, failure
-from triton_python_model._local.fake.module import before_classes_are_attached, fake_backend
+from triton_python_model._local.fake import messages
+from triton_python_model._local.fake import module as fake
+from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse
 from triton_python_model._local.fake.monitoring import model_log
 from triton_python_model._local.fake.scope import Scope
-from triton_python_model._local.fake.tensor import unsupported
 from triton_python_model._local.repository.config import Json, fill_in
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._local.repository.rules import config_faults
-from triton_python_model._local.runtime.local_model import (
-    LoadError,
-    LocalModel,
-    explain,
-    refuse_faults,
-)
+from triton_python_model._local.runtime.local_model import LoadError, LocalModel, explain
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, InferenceError, describe
 
@@ -50,19 +44,23 @@ class PythonModel(LocalModel):
             with self.running():
                 return model_class or _import_class(self._file)
 
-        with self._explaining_failure(name):
+        try:
             found = fresh_class()
             if hasattr(found, "auto_complete_config"):
                 with self.running():
                     config = _completed(found, config)
                 found = fresh_class()  # On Triton, that ran in a process of its own.
-            refuse_faults(name, config_faults(config))
+            LoadError.raise_if_any(name, config_faults(config))
             self.config = ModelConfig.from_dict(config)
             self._refuse_unsupported()
             with self.running():
                 self.instance = self._scope.instance = found()
                 if hasattr(self.instance, "initialize"):
                     self.instance.initialize(self._arguments(version))
+        except LoadError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise LoadError(name, [explain(error, self.folder.parent)]) from error
 
     def close(self) -> None:
         if hasattr(self.instance, "finalize"):
@@ -94,28 +92,19 @@ class PythonModel(LocalModel):
                 f"execute must return a list of {len(requests)} InferenceResponse; got "
                 f"{describe(responses)}" + (". Triton would never answer." if hangs else "")
             )
-        return [failure(error)] * len(requests)
+        return [messages.failure(error)] * len(requests)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with fake_backend(), self._scope.entered():
+        with fake.fake_backend(), self._scope.entered():
             yield
-
-    @contextmanager
-    def _explaining_failure(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except LoadError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise LoadError(name, [explain(error, self.folder.parent)]) from error
 
     def _refuse_unsupported(self) -> None:
         if self.config.raw.get("model_transaction_policy", {}).get("decoupled"):
-            unsupported("decoupled models")
+            messages.unsupported("decoupled models")
         for feature in ("sequence_batching", "batch_input"):
             if self.config.raw.get(feature) not in (None, []):
-                unsupported(feature)
+                messages.unsupported(feature)
 
     def _arguments(self, version: int) -> dict[str, str]:
         group = self.config.raw["instance_group"][0]
@@ -138,7 +127,7 @@ def _import_class(file: Path) -> Any:
     module = ModuleType(f"{package.__name__}.{file.stem}")
     vars(module).update(__file__=str(file), __package__=package.__name__, open=_open_as_on_triton)
     sys.modules.update({package.__name__: package, module.__name__: module})
-    with before_classes_are_attached():
+    with fake.before_classes_are_attached():
         # Compiled afresh, because cached bytecode misses an edit made within the same second.
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     if not hasattr(module, "TritonPythonModel"):
@@ -154,8 +143,8 @@ def _open_as_on_triton(
 
 
 def _completed(model_class: Any, config: Json) -> Json:
-    result = model_class.auto_complete_config(auto_complete.ModelConfig(json.dumps(config)))
-    if not isinstance(result, auto_complete.ModelConfig):
+    result = model_class.auto_complete_config(fake.ModelConfig(json.dumps(config)))
+    if not isinstance(result, fake.ModelConfig):
         raise ConfigError("auto_complete_config must return the object that it was given")
     changes = {key: value for key, value in result.as_dict().items() if key in _COMPLETABLE}
     return fill_in(config | changes)

@@ -1,19 +1,21 @@
-"""A model repository in this process. Models load when they are first needed."""
+"""A repository in this process: it loads models on demand, and passes requests between them."""
 
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from triton_python_model._local.fake import messages
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, failure
-from triton_python_model._local.repository.config import Json
-from triton_python_model._local.repository.ensembles import steps_of
+from triton_python_model._local.repository.config import Json, fill_in
+from triton_python_model._local.repository.ensembles import ensemble_faults, running_order, steps_of
 from triton_python_model._local.repository.folders import ENSEMBLE, ONNX, PYTHON, ModelFolder
-from triton_python_model._local.repository.rules import folder_faults
+from triton_python_model._local.repository.rules import config_faults, folder_faults
 from triton_python_model._local.runtime import onnx_backend
-from triton_python_model._local.runtime.ensemble import Ensemble
-from triton_python_model._local.runtime.local_model import LoadError, LocalModel, refuse_faults
+from triton_python_model._local.runtime.local_model import LoadError, LocalModel
 from triton_python_model._local.runtime.python_model import PythonModel
+from triton_python_model._tensors import Array, shapes_agree
+from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.pipeline import Pipeline
 
@@ -42,7 +44,7 @@ class Runner(ExitStack):
         if name in self._loading:
             raise LoadError(name, [f"it needs itself: {' -> '.join([*self._loading, name])}"])
         folder = ModelFolder.read(self.path / name, config)
-        refuse_faults(name, folder_faults(folder))
+        LoadError.raise_if_any(name, folder_faults(folder))
         self._latest[name] = folder.versions[-1]
         version = version or folder.versions[-1]
         if version not in folder.versions:
@@ -75,14 +77,12 @@ class Runner(ExitStack):
 
     def _load(self, folder: ModelFolder, version: int) -> LocalModel:
         if folder.kind == ENSEMBLE:
-            return Ensemble(folder, self.model)
+            return _Ensemble(folder, self.model)
         if folder.kind in (PYTHON, ONNX):
             backend = onnx_backend.TritonPythonModel if folder.kind == ONNX else None
             return PythonModel(folder, version, self._call, backend)
-        raise LoadError(
-            folder.path.name,
-            [f"{NOT_IN_PROCESS}; this is {folder.kind!r}"],
-        ) from NotImplementedError()
+        fault = f"{NOT_IN_PROCESS}; this is {folder.kind!r}"
+        raise LoadError(folder.path.name, [fault]) from NotImplementedError()
 
     def _call(self, request: InferenceRequest) -> InferenceResponse:
         """One model's call to another (BLS). A failure comes back as a response."""
@@ -97,3 +97,63 @@ class Runner(ExitStack):
             flattened.__cause__ = refusal._cause
             return failure(flattened)
         return response
+
+
+class _Ensemble(LocalModel):
+    def __init__(self, folder: ModelFolder, load: Callable[[str, int | None], LocalModel]) -> None:
+        self.folder, self.config = folder.path, ModelConfig.from_dict(fill_in(folder.config))
+        LoadError.raise_if_any(self.config.name, config_faults(folder.config))
+        # A step without a version reads as 0, which the rules below explain.
+        configs = {s.model: load(s.model, s.version or None).config for s in steps_of(self.config)}
+        LoadError.raise_if_any(self.config.name, ensemble_faults(self.config, configs))
+        self._steps = [
+            (step, load(step.model, step.version)) for step in running_order(self.config)
+        ]
+
+    def label_file(self, output: str) -> Path | None:
+        """The ensemble's own label file, or that of the step that produces the output."""
+        inherited = (
+            model.label_file(name)
+            for step, model in self._steps
+            for name, tensor in step.outputs.items()
+            if tensor == output
+        )
+        return super().label_file(output) or next(inherited, None)
+
+    def _run(self, requests: list[InferenceRequest]) -> list[InferenceResponse]:
+        return [self._answer(request) for request in requests]
+
+    def _answer(self, request: InferenceRequest) -> InferenceResponse:
+        parameters, request_id = request._parameters, request.request_id()
+        # Each tensor, and whether the model that made it has a batch axis.
+        tensors = {t.name(): (t.as_numpy(), self.config.batched) for t in request.inputs()}
+        try:
+            for step, model in self._steps:
+                specs, batched = model.config.inputs, model.config.batched
+                inputs = {
+                    name: _rebatched(*tensors[tensor], specs[name].dims, batched)
+                    for name, tensor in step.inputs.items()
+                    if tensor in tensors
+                }
+                call = messages.client_request(inputs, step.outputs, parameters, request_id)
+                for name, array in messages.arrays_of(model.execute([call])[0]).items():
+                    tensors[step.outputs[name]] = (array, batched)
+        except InferenceError as error:
+            error.args = (f"in ensemble '{self.config.name}', {error}",)
+            return failure(error)
+        outputs = {
+            name: _rebatched(*tensors[name], spec.dims, self.config.batched)
+            for name, spec in self.config.outputs.items()
+            if name in tensors
+        }
+        return messages.response_of(outputs)
+
+
+def _rebatched(array: Array, is_batch: bool, dims: tuple[int, ...], wants_batch: bool) -> Array:
+    """Between a model that batches and one that does not, Triton adds or drops an axis of 1."""
+    fits = shapes_agree(array.shape, dims)
+    if wants_batch and not is_batch and fits:
+        return array[None]
+    if is_batch and not wants_batch and not fits and len(array) == 1:
+        return array[0, ...]
+    return array
