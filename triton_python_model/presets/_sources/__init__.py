@@ -1,4 +1,7 @@
-"""What training libraries write in, and beside, the files that they export."""
+"""What training libraries write in, and beside, the files that they export.
+
+timm's few keys are read here. transformers and ultralytics each have a module.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -7,10 +10,13 @@ from dataclasses import replace
 from triton_python_model._tensors import Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
-from triton_python_model.presets._sources import timm, transformers, ultralytics
-from triton_python_model.presets.kit.preset import Network, Settings
+from triton_python_model.presets._sources import transformers, ultralytics
+from triton_python_model.presets._sources.names import class_names_in
+from triton_python_model.presets._sources.transformers import MODEL_FILE
+from triton_python_model.presets.kit.preset import Network, Settings, preprocessing_from
 
-SIDE_FILES = (transformers.MODEL_FILE, *transformers.PROCESSOR_FILES)
+SIDE_FILES = (MODEL_FILE, *transformers.PROCESSOR_FILES)
+_CROP_MODES = {"center": "center_crop", "squash": "stretch_crop"}  # By timm's names.
 
 
 def stated_preprocessing(network: Network) -> Settings | None:
@@ -18,7 +24,7 @@ def stated_preprocessing(network: Network) -> Settings | None:
     if network.task:  # Any side files are then another network's.
         return ultralytics.preprocessing(network)
     try:
-        return timm.preprocessing(network) or transformers.preprocessing(network)
+        return _timm_preprocessing(network) or transformers.preprocessing(network)
     except ConfigError:
         if network._has_example:  # That outranks the side files, so their faults do not matter.
             return None
@@ -41,7 +47,8 @@ def without_foreign_side_files(
     """A folder may hold several networks. Drop its side files if they describe another kind of
     `head`, such as "ForImageClassification", or a number of classes that is not one of these.
     """
-    architecture, count = network.architecture, timm.class_count(network)
+    architecture, config = network.architecture, network.side_file(MODEL_FILE)
+    count = config.get("num_classes") if "pretrained_cfg" in config else None  # timm's
     is_foreign = False
     if "For" in architecture:  # Without that, it is a backbone, which any head may follow.
         is_foreign, count = head not in architecture, len(transformers.class_names(network))
@@ -51,7 +58,7 @@ def without_foreign_side_files(
 
 
 def class_names(network: Network, *, from_side_files: bool = True) -> Labels:
-    """Those of `--labels`, else those in the file's metadata, else those beside it, else none."""
+    """The class names from `--labels`, else the metadata, else `config.json`. There may be none."""
     if network.labels:
         labels = Labels(tuple(network.labels), "--labels")
         if own_count := ultralytics.class_count(network):
@@ -60,6 +67,32 @@ def class_names(network: Network, *, from_side_files: bool = True) -> Labels:
     if own := ultralytics.class_names(network):
         return Labels(tuple(own), "the metadata")
     if from_side_files:
-        beside = transformers.class_names(network) or timm.class_names(network)
-        return Labels(tuple(beside), transformers.MODEL_FILE)
+        timm_names = network.side_file(MODEL_FILE).get("label_names") or None
+        beside = transformers.class_names(network) or class_names_in(timm_names, MODEL_FILE)
+        return Labels(tuple(beside), MODEL_FILE)
     return Labels()
+
+
+def _timm_preprocessing(network: Network) -> Settings | None:
+    keys = network.side_file(MODEL_FILE).get("pretrained_cfg")
+    if not isinstance(keys, dict):
+        return None
+    mode = keys.get("crop_mode") or "center"
+    if mode not in _CROP_MODES and "resize" not in network.chosen:
+        raise ConfigError(
+            f"{MODEL_FILE} has the crop_mode {mode!r}, which no setting matches. Pass --set "
+            "resize=MODE to accept another, and override `prepare` in pre/1/model.py if that is "
+            "not close."
+        )
+    try:
+        return preprocessing_from(
+            MODEL_FILE,
+            resize=_CROP_MODES.get(mode, "center_crop"),
+            size=[int(side) for side in keys["input_size"][-2:]],
+            crop_fraction=keys.get("crop_pct") or 0.875,
+            interpolation=keys.get("interpolation", "bicubic"),
+            mean=keys["mean"],
+            std=keys["std"],
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ConfigError(f"cannot read pretrained_cfg in {MODEL_FILE}: {error!r}") from error

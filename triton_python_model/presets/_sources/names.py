@@ -51,7 +51,7 @@ def class_names_in(value: object, source: str) -> list[str]:
 
 
 def unique_keys(pairs: Iterable[tuple[Any, Any]], source: str) -> dict[Any, Any]:
-    """Left alone, every parser keeps the last of two equal keys in silence."""
+    """A dict of the pairs. Raises ConfigError for a repeated key, which parsers let pass."""
     found = {}
     for key, value in pairs:
         if key in found:

@@ -17,7 +17,7 @@ PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 _FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 _CONVNEXT_STRETCHES_FROM = 384
-_WAYS_ON = "Pass --example, or --set resize=MODE and any other setting that differs."
+_ADVICE = "Pass --example, or --set resize=MODE and any other setting that differs."
 _MAY_CHANGE_PIXELS = re.compile("^do_|pad|divis|multiple|aspect|flip|crop|resiz|scale|_top")
 _UNDERSTOOD = re.compile(
     "do_(resize|center_crop|rescale|normalize|pad|convert_rgb|convert_annotations|reduce_labels)"
@@ -55,9 +55,8 @@ _PROCESSOR_OF_TYPE = {"resnet": "ConvNext", "swin": "ViT", "dinov2": "Bit", "rt_
 
 
 def class_names(network: Network) -> list[str]:
-    return class_names_in(
-        network.side_file(MODEL_FILE).get("id2label") or None, f"{MODEL_FILE}, `id2label`"
-    )
+    by_index = network.side_file(MODEL_FILE).get("id2label")
+    return class_names_in(by_index or None, f"{MODEL_FILE}, `id2label`")
 
 
 def preprocessing(network: Network) -> Settings | None:
@@ -75,12 +74,12 @@ def preprocessing(network: Network) -> Settings | None:
     name = _processor_name(network, stated)
     if name not in _PROCESSORS and "resize" not in network.chosen:
         raise ConfigError(
-            f"{source} is for the processor {name!r}, whose steps are not known here. {_WAYS_ON}"
+            f"{source} is for the processor {name!r}, whose steps are not known here. {_ADVICE}"
         )
     for key in filter(_MAY_CHANGE_PIXELS.search, stated):
         if stated[key] and not _UNDERSTOOD.fullmatch(key) and "resize" not in network.chosen:
             raise ConfigError(
-                f"{source} has {key}, whose effect on the pixels is not known here. {_WAYS_ON}"
+                f"{source} has {key}, whose effect on the pixels is not known here. {_ADVICE}"
             )
     keys = {**_USUAL, **_PROCESSORS.get(name, {})}
     keys |= {key: value for key, value in stated.items() if value is not None}
@@ -137,7 +136,7 @@ def _resizing(keys: Mapping[str, Any], *, is_convnext: bool) -> dict[str, Any]:
 
 
 def _padding(keys: Mapping[str, Any], normalising: Mapping[str, Any]) -> dict[str, Any]:
-    """It pads right and below with 0, after normalising."""
+    """The settings for a processor that pads right and below with 0, after normalising."""
     size, sides = keys["size"], _sides(keys["pad_size"])
     stated = {key: side for key, side in size.items() if side} if isinstance(size, dict) else {}
     by_edges = dict.fromkeys(("shortest_edge", "longest_edge"), sides[0])

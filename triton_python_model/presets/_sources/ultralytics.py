@@ -5,34 +5,27 @@ from collections.abc import Sequence
 
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources.names import class_names_in
-from triton_python_model.presets.kit.preset import (
-    ALL_METADATA,
-    ASSUMED,
-    Network,
-    Settings,
-    preprocessing_from,
-    settings_from,
-)
+from triton_python_model.presets.kit import preset
+from triton_python_model.presets.kit.preset import ASSUMED, Network, Settings, preprocessing_from
 from triton_python_model.presets.preprocessing import YoloPreprocess
 
 
 def class_count(network: Network) -> int | None:
     names = network.stated("names")
-    is_indexed = isinstance(names, dict) and {str(key) for key in names} == set(
-        map(str, range(len(names)))
-    )
+    if not isinstance(names, dict) or set(map(str, names)) != set(map(str, range(len(names)))):
+        return None
     # One semantic class is served as two: itself, and the background.
-    return len(names) if is_indexed and (network.task, len(names)) != ("semantic", 1) else None
+    return None if network.task == "semantic" and len(names) == 1 else len(names)
 
 
 def size(network: Network) -> Settings:
     sides = network.stated("imgsz")
     is_pair = isinstance(sides, list | tuple) and [type(side) for side in sides] == [int, int]
-    return settings_from("the metadata", size=sides) if is_pair else {}
+    return preset.settings_from("the metadata", size=sides) if is_pair else {}
 
 
 def preprocessing(network: Network) -> Settings:
-    """Its usual recipe. Of that, the file states only the size."""
+    """The library's usual recipe. The metadata states only the size."""
     if network.task == "classify":
         is_oblong = len(set(network.stated("imgsz") or ())) > 1
         settings = preprocessing_from(ASSUMED, resize="stretch" if is_oblong else "center_crop")
@@ -41,7 +34,7 @@ def preprocessing(network: Network) -> Settings:
     else:
         settings = preprocessing_from(ASSUMED, YoloPreprocess)
     usual_size = 224 if network.task == "classify" else 640
-    return settings | (size(network) or settings_from(ASSUMED, size=usual_size))
+    return settings | (size(network) or preset.settings_from(ASSUMED, size=usual_size))
 
 
 def class_names(network: Network) -> list[str]:
@@ -61,4 +54,4 @@ def client_parameters(network: Network, task: str, names: Sequence[str]) -> dict
     keys = {key: network.stated(key) for key in known if network.stated(key) is not None}
     if names:
         keys["names"] = {index: name or str(index) for index, name in enumerate(names)}
-    return {ALL_METADATA: ascii({"task": task, **keys})}
+    return {preset.ALL_METADATA: ascii({"task": task, **keys})}

@@ -12,9 +12,6 @@ from .._sources import class_names as class_names
 from .._sources import stated_preprocessing as stated_preprocessing
 from .._sources import without_foreign_side_files as without_foreign_side_files
 from .._sources.ultralytics import client_parameters as client_parameters
-from .grids import boxes_round as boxes_round
-from .grids import grid_cells as grid_cells
-from .grids import join_grids as join_grids
 from .picking import NmsSettings as NmsSettings
 from .picking import ObjectSettings as ObjectSettings
 from .picking import Picked as Picked
@@ -36,9 +33,12 @@ from .preset import Tensor as Tensor
 from .preset import preprocessing_from as preprocessing_from
 from .preset import settings_from as settings_from
 from .serving import Expected as Expected
+from .serving import boxes_round as boxes_round
 from .serving import channels_first as channels_first
 from .serving import geometry_of as geometry_of
+from .serving import grid_cells as grid_cells
+from .serving import join_grids as join_grids
+from .serving import read_ctc as read_ctc
 from .serving import spans_input as spans_input
 from .serving import tensor_names as tensor_names
 from .serving import tensors_of as tensors_of
-from .text import read_ctc as read_ctc

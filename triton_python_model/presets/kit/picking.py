@@ -132,9 +132,8 @@ def _wanted(model: PostModel, context: Context, found: Picked, suppress: bool | 
     if own_confidences(model, context):
         found = _only(found, are_confident(model, context, found.scores, found.classes))
     if classes := parameters["classes"]:
-        found = _only(
-            found, np.flatnonzero(np.isin(found.classes, labels_of(model).indices(classes)))
-        )
+        is_wanted = np.isin(found.classes, labels_of(model).indices(classes))
+        found = _only(found, np.flatnonzero(is_wanted))
     limit = parameters["max_detections"]
     if not suppress:
         return _only(found, np.argsort(-found.scores, kind="stable")[:limit])

@@ -120,7 +120,7 @@ class Network:
             keys = json.loads(self.side_files.get(name, "{}"))
         except ValueError as error:
             raise ConfigError(
-                f"{name}, beside the network, is not JSON: {error}. Mend it, or move it away."
+                f"{name}, beside the network, is not JSON: {error}. Fix it, or move it away."
             ) from error
         return keys if isinstance(keys, dict) else {}
 

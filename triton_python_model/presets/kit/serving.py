@@ -1,9 +1,13 @@
-"""What a preset's model uses while it is served: its tensors, and the geometry."""
+"""Reading a network's tensors in a served model: their shapes, axes, grids and characters."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
 
 from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
@@ -11,7 +15,11 @@ from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.backend.model import inputs_of
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry
+from triton_python_model.ops.scores import finite
 from triton_python_model.task.base import PostModel
+
+_RIGHT_TO_LEFT = ("R", "AL")
+_UNSEEN_MARKS = re.compile("[\u200f\u2066-\u2069]")  # python-bidi refuses all but the first.
 
 
 @dataclass(frozen=True)
@@ -90,3 +98,99 @@ def spans_input(sides: Shape, input_size: Size) -> bool:
     """Whether a map of this height and width has the input's proportions, to within a cell."""
     height, width = input_size
     return abs(sides[0] * width - sides[1] * height) < max(height, width)
+
+
+@lru_cache(maxsize=64)
+def grid_cells(
+    input_size: Size,
+    count: int,
+    anchors: int = 1,
+    strides: tuple[tuple[int, ...], ...] = ((8, 16, 32), (8, 16, 32, 64)),
+) -> Array | None:
+    """The column, row and stride of each of `count` candidates, with `anchors` in each cell.
+
+    The finest grid comes first, row by row. Returns None if no set of `strides` has that many.
+
+    Examples:
+        >>> grid_cells((32, 64), count=42)[[1, 8, 41]].tolist()
+        [[1, 0, 8], [0, 1, 8], [1, 0, 32]]
+    """
+    for of_each_grid in strides:
+        grids = []
+        for stride in of_each_grid:
+            rows, columns = np.indices([-(-side // stride) for side in input_size]).reshape(2, -1)
+            grids.append(np.column_stack([columns, rows, np.full(len(rows), stride)]))
+        cells: Array = np.concatenate(grids).repeat(anchors, axis=0)
+        if len(cells) == count:
+            cells.flags.writeable = False
+            return cells
+    return None
+
+
+def join_grids(arrays: Sequence[Array]) -> list[Array]:
+    """From each grid's tables (cells, columns), in any order, one float32 table of each kind.
+
+    The narrowest comes first, and its rows are in the order of `grid_cells`. A NaN is an error.
+    The list is empty if the grids do not all have the same kinds.
+
+    Examples:
+        >>> shapes = [(4, 1), (16, 4), (16, 1), (4, 4)]
+        >>> [table.shape for table in join_grids([np.zeros(shape) for shape in shapes])]
+        [(20, 1), (20, 4)]
+    """
+    tables = [finite(array).reshape(-1, array.shape[-1]) for array in arrays]
+    tables.sort(key=lambda table: (-len(table), table.shape[1]))
+    grids = [list(of_one_grid) for _, of_one_grid in groupby(tables, key=len)]
+    if len({tuple(table.shape[1] for table in grid) for grid in grids}) != 1:
+        return []
+    return grids[0] if len(grids) == 1 else list(map(np.concatenate, zip(*grids, strict=True)))
+
+
+def boxes_round(cells: Array, distances: Array) -> Array:
+    """Boxes in input pixels, from (n, 4) distances to the left, top, right and bottom, in cells.
+
+    Examples:
+        >>> boxes_round(np.array([[2, 3, 8]]), np.array([[1, 1, 2, 2]])).tolist()
+        [[8, 16, 32, 40]]
+    """
+    boxes: Array = (cells[:, [0, 1, 0, 1]] + distances * (-1, -1, 1, 1)) * cells[:, 2:]
+    return boxes
+
+
+def read_ctc(
+    steps: Array, characters: Sequence[str], *, reading_order: bool = False
+) -> tuple[str, float]:
+    """The text and its mean confidence, from (steps, classes) probabilities.
+
+    Among the `characters`, the blank is "". The text runs from the left, as the steps do. With
+    `reading_order`, Arabic and Hebrew come as they are read, and numbers and Latin runs are kept.
+
+    Examples:
+        >>> read_ctc(np.eye(3)[[1, 1, 0, 1, 2]], ["", "o", "h"])
+        ('ooh', 1.0)
+    """
+    classes = steps.argmax(axis=1)
+    # A character lasts for several steps. A blank comes between two that are the same.
+    changes = np.flatnonzero(np.diff(classes, prepend=-1)).tolist()
+    starts = [step for step in changes if characters[classes[step]]]
+    glyphs = [characters[index] for index in classes[starts]]
+    text = _in_reading_order(glyphs) if reading_order else "".join(glyphs)
+    return text, float(steps[starts, classes[starts]].mean()) if starts else 0.0
+
+
+def _in_reading_order(glyphs: list[str]) -> str:
+    kinds = [unicodedata.bidirectional(glyph[0]) for glyph in glyphs]
+    letters = [kind != "L" for kind in kinds if kind in ("L", *_RIGHT_TO_LEFT)]
+    if not any(letters):
+        return "".join(glyphs)
+    # The package's newer `get_display` does not mirror brackets.
+    from bidi.algorithm import get_display  # type: ignore[import-untyped]
+
+    # A ligature's letters are already in order. Without the mark, 12-34 beside Arabic is 34-12.
+    seen = "".join(
+        f"{glyph[::-1]}\u200f" if kind in _RIGHT_TO_LEFT else _UNSEEN_MARKS.sub("", glyph)
+        for glyph, kind in zip(glyphs, kinds, strict=True)
+    )
+    from_right = (letters[0] and letters[-1]) or 2 * sum(letters) >= len(letters)
+    # The reordering that lays a line out also undoes that.
+    return _UNSEEN_MARKS.sub("", get_display(seen, base_dir="R" if from_right else "L"))
