@@ -25,7 +25,7 @@ from triton_python_model.errors import InferenceError
 from triton_python_model.formats import Instances, parse_document
 from triton_python_model.ops import quads, rle
 from triton_python_model.pipeline import View
-from triton_python_model.presets.tiled.joining import joined
+from triton_python_model.presets.tiled import joined
 from triton_python_model.presets.tiled.matching import Sightings
 from triton_python_model.presets.yolo.prob_iou import gaussian_nms
 from triton_python_model.testing import load_model

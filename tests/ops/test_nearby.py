@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import twins
 from triton_python_model.formats import Instances
 from triton_python_model.ops.quads import nearby_pairs, oriented_corners, quad_nms
-from triton_python_model.presets.tiled.areas import of_masks
+from triton_python_model.presets.tiled.matching import of_masks
 from triton_python_model.presets.yolo import prob_iou
 
 EDGES = st.integers(-20, 20) | st.sampled_from([-np.inf, -1e300, 0.5, 1e6, np.inf])

@@ -10,8 +10,7 @@ from tests.support.pipelines import painted, write_preset, write_seeing
 from triton_python_model.errors import InferenceError, InvalidInputError
 from triton_python_model.formats import Detections, Instances, parse_document
 from triton_python_model.ops.quads import oriented_corners, quad_iou
-from triton_python_model.presets.tiled import matching
-from triton_python_model.presets.tiled.joining import joined
+from triton_python_model.presets.tiled import joined, matching
 from triton_python_model.presets.tiled.matching import Sightings
 from triton_python_model.testing import load_model
 

@@ -6,15 +6,15 @@ two sightings are compared only within the region that both of their tiles show.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Objects
-from triton_python_model.formats.fields import Box, ClassId, Label, Mask, Score
-from triton_python_model.ops.quads import nearby_pairs
+from triton_python_model.formats.fields import Box, ClassId, Corners, Label, Mask, Score
+from triton_python_model.ops import quads, rle
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.presets.tiled.areas import areas_within, intersections, of_boxes, of_masks
 
 MAX_PAIRS = 1_000_000
 _AT_ONCE = 50_000  # Pairs, which bounds the memory.
@@ -30,6 +30,8 @@ _Comparison = tuple[Array, tuple[int, ...], Array, Array]
 # The certainty and the two rows. Then for each: if it is a cut mask that lies within the other,
 # the share of that which it fills, and otherwise 0.
 _Match = tuple[float, int, int, float, float]
+# For pairs of objects, how much of a region the one covers, the other, and both at once.
+_Areas = tuple[Array, Array, Array]
 
 
 class Sightings:
@@ -117,9 +119,9 @@ class Sightings:
 
     def _shared_regions(self) -> Iterator[tuple[Array, int, int]]:
         occupied = np.flatnonzero(np.diff(self._first_rows))
-        for later, earlier in nearby_pairs(self._tiles[occupied]):
+        for later, earlier in quads.nearby_pairs(self._tiles[occupied]):
             ones, others = occupied[earlier], occupied[later]
-            regions = intersections(self._tiles[ones], self._tiles[others])
+            regions = _intersections(self._tiles[ones], self._tiles[others])
             yield from zip(regions, ones, others, strict=True)
 
     def _pairs_in(
@@ -131,12 +133,12 @@ class Sightings:
             rows = np.concatenate([ones, others])
             boxes = self._boxes[rows] * [axis in axes for axis in (0, 1, 0, 1)]
             before = np.repeat([0, len(ones)], [len(ones), len(others)])
-            for later, earlier in nearby_pairs(boxes, self._classes[rows], before):
+            for later, earlier in quads.nearby_pairs(boxes, self._classes[rows], before):
                 yield rows[np.stack([earlier, later])]
 
     def _rows_in(self, tile: int, region: Array) -> Array:
         rows = np.arange(self._first_rows[tile], self._first_rows[tile + 1])
-        inside = intersections(region, self._boxes[rows])
+        inside = _intersections(region, self._boxes[rows])
         near: Array = rows[(inside[:, 2:] - inside[:, :2] >= -self._slack).all(axis=1)]
         return near
 
@@ -147,7 +149,7 @@ class Sightings:
         if len(axes) == 2:
             one, other, shared = areas_within(region, self.found, ones, others)
         else:  # Tiles that do not overlap share only a line. Pieces are compared along it.
-            one, other, shared = of_boxes(region, self._boxes[ones], self._boxes[others], axes)
+            one, other, shared = _of_boxes(region, self._boxes[ones], self._boxes[others], axes)
         iou = shared / np.maximum(one + other - shared, 1e-9)
 
         # The boxes of a slanted object's pieces agree poorly, even where both tiles look.
@@ -202,3 +204,61 @@ def _margins(inner: Array, outer: Array) -> Array:
     """For each of the four sides of xyxy boxes, how far `outer` reaches beyond `inner`."""
     before, after = inner[..., :2] - outer[..., :2], outer[..., 2:] - inner[..., 2:]
     return np.concatenate([before, after], axis=-1)
+
+
+def areas_within(region: Array, found: Objects, ones: Array, others: Array) -> _Areas:
+    """By masks, else corners, else boxes. `ones` and `others` are rows of `found`."""
+    xyxy, corners, rles = map(found.values_of, (Box, Corners, Mask))
+    if rles is not None:
+        return of_masks(region, found, ones, others)
+    if corners is not None:
+        return _of_corners(region, corners[ones], corners[others])
+    return _of_boxes(region, xyxy[ones], xyxy[others])
+
+
+def _of_boxes(region: Array, ones: Array, others: Array, axes: tuple[int, ...] = (0, 1)) -> _Areas:
+    """With only one of the `axes`, these are lengths along it."""
+    ones, others = _intersections(region, ones), _intersections(region, others)
+    boxes = (ones, others, _intersections(ones, others))
+    sides = [np.maximum(xyxy[:, 2:] - xyxy[:, :2], 0) for xyxy in boxes]
+    one, other, shared = (lengths[:, axes].prod(axis=1) for lengths in sides)
+    return one, other, shared
+
+
+def of_masks(
+    region: Array, found: Objects, ones: Array, others: Array, axes: tuple[int, ...] = (0, 1)
+) -> _Areas:
+    """With only one of the `axes`, these are lengths along each mask's line nearest the region."""
+    xyxy, rles = found.values_of(Box), found.values_of(Mask)
+
+    @cache
+    def runs(row: int) -> tuple[Array, Array]:
+        """Where each run ends in the region's pixel order, and how many are set up to there."""
+        window = region.copy()
+        for across in {0, 1}.difference(axes):
+            low, high = xyxy[row, across::2]
+            line = min(max(region[across::2].sum() // 2, low), high - 1)
+            window[across::2] = line, line + 1
+        counts = np.array(rle.reframe(rles[row], xyxy[row], window).split(","), np.float64)
+        ends = counts.cumsum()
+        counts[::2] = 0
+        return ends, counts.cumsum()
+
+    areas = np.zeros((3, len(ones)))
+    for pair, rows in enumerate(zip(ones.tolist(), others.tolist(), strict=True)):
+        (one_ends, one_set), (other_ends, other_set) = map(runs, rows)
+        passed = np.interp(other_ends, one_ends, one_set)
+        areas[:, pair] = one_set[-1], other_set[-1], (passed[1::2] - passed[:-1:2]).sum()
+    return areas[0], areas[1], areas[2]
+
+
+def _intersections(first: Array, second: Array) -> Array:
+    """Of xyxy boxes. Where two do not meet, the result is inverted."""
+    top_left = np.maximum(first[..., :2], second[..., :2])
+    return np.concatenate([top_left, np.minimum(first[..., 2:], second[..., 2:])], axis=-1)
+
+
+def _of_corners(region: Array, ones: Array, others: Array) -> _Areas:
+    window = quads.box_corners(region[None])
+    one, other = quads.shared_areas(ones, window), quads.shared_areas(others, window)
+    return one, other, np.minimum(quads.shared_areas(ones, others), np.minimum(one, other))

@@ -1,25 +1,27 @@
 """The YOLO family: ultralytics' networks, YOLOv5, and heads of the same layouts."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import Geometry
-from triton_python_model.ops.boxes import whole_pixel_boxes
+from triton_python_model.ops.boxes import cxcywh_to_xyxy, whole_pixel_boxes
 from triton_python_model.ops.masks import prototype_rles
 from triton_python_model.ops.quads import oriented_corners
-from triton_python_model.ops.scores import probabilities
+from triton_python_model.ops.scores import finite, probabilities
 from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
-from triton_python_model.presets.yolo.decoder import Found, decode
 from triton_python_model.presets.yolo.head import AXIS_ORDERS, HEADS, Hints, find_layout, layouts
+from triton_python_model.presets.yolo.prob_iou import gaussian_nms
 from triton_python_model.task.detection import Detections, PostDetectionModel
 from triton_python_model.task.instance_segmentation import Instances, PostInstanceSegmentationModel
 from triton_python_model.task.keypoint import Keypoints, PostKeypointDetectionModel
+
+FRACTIONS_UP_TO = 2  # A head with no coordinate above this is not in pixels.
 
 DETECTION = kit.Expected(
     1, "one head, in either axis order: [4 + classes, n], [n, 5 + classes] or [n, 6]"
@@ -31,6 +33,12 @@ SEGMENTATION = kit.Expected(
 POSE = kit.Expected(
     1, "one head such as [4 + classes + 3 * keypoints, n], and labels if it has several classes"
 )
+
+
+class Found(NamedTuple):
+    picked: kit.Picked  # Its boxes are in the head's own units.
+    extras: Array
+    is_normalized: bool  # Whether those units are fractions of the input, and not its pixels.
 
 
 class YoloSettings(kit.NmsSettings):
@@ -52,8 +60,7 @@ class YoloDetection(YoloSettings, PostDetectionModel):
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
         (head,) = kit.tensors_of(self, inputs)
         found = _find(self, DETECTION, head, context)
-        picked = found.picked
-        return Detections(xyxy=_boxes(found, context), scores=picked.scores, labels=picked.classes)
+        return kit.detections_of(context, found.picked, normalized=found.is_normalized)
 
 
 class YoloOrientedDetection(YoloSettings, PostDetectionModel):
@@ -129,18 +136,69 @@ def _hints(model: Any, **columns: int) -> Hints:
 def _find(
     model: Any, expected: kit.Expected, head: Array, context: Context, **columns: int
 ) -> Found:
-    """`columns` say what the head's extras are, as in `Hints`."""
+    """The objects that a request wants. An oriented box is given as if it were not turned.
+
+    `columns` say what the head's extras are, as in `Hints`.
+    """
     head = expected.one_image(head, rank=2)
     layout = find_layout(head.shape, kit.geometry_of(context).input_size, _hints(model, **columns))
     if layout is None:
         raise expected.misfit(head.shape)
-    return decode(model, context, layout.table(head), layout, oriented=expected is ORIENTED)
+    table, oriented = layout.table(head), expected is ORIENTED
+
+    # With each coordinate's values side by side, NumPy's inner loops are long.
+    boxes = finite(np.asfortranarray(table[:, :4]), "the boxes")
+    coordinates = "normalized" if layout.head == "rt_detr" else model.coordinates
+    is_in_doubt = coordinates is None and len(boxes) and boxes[-1, 0] <= FRACTIONS_UP_TO
+    if is_in_doubt and 0 < boxes.max() <= FRACTIONS_UP_TO:
+        raise ConfigError(
+            f"no coordinate is above {FRACTIONS_UP_TO}, so they may be fractions of the input. "
+            "Set the parameter 'coordinates' to normalized or pixels."
+        )
+    extras_start = table.shape[1] - layout.extras
+    extras = table[:, extras_start:]
+    suppress: Any = _by_prob_iou(boxes, finite(extras), context) if oriented else True
+
+    if layout.is_dense:
+        class_scores = table[:, extras_start - layout.class_count : extras_start]
+        objectness = table[:, 4] if layout.head == "v5" else None
+
+        def boxes_at(rows: Array) -> Array:
+            return cxcywh_to_xyxy(boxes.T.take(rows, axis=1).T)
+
+        picked = kit.pick_dense(
+            model, context, boxes_at, class_scores, objectness, suppress=suppress
+        )
+    else:
+        xyxy = cxcywh_to_xyxy(boxes) if oriented or layout.head == "rt_detr" else boxes
+        scores, classes = probabilities(table[:, 4], "the scores"), _class_column(table)
+        suppress = layout.head == "before_nms" and suppress
+        picked = kit.pick_finished(model, context, xyxy, scores, classes, suppress=suppress)
+    extras = finite(extras[picked.rows]) if layout.extras else extras[: len(picked.rows)]
+    return Found(picked, extras, coordinates == "normalized")
+
+
+def _class_column(table: Array) -> Array:
+    classes = finite(table[:, 5])
+    if (classes != np.floor(classes)).any() or np.abs(classes).max(initial=0) > 2**24:
+        raise ConfigError(
+            "column 5 holds no class indices. Set 'head' to v8 if there is a score for each "
+            "class, or to v5 if objectness comes before those."
+        )
+    return classes.astype(np.int64)
+
+
+def _by_prob_iou(boxes: Array, angles: Array, context: Context) -> Callable[..., Array]:
+    def suppress(found: kit.Picked, rivals: Array | None, limit: int) -> Array:
+        turned = np.column_stack([boxes[found.rows], angles[found.rows]])
+        return gaussian_nms(turned, found.scores, context.parameters["iou"], rivals, limit)
+
+    return suppress
 
 
 def _boxes(found: Found, context: Context) -> Array:
-    return kit.geometry_of(context).boxes_to_image(
-        found.picked.xyxy, normalized=found.is_normalized
-    )
+    geometry = kit.geometry_of(context)
+    return geometry.boxes_to_image(found.picked.xyxy, normalized=found.is_normalized)
 
 
 def _corners(found: Found, geometry: Geometry) -> Array:

@@ -87,12 +87,12 @@ def find_layout(shape: Shape, input_size: Size, hints: Hints) -> Layout | None:
     found = layouts(shape, hints)
     if len(found) < 2:
         return found[0] if found else None
-    if settled := settle(found, input_size, hints):
-        return settled
-    raise ambiguity(shape, input_size)
+    if likeliest := likeliest_of(found, input_size, hints):
+        return likeliest
+    raise ambiguity_error(shape, input_size)
 
 
-def settle(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | None:
+def likeliest_of(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | None:
     """Of several layouts, the one that the grids or the labels point to."""
     if on_grid := [layout for layout in found if layout.is_on_grid(input_size)]:
         best = [layout for layout in on_grid if not _may_have_objectness(layout, hints)]
@@ -104,7 +104,7 @@ def settle(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | 
     return best[0] if len(best) == 1 and len(on_grid) < 2 else None
 
 
-def ambiguity(shape: Shape, input_size: Size) -> ConfigError:
+def ambiguity_error(shape: Shape, input_size: Size) -> ConfigError:
     return ConfigError(
         f"a head of shape {list(shape)} for a {input_size[1]} x {input_size[0]} input can be read "
         "in several ways. YOLOX needs its own preset, yolox-detection. Set the parameter 'head' of "

@@ -10,20 +10,12 @@ import numpy as np
 from triton_python_model.ops.scores import are_probabilities
 from triton_python_model.presets import YoloPreprocess, kit, yolo
 from triton_python_model.presets.kit import Array, Shape
-from triton_python_model.presets.yolo.decoder import FRACTIONS_UP_TO
-from triton_python_model.presets.yolo.head import (
-    HEADS,
-    Hints,
-    Layout,
-    ambiguity,
-    is_on_grid,
-    layouts,
-    settle,
-)
+from triton_python_model.presets.yolo import head as heads
+from triton_python_model.presets.yolo.head import Hints, Layout
 
 
 def _read(task: str, network: kit.Network) -> kit.Reading | None:
-    """`task` is one of ultralytics' names for them."""
+    """`task` is ultralytics' name for it: "detect", "obb", "segment" or "pose"."""
     stated_task = network.task
     outputs = _head_and_prototypes(task, network)
     if stated_task not in (None, task) or not outputs:
@@ -63,12 +55,12 @@ def _read(task: str, network: kit.Network) -> kit.Reading | None:
 
 def _head_and_prototypes(task: str, network: kit.Network) -> list[kit.Tensor]:
     """The outputs that the task needs, or none. Some exports add each stride's raw map."""
-    heads = [o for o in network.outputs if o.is_float and o.dims(rank=2) and not o.is_vector]
+    tables = [o for o in network.outputs if o.is_float and o.dims(rank=2) and not o.is_vector]
     maps = [o for o in network.outputs if o.dims(rank=3) and not o.dims(rank=2)]
     unused = [o for o in network.outputs if o.dims(rank=4) and not o.dims(rank=3)]
-    needed = heads + maps
+    needed = tables + maps
     is_all = len(needed) + len(unused) == len(network.outputs)
-    return needed if is_all and (len(heads), len(maps)) == (1, task == "segment") else []
+    return needed if is_all and (len(tables), len(maps)) == (1, task == "segment") else []
 
 
 def _preprocessing(network: kit.Network) -> kit.Settings:
@@ -93,7 +85,7 @@ def _has_own_nms(network: kit.Network) -> bool:
 
 
 def _largest_batch(network: kit.Network) -> int | None:
-    """Its own NMS runs for only as many images as it was exported with, even on a free axis."""
+    """A graph's NMS handles only the batch size of its export, even if that axis is free."""
     batch = network.stated("batch")
     return (batch if isinstance(batch, int) else 1) if _has_own_nms(network) else None
 
@@ -106,7 +98,7 @@ def _stated_head(network: kit.Network) -> str | None:
 
 def _hints(task: str, network: kit.Network, outputs: list[kit.Tensor], label_count: int) -> Hints:
     chosen = network.chosen.get("head")
-    head = chosen if chosen in HEADS else _stated_head(network)
+    head = chosen if chosen in heads.HEADS else _stated_head(network)
     hints = Hints(head, network.chosen.get("axis_order"), label_count)
     if task == "obb":
         return replace(hints, extras=1)
@@ -128,25 +120,25 @@ def _layout(
 ) -> Layout | None:
     if shape == network.input_size and not (hints.head or network.task):  # A value for each pixel.
         return None
-    found = layouts(shape, hints)
+    found = heads.layouts(shape, hints)
     if head is not None:
         found = [layout for layout in found if _values_fit(task, layout, layout.table(head), hints)]
         finished = [f for f in found if not f.is_dense and f.axis_order == "channels_last"]
         if finished and not hints.head:  # Class scores are never all whole numbers by chance.
             return _kind_of_rows(task, network, finished[0], head)
     elif shape[1] == 6 and not hints.head and task == "detect":  # Only values tell those apart.
-        raise ambiguity(shape, network.input_size)
+        raise heads.ambiguity_error(shape, network.input_size)
     if _stated_head(network):  # ultralytics gives those a row for each object.
         found = [layout for layout in found if layout.axis_order == "channels_last"] or found
     if len(found) == 1 and (hints.head or found[0].is_on_grid(network.input_size)):
         return found[0]
     if not found:
         return None
-    if settled := settle(found, network.input_size, hints):
-        return settled
+    if likeliest := heads.likeliest_of(found, network.input_size, hints):
+        return likeliest
     if head is not None and not (hints.head or network.task) and _is_something_else(head, network):
         return None
-    raise ambiguity(shape, network.input_size)
+    raise heads.ambiguity_error(shape, network.input_size)
 
 
 def _is_something_else(head: Array, network: kit.Network) -> bool:
@@ -173,7 +165,7 @@ def _values_fit(task: str, layout: Layout, table: Array, hints: Hints) -> bool:
 def _kind_of_rows(task: str, network: kit.Network, layout: Layout, table: Array) -> Layout:
     """Which of the heads of box, score and class this is."""
     is_sorted = bool((np.diff(table[:, 4]) <= 0).all())
-    if not is_sorted and any(is_on_grid(network.input_size, layout.candidates, n) for n in (1, 3)):
+    if not is_sorted and any(heads.is_on_grid(network.input_size, len(table), n) for n in (1, 3)):
         return replace(layout, head="before_nms")
     boxes = table[table[:, 4] > 0, :4]
     inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
@@ -182,7 +174,7 @@ def _kind_of_rows(task: str, network: kit.Network, layout: Layout, table: Array)
 
 
 def _are_fractions(table: Array) -> bool:
-    return bool(0 < table[:, :4].max(initial=0) <= FRACTIONS_UP_TO)
+    return bool(0 < table[:, :4].max(initial=0) <= yolo.FRACTIONS_UP_TO)
 
 
 def _layout_settings(network: kit.Network, layout: Layout, table: Array | None) -> kit.Settings:
@@ -214,7 +206,7 @@ def _evidence(task: str, network: kit.Network, layout: Layout, table: Array | No
     extras = table[:, table.shape[1] - layout.extras :]
     if task == "obb" and layout.is_dense and are_probabilities(extras):
         return None
-    if task == "pose" and not extras[:, :2].max() > FRACTIONS_UP_TO:
+    if task == "pose" and not extras[:, :2].max() > yolo.FRACTIONS_UP_TO:
         return None
     if layout.is_on_grid(network.input_size):
         return "it has a candidate for each anchor of YOLO's grids"
