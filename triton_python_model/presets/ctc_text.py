@@ -92,7 +92,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _alphabet(given: list[str], class_count: int, source: str) -> Labels:
-    """They may be on one line, and may name the blank."""
+    """The characters as labels. Those `given` may be all on one line, and may name the blank."""
     characters = list(given[0]) if len(given) == 1 else given
     characters = [name for name in characters if not _NAMES_THE_BLANK.fullmatch(name)]
     if class_count not in (-1, len(characters) + 1):

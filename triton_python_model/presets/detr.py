@@ -45,9 +45,8 @@ class DetrDetection(kit.ObjectSettings, PostDetectionModel):
         _EXPECTED.check(self, partial(_fits, self))
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
-        first, second = (
-            finite(_EXPECTED.one_image(a, rank=2)) for a in kit.tensors_of(self, inputs)
-        )
+        arrays = kit.tensors_of(self, inputs)
+        first, second = (finite(_EXPECTED.one_image(array, rank=2)) for array in arrays)
         if not _fits(self, first.shape, second.shape):
             raise _EXPECTED.misfit(first.shape, second.shape)
         is_swapped = _boxes_come_first(first.shape, second.shape, kit.tensor_names(self)[0])
@@ -123,9 +122,8 @@ def _read(activation: str, network: kit.Network) -> kit.Reading | None:
         usual = kit.preprocessing_from(kit.ASSUMED, DetrPreprocess)
     else:
         usual = kit.preprocessing_from(kit.ASSUMED, size=640)
-    settings = (kit.stated_preprocessing(network) or usual) | kit.settings_from(
-        source, activation=final
-    )
+    pixels = kit.stated_preprocessing(network) or usual
+    settings = pixels | kit.settings_from(source, activation=final)
     return kit.Reading(evidence, outputs, settings, kit.class_names(network))
 
 
@@ -187,14 +185,13 @@ def _logits_and_boxes(network: kit.Network) -> list[kit.Tensor]:
     if _boxes_come_first(shapes[0], shapes[1], pair[0].name):
         pair.reverse()
     boxes = pair[1]
-    has_boxes = (
-        boxes.values is None or boxes.shape[-1] != 4 or _are_fractions(boxes.values.reshape(-1, 4))
-    )
+    values = boxes.values if boxes.shape[-1] == 4 else None
+    has_boxes = values is None or _are_fractions(values.reshape(-1, 4))
     return pair if boxes.shape[-1] in (4, -1) and has_boxes and not _are_scored(*pair) else []
 
 
 def _are_scored(logits: kit.Tensor, boxes: kit.Tensor) -> bool:
-    """Finished scores beside corners are another family's, though all lie between 0 and 1."""
+    """Whether these are probabilities and corners, which another family gives."""
     if logits.values is None or boxes.values is None or boxes.values.size < 100:
         return False
     are_corners = (boxes.values[..., 2:] > boxes.values[..., :2]).mean() > 0.99

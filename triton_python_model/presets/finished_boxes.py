@@ -88,9 +88,8 @@ def _pick(
     """The wanted objects, and any (n, h, w) masks of all the candidates."""
     tensors = kit.tensors_of(model, inputs)
     ranks, are_floats = [a.ndim for a in tensors], [a.dtype.kind == "f" for a in tensors]
-    in_order = [
-        tensors[position] for position in _roles(kit.tensor_names(model), ranks, are_floats)
-    ]
+    roles = _roles(kit.tensor_names(model), ranks, are_floats)
+    in_order = [tensors[position] for position in roles]
     classes, scores = in_order[0].ravel(), probabilities(in_order[1].ravel(), "the scores")
     boxes = finite(in_order[2], "the boxes").reshape(-1, 4)
     masks = [array.reshape(-1, *array.shape[-2:]) for array in in_order[3:]]

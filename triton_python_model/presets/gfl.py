@@ -92,9 +92,7 @@ def _readings(network: kit.Network) -> Iterator[tuple[dict[str, object], int]]:
 
 def _read(network: kit.Network) -> kit.Reading | None:
     outputs, names = network.outputs, kit.class_names(network, from_side_files=False)
-    if not all(
-        output.is_float and len(output.shape) > 1 and all(output.shape) for output in outputs
-    ):
+    if not all(o.is_float and len(o.shape) > 1 and all(o.shape) for o in outputs):
         return None
     pixels = kit.preprocessing_from(
         kit.ASSUMED,

@@ -15,13 +15,14 @@ from triton_python_model.task.detection import Detections, PostDetectionModel
 
 _EXPECTED = kit.Expected(2, "scores [n, classes], then boxes [n, 4] as x1, y1, x2, y2, before NMS")
 _CLASSES = {"none": slice(0, None), "first": slice(1, None), "last": slice(0, -1)}
+_COORDINATES = ("pixels", "normalized")
 
 
 class ScoredBoxDetection(kit.NmsSettings, PostDetectionModel):
     """A class's index is its column, so the labels name a `background_column` too."""
 
     background_column = Setting(str, choices=tuple(_CLASSES), required=True)
-    coordinates = Setting(str, choices=("pixels", "normalized"), required=True)
+    coordinates = Setting(str, choices=_COORDINATES, required=True)
 
     iou = Parameter(float, 0.3, minimum=0, maximum=1)
 
@@ -64,10 +65,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
                 "its boxes seem to be y1, x1, y2, x2, which needs a hook. If they are x1, y1, x2, "
                 "y2, pass --set coordinates=pixels or --set coordinates=normalized."
             )
-    for name, values in (
-        ("background_column", _CLASSES),
-        ("coordinates", ("pixels", "normalized")),
-    ):
+    for name, values in (("background_column", _CLASSES), ("coordinates", _COORDINATES)):
         if name not in shown and name not in network.chosen:
             raise ConfigError(f"nothing shows its {name}. Pass --set {name}={'|'.join(values)}.")
     pixels = kit.preprocessing_from(kit.ASSUMED, antialias=False, divide_by=1, mean=127, std=128)
@@ -77,7 +75,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _holds(scores: kit.Tensor, boxes: kit.Tensor) -> bool:
-    """Whether the values are of these kinds. Centres and sizes, or offsets, are often inverted."""
+    """Whether the values can be scores and corners. Other forms of box would often be inverted."""
     if scores.values is None or boxes.values is None:
         return True
     is_sound = boxes.values[..., 2:] > boxes.values[..., :2]

@@ -77,7 +77,7 @@ def _cells(tables: list[Array], input_size: Size) -> Array | None:
 
 
 def _with_one_ratio(context: Context) -> Context:
-    """InsightFace's way back from its letterbox has the height's ratio for the width too."""
+    """InsightFace undoes its letterbox with the height's ratio on both axes."""
     geometry = kit.geometry_of(context)
     across, down = geometry.scale
     if any(geometry.offset) or abs(across / down - 1) > 0.02:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -103,13 +102,9 @@ def _read(network: kit.Network) -> kit.Reading | None:
     shape = kit.per_image((1, *maps.shape), rank=3) if maps else None
     if not maps or not shape or network.task not in (None, "semantic"):
         return None
-    if (
-        network.stated("task") == "depth"
-    ):  # ultralytics names its one channel as if it were a class.
+    if network.stated("task") == "depth":  # ultralytics names its channel as if it were a class.
         return None
-    spans = kit.spans_input(shape[1:], network.input_size) or kit.spans_input(
-        shape[:2], network.input_size
-    )
+    spans = any(kit.spans_input(sides, network.input_size) for sides in (shape[1:], shape[:2]))
     if maps.length or not (spans or -1 in shape):
         return None
     if not network.task:
@@ -129,19 +124,17 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _thresholds(network: kit.Network, maps: kit.Tensor, shape: Shape) -> kit.Settings:
-    """For one channel, and for channels that each stand alone."""
+    """`threshold` and `multi_label`, for one channel or for channels that are independent."""
     settings: kit.Settings = {}
-    is_single = 1 in (shape[0], shape[2])
+    is_single, values = 1 in (shape[0], shape[2]), maps.values
     if not is_single and "multi_label" not in network.chosen:
         if maps.operator == "Sigmoid":
             settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
-        elif (
-            maps.operator == "Resize" and maps.values is not None and are_probabilities(maps.values)
-        ):
+        elif maps.operator == "Resize" and values is not None and are_probabilities(values):
             return kit.settings_from(kit.ASSUMED, multi_label=False)
     stand_alone = settings or kit.is_true(network.chosen.get("multi_label"))
-    if maps.values is not None and maps.is_float and (is_single or stand_alone):
-        settings |= kit.settings_from(kit.TRIAL, threshold=0.5 * are_probabilities(maps.values))
+    if values is not None and maps.is_float and (is_single or stand_alone):
+        settings |= kit.settings_from(kit.TRIAL, threshold=0.5 * are_probabilities(values))
     return settings
 
 
@@ -169,13 +162,11 @@ def _is_torchvisions(network: kit.Network) -> bool:
 
 
 def _usual_preprocessing(network: kit.Network) -> kit.Settings:
-    normalising: dict[str, Any] = {
-        "mean": TorchvisionPreprocess.mean,
-        "std": TorchvisionPreprocess.std,
-    }
+    mean, std = TorchvisionPreprocess.mean, TorchvisionPreprocess.std
+    resize, size = "stretch", 512
     if _is_torchvisions(network) and not network.chosen.keys() & {"size", "resize"}:
-        return kit.preprocessing_from(kit.ASSUMED, resize="shortest_edge", size=520, **normalising)
-    return kit.preprocessing_from(kit.ASSUMED, size=512, **normalising)
+        resize, size = "shortest_edge", 520
+    return kit.preprocessing_from(kit.ASSUMED, resize=resize, size=size, mean=mean, std=std)
 
 
 PRESET = kit.Preset("a semantic segmenter", SemanticSegmentation, _EXPECTED.text, _read)

@@ -53,10 +53,8 @@ class YoloxDetection(kit.NmsSettings, PostDetectionModel):
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
         geometry = kit.geometry_of(context)
         table = _EXPECTED.one_image(kit.tensors_of(self, inputs)[0], rank=2)
-        boxes, cells = (
-            finite(table[:, :4], "the boxes"),
-            kit.grid_cells(geometry.input_size, len(table)),
-        )
+        boxes = finite(table[:, :4], "the boxes")
+        cells = kit.grid_cells(geometry.input_size, len(table))
         if cells is None or table.shape[1] <= 5:
             height, width = geometry.input_size
             raise ConfigError(f"{_EXPECTED.misfit(table.shape)} for a {width} x {height} input")
@@ -84,7 +82,7 @@ def _is_decoded(boxes: Array, input_size: Size) -> bool:
 
 def _with_one_ratio(geometry: Geometry) -> Geometry:
     """YOLOX is trained on boxes scaled by the exact ratio, though it cuts the image's new size
-    down to whole pixels. So that ratio is the way back.
+    down to whole pixels. So boxes go back to the image by that ratio.
     """
     (height, width), (input_height, input_width) = geometry.image_size, geometry.input_size
     ratio = min(input_height / height, input_width / width)

@@ -13,8 +13,7 @@ from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.keypoint import Keypoints, PostKeypointDetectionModel
 
 _EXPECTED = kit.Expected(
-    12,
-    "for each of three grids: class and objectness [n, 1], boxes [n, 4] and points [n, 10]",
+    12, "for each of three grids: class and objectness [n, 1], boxes [n, 4] and points [n, 10]"
 )
 
 

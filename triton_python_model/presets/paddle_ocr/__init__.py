@@ -1,7 +1,7 @@
 """PaddlePaddle's PP-OCR: find lines of text, turn them upright, and read them."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from triton_python_model.presets.paddle_ocr import lines, regions, turns
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
-# Of a line, in the detector's pixels. It breaks thick ones up. Looking again costs a page more.
+# Of a line, in the detector's pixels. It breaks up thick lines, but a second pass doubles the cost.
 _SMALL_THICKNESS, _BEST_THICKNESS, _TOO_THICK_IN_A_CROP, _TOO_THICK = 13, 32, 44, 64
 _SHORT_IN_A_TABLE = 3
 _TRAINED_WIDTH = 320  # Of the recogniser. Half of it reads nearly as well, in half the time.
@@ -134,9 +134,10 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
 def _upside_down(model: PaddleOcr, rgb: Array, views: Sequence[View]) -> Array:
     chances = np.zeros(len(views))
     if model.direction:
-        for rows in _chunks(range(len(views)), kit.batch_size_of(model, model.direction)):
-            batch = lines.as_batch(rgb, [views[row] for row in rows], lines.DIRECTION_SIZE)
-            chances[rows] = _run(model, "direction", batch)[:, 1]
+        limit = kit.batch_size_of(model, model.direction)
+        for start in range(0, len(views), limit):
+            batch = lines.as_batch(rgb, views[start : start + limit], lines.DIRECTION_SIZE)
+            chances[start : start + limit] = _run(model, "direction", batch)[:, 1]
     return chances
 
 
@@ -152,7 +153,3 @@ def _read(
             characters = lines.characters_for(model.alphabet, steps.shape[1])
             texts[row], scores[row] = kit.read_ctc(steps, characters, reading_order=True)
     return texts, scores
-
-
-def _chunks(rows: Sequence[int], size: int) -> Iterator[Sequence[int]]:
-    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -9,7 +9,7 @@ import numpy as np
 from triton_python_model.errors import ConfigError
 from triton_python_model.pipeline import View
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.presets.paddle_ocr.regions import as_planes, ground_of, opencv
+from triton_python_model.presets.paddle_ocr.regions import as_planes, border_colour, opencv
 
 DIRECTION_SIZE = (48, 192)
 _WIDEST = 8000  # Of the recogniser's input.
@@ -38,7 +38,7 @@ def batches_by_width(
 
 def as_batch(rgb: Array, views: Sequence[View], size: Size) -> Array:
     """Each line at its own proportions, padded on the right. A longer one is squeezed."""
-    (height, width), ground = size, ground_of(rgb)
+    (height, width), ground = size, border_colour(rgb)
     batch = np.zeros((len(views), 3, height, width), np.float32)
     for planes, view in zip(batch, views, strict=True):
         own_width = min(_width_at(view, height), width)
@@ -48,7 +48,7 @@ def as_batch(rgb: Array, views: Sequence[View], size: Size) -> Array:
 
 
 def _cut(rgb: Array, view: View, ground: Sequence[float]) -> Array:
-    """The view's own pixels are black beyond the image, which would be read as ink."""
+    """The view's pixels, with `ground` beyond the image. Black there would be read as ink."""
     cv2, (height, width), (start, right, _, below) = opencv(), view.size, view.corners
     steps = np.column_stack([(right - start) / width, (below - start) / height])
     matrix = np.column_stack([steps, start + steps.sum(axis=1) / 2 - 0.5])  # Between centres.

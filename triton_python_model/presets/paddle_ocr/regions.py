@@ -34,8 +34,8 @@ def as_planes(rgb: Array) -> Array:
     return planes
 
 
-def ground_of(rgb: Array) -> list[float]:
-    """The colour to continue an image with."""
+def border_colour(rgb: Array) -> list[float]:
+    """The median colour of an image's edges, to pad it with."""
     rim = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
     return list(np.median(rim, axis=0))
 
@@ -47,7 +47,7 @@ def first_scale(image_size: Size, min_side: int, max_side: int) -> float:
 
 
 def detector_input(rgb: Array, scale: float, min_side: int) -> tuple[Array, Geometry]:
-    """Its sides are multiples of 32. A small one gets a margin, as text may touch its edge."""
+    """The input's sides are multiples of 32. A small image gets a margin, for text at its edge."""
     cv2, image_size = opencv(), rgb.shape[:2]
     size = np.maximum(np.floor(np.array(image_size) * scale), 1).astype(int)
     margin = _STRIDE if size.min() < min_side - 1 else 0
@@ -59,7 +59,7 @@ def detector_input(rgb: Array, scale: float, min_side: int) -> tuple[Array, Geom
         rgb, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
     )
     if margin:
-        canvas = np.full((*input_size, 3), ground_of(rgb), np.uint8)
+        canvas = np.full((*input_size, 3), border_colour(rgb), np.uint8)
         canvas[top : top + height, left : left + width] = resized
         resized = canvas
     geometry = Geometry.placed(
@@ -89,7 +89,7 @@ def find(text_map: Array, pixel_threshold: float, region_threshold: float, growt
 
 
 def as_lines(corners: Array, image_size: Size) -> Array:
-    """Those that lie in the image, each begun at its top left."""
+    """The regions that lie in the image, each with its corners from the top left."""
     corners = corners.reshape(-1, 4, 2)
     hulls = upright_hulls(corners)
     corners = corners[((hulls[:, 2:] > 0) & (hulls[:, :2] < image_size[::-1])).all(axis=1)]
@@ -133,9 +133,8 @@ def broken_lines(corners: Array) -> tuple[Array, Array]:
     is_piece, wholes = np.bincount(groups)[groups] > 1, []
     for line in np.unique(groups[is_piece]):
         level = points[groups == line] / ways[line]
-        (left, right), (top, bottom) = (
-            (part.min(), part.max()) for part in (level.real, level.imag)
-        )
+        left, right = level.real.min(), level.real.max()
+        top, bottom = level.imag.min(), level.imag.max()
         whole = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) @ [1, 1j]
         wholes.append((whole * ways[line]).view(float))
     return is_piece, np.reshape(wholes, (-1, 4, 2))
