@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context
+from triton_python_model import Context, Pipeline, Setting, View
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Objects, result_classes
 from triton_python_model.formats.fields import Box, Label
-from triton_python_model.parameters import Setting
-from triton_python_model.pipeline import Pipeline, View
 from triton_python_model.presets import kit
 
 

@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Classification, Context, Inputs, PostClassificationModel, Setting
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import are_probabilities, finite, sigmoid, softmax
-from triton_python_model.parameters import Setting
 from triton_python_model.presets import TorchvisionPreprocess, kit
 from triton_python_model.presets.kit import Shape
-from triton_python_model.task.classification import Classification, PostClassificationModel
 
 _EXPECTED = kit.Expected(1, "one tensor of logits, [classes]", needs_geometry=False)
 _SCORES_NAME = re.compile("logit|prob|softmax|class", re.IGNORECASE)

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Parameter, PostOcrModel, Setting, Texts
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, are_probabilities, finite, probabilities, softmax
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Shape
-from triton_python_model.task.ocr import PostOcrModel, Texts
 
 _EXPECTED = kit.Expected(1, "[steps, characters], with the batch axis first or second")
 _CODE_POINT = re.compile(r"U\+([0-9A-F]{4,5})")  # A label file cannot hold a space as it is.

@@ -6,13 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, PreImageModel, Setting
 from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import above, are_probabilities, finite, sigmoid, softmax
-from triton_python_model.parameters import Setting
-from triton_python_model.preprocess import PreImageModel
 from triton_python_model.presets import TorchvisionPreprocess, kit
 from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.detection import Detections, PostDetectionModel

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Embedding, Inputs, PostEmbeddingModel, Setting
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import finite
-from triton_python_model.parameters import Setting
 from triton_python_model.presets import TorchvisionPreprocess, kit
 from triton_python_model.presets.kit import Shape
-from triton_python_model.task.embedding import Embedding, PostEmbeddingModel
 
 _EXPECTED = kit.Expected(
     1, "one vector [size], or with 'pooling' set, tokens [n, size]", needs_geometry=False

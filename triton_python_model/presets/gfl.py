@@ -6,13 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Detections, Inputs, Parameter, PostDetectionModel, Setting
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import are_probabilities, sigmoid, softmax
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import YoloPreprocess, kit
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.task.detection import Detections, PostDetectionModel
 
 _EXPECTED = kit.Expected(
     None,

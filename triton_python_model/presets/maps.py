@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Setting
 from triton_python_model.errors import ResultError
 from triton_python_model.ops.scores import finite, probabilities, sigmoid
-from triton_python_model.parameters import Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.depth import Depth, PostDepthModel

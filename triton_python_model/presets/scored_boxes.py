@@ -4,14 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Detections, Inputs, Parameter, PostDetectionModel, Setting
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import are_probabilities, confident_rows, finite
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
-from triton_python_model.task.detection import Detections, PostDetectionModel
 
 _EXPECTED = kit.Expected(2, "scores [n, classes], then boxes [n, 4] as x1, y1, x2, y2, before NMS")
 _CLASSES = {"none": slice(0, None), "first": slice(1, None), "last": slice(0, -1)}

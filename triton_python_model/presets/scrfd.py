@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Parameter
 from triton_python_model.labels import Labels
 from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import are_probabilities
-from triton_python_model.parameters import Parameter
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape, Size
 from triton_python_model.task.detection import Detections, PostDetectionModel

@@ -5,15 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Geometry, Inputs, Parameter, Setting
 from triton_python_model.errors import ConfigError
-from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels
 from triton_python_model.ops import rle
 from triton_python_model.ops.class_maps import logits_to_class_map
 from triton_python_model.ops.masks import logit_rles
 from triton_python_model.ops.scores import are_probabilities
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import TorchvisionPreprocess, kit
 from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.task.semantic_segmentation import PostSemanticSegmentationModel, Stuffs

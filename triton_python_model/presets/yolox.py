@@ -5,13 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Geometry, Inputs, Parameter, PreImageModel, Setting
 from triton_python_model.errors import ConfigError
-from triton_python_model.geometry import Geometry
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import are_probabilities, finite
-from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.preprocess import PreImageModel
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape, Size
 from triton_python_model.task.detection import Detections, PostDetectionModel

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Keypoints, Parameter, PostKeypointDetectionModel
 from triton_python_model.ops.boxes import cxcywh_to_xyxy
 from triton_python_model.ops.scores import are_probabilities, probabilities
-from triton_python_model.parameters import Parameter
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
-from triton_python_model.task.keypoint import Keypoints, PostKeypointDetectionModel
 
 _EXPECTED = kit.Expected(
     12, "for each of three grids: class and objectness [n, 1], boxes [n, 4] and points [n, 10]"

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context
+from triton_python_model import Context, Parameter, Pipeline, Setting, Texts, View
 from triton_python_model.errors import ConfigError
-from triton_python_model.formats import Texts
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, finite
-from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.pipeline import Pipeline, View
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array
 from triton_python_model.presets.paddle_ocr import lines, regions, turns

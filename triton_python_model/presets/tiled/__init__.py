@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context
+from triton_python_model import Context, Parameter, Pipeline, Setting, View
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import Objects, result_classes
 from triton_python_model.formats.fields import Box, Corners, Mask, Points, Score, Text
 from triton_python_model.ops import rle
 from triton_python_model.ops.quads import upright_hulls
-from triton_python_model.parameters import Parameter, Setting
-from triton_python_model.pipeline import Pipeline, View
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array
 from triton_python_model.presets.tiled.matching import MAX_PAIRS, Sightings

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Geometry, Inputs, Parameter, Setting
 from triton_python_model.errors import ConfigError
-from triton_python_model.geometry import Geometry
 from triton_python_model.ops.boxes import cxcywh_to_xyxy, whole_pixel_boxes
 from triton_python_model.ops.masks import prototype_rles
 from triton_python_model.ops.quads import oriented_corners
 from triton_python_model.ops.scores import finite, probabilities
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
 from triton_python_model.presets.yolo.head import AXIS_ORDERS, HEADS, Hints, find_layout, layouts
