@@ -5,14 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Parameter, PostOcrModel, Setting, Texts
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, are_probabilities, finite, probabilities, softmax
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Shape
-from triton_python_model.task.ocr import PostOcrModel, Texts
 
 _EXPECTED = kit.Expected(1, "[steps, characters], with the batch axis first or second")
 _CODE_POINT = re.compile(r"U\+([0-9A-F]{4,5})")  # A label file cannot hold a space as it is.
@@ -92,7 +90,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _alphabet(given: list[str], class_count: int, source: str) -> Labels:
-    """They may be on one line, and may name the blank."""
+    """The characters as labels. Those `given` may be all on one line, and may name the blank."""
     characters = list(given[0]) if len(given) == 1 else given
     characters = [name for name in characters if not _NAMES_THE_BLANK.fullmatch(name)]
     if class_count not in (-1, len(characters) + 1):

@@ -6,13 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Detections, Inputs, Parameter, PostDetectionModel, Setting
 from triton_python_model.errors import ConfigError
 from triton_python_model.ops.scores import are_probabilities, sigmoid, softmax
-from triton_python_model.parameters import Parameter, Setting
 from triton_python_model.presets import YoloPreprocess, kit
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.task.detection import Detections, PostDetectionModel
 
 _EXPECTED = kit.Expected(
     None,
@@ -92,9 +90,7 @@ def _readings(network: kit.Network) -> Iterator[tuple[dict[str, object], int]]:
 
 def _read(network: kit.Network) -> kit.Reading | None:
     outputs, names = network.outputs, kit.class_names(network, from_side_files=False)
-    if not all(
-        output.is_float and len(output.shape) > 1 and all(output.shape) for output in outputs
-    ):
+    if not all(o.is_float and len(o.shape) > 1 and all(o.shape) for o in outputs):
         return None
     pixels = kit.preprocessing_from(
         kit.ASSUMED,

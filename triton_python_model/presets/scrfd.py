@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model.backend import Context, Inputs
+from triton_python_model import Context, Inputs, Parameter
 from triton_python_model.labels import Labels
 from triton_python_model.ops.nms import nms
 from triton_python_model.ops.scores import are_probabilities
-from triton_python_model.parameters import Parameter
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape, Size
 from triton_python_model.task.detection import Detections, PostDetectionModel
@@ -77,7 +76,7 @@ def _cells(tables: list[Array], input_size: Size) -> Array | None:
 
 
 def _with_one_ratio(context: Context) -> Context:
-    """InsightFace's way back from its letterbox has the height's ratio for the width too."""
+    """InsightFace undoes its letterbox with the height's ratio on both axes."""
     geometry = kit.geometry_of(context)
     across, down = geometry.scale
     if any(geometry.offset) or abs(across / down - 1) > 0.02:
