@@ -127,7 +127,8 @@ def test_the_trial_settles_the_blank_and_the_softmax(blank, form, tmp_path):
     ],
 )
 def test_an_alphabet_as_people_write_it(alphabet, text, tmp_path):
-    assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet)[0] == [text]
+    name = "abc.json" if alphabet.startswith('["') else "abc.txt"
+    assert read_with(tmp_path, plate_reader(tmp_path, "first"), alphabet, name=name)[0] == [text]
 
 
 # Each line's pieces from the left of the picture, and whether a piece's letters run from the right.
