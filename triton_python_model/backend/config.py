@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from triton_python_model._tensors import Array, Shape, cast, shapes_agree
@@ -50,7 +51,7 @@ class TensorSpec:
             label_filename=entry.get("label_filename", ""),
         )
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """As the model sees it."""
         return self.dims if self.reshape is None else self.reshape
@@ -101,7 +102,7 @@ class ModelConfig:
             raw=raw,
         )
 
-    @property
+    @cached_property
     def batched(self) -> bool:
         return self.max_batch_size > 0
 
@@ -124,6 +125,10 @@ class ModelConfig:
             for side in (self.inputs, self.outputs)
         )
         return replace(self, max_batch_size=size, inputs=inputs, outputs=outputs, fixed_batch=size)
+
+    def text_shape(self, name: str) -> Shape:
+        """Of this output, when it holds one text for each image."""
+        return self.full((1,) * len(self.outputs[name].shape))
 
     def full(self, shape: Shape) -> Shape:
         """A shape with its batch axis, if the model has one."""

@@ -18,10 +18,8 @@ from triton_python_model.labels import Labels
 DESCRIBE = "describe_model"
 
 
-def outputs_for_description(job: Job, model_name: str) -> list[str]:
-    """The outputs that are to hold the model's description, if the request asks for it."""
-    if DESCRIBE not in job.sent:
-        return []
+def outputs_to_answer_in(job: Job, model_name: str) -> list[str]:
+    """The outputs that are to hold the model's description, if the question is for this model."""
     if JSON_OUTPUT in job.wanted:
         return [JSON_OUTPUT]
     # Triton checks an output's type only where it feeds another step, so text can go in any.

@@ -1,20 +1,21 @@
 """Calling a model's hook for a request, and saying where it failed."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import GEOMETRY, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
-from triton_python_model.backend.job import FAILURES, Job, Tensors, for_each_image
+from triton_python_model.backend.job import FAILURES, Job, Tensors, collect
 from triton_python_model.errors import ConfigError, HookError, TritonModelError
 from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.parameters import ParameterResolver, ParameterValues
+
+T = TypeVar("T")
 
 
 class Method:
@@ -62,7 +63,7 @@ class Hook(Method):
         self._model = parameters.owner
         super().__init__(self._model, name)
         self.step, self.parameters, self.inputs, self._batched = step, parameters, inputs, batched
-        self.job: Job | None = None  # Set while it is `serving` one.
+        self.job: Job | None = None  # Set while it is serving one.
         self._model.input_names = list(self._model.input_names or inputs)
         if unknown := [name for name in self._model.input_names if name not in inputs]:
             raise ConfigError(
@@ -79,33 +80,30 @@ class Hook(Method):
         job = self.job
         return job.values[self.step] if job else self.parameters.defaults
 
-    @contextmanager
-    def serving(self, job: Job) -> Iterator[None]:
-        """Within this, `self.confidence` and `self.call` in the hook are this request's."""
+    def serve(self, job: Job, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work`, with this request behind `self.confidence` and `self.call` in the hook."""
         attributes, tuned = vars(self._model), job.values[self.step].tuned
-        previous = {name: attributes[name] for name in tuned}
+        previous = {name: attributes[name] for name in tuned} if tuned else {}
         attributes.update(tuned)
         self.job = job
         try:
-            yield
+            return work(*arguments)
         finally:
             self.job = None
             attributes.update(previous)
 
-    def arguments(self, job: Job, images: list[Tensors]) -> tuple[list[Inputs], list[Context]]:
+    def arguments(self, job: Job, images: list[Tensors]) -> list[tuple[Inputs, Context]]:
         """The hook's two arguments, for each of a request's images."""
-        names, values = self._model.input_names, job.values[self.step]
-        geometries = for_each_image(self._geometry, images)
-        if self._batched and self.keeps_batch_axis:
-            images = [{name: array[None] for name, array in image.items()} for image in images]
-        return (
-            [Inputs(map(image.get, names), names) for image in images],
-            [Context(values, job.id, index, found) for index, found in enumerate(geometries)],
-        )
+        names, values, found = self._model.input_names, job.values[self.step], []
+        geometries = collect(map(self._geometry, images)) if GEOMETRY in images[0] else None
+        for index, image in enumerate(images):
+            if self._model.keep_batch_axis and self._batched:
+                image = {name: array[None] for name, array in image.items()}
+            context = Context(values, job.id, index, geometries[index] if geometries else None)
+            found.append((Inputs(map(image.get, names), names), context))
+        return found
 
-    def _geometry(self, image: Tensors) -> Geometry | None:
-        if GEOMETRY not in image:
-            return None
+    def _geometry(self, image: Tensors) -> Geometry:
         numbers = np.asarray(image[GEOMETRY], np.float32).tobytes()
         return _checked_geometry(numbers, self._model.max_image_pixels)
 

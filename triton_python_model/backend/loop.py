@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any
 
+from triton_python_model._tensors import object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.describing import DESCRIBE, joined, outputs_for_description
-from triton_python_model.backend.job import FAILURES, Job, Tensors, text_output, unbatch
+from triton_python_model.backend.describing import DESCRIBE, joined, outputs_to_answer_in
+from triton_python_model.backend.job import FAILURES, Job, Tensors, unbatch
 from triton_python_model.backend.metrics import Metrics
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json, dumps
@@ -59,14 +60,14 @@ class Loop:
         for job in jobs:
             try:
                 self._admit(job)
-                if names := outputs_for_description(job, self.config.name):
+                if DESCRIBE in job.sent and (names := outputs_to_answer_in(job, self.config.name)):
                     job.outputs = self._description(job, names)
             except FAILURES as error:
                 job.error = error
 
         # Pixels, network, answer, write: those of them that this kind of model has.
         for stage in self.stages:
-            stage.run([job for job in jobs if job.is_pending])
+            stage.run([job for job in jobs if job.error is None and job.outputs is None])
             end = perf_counter()
             seconds[stage.step] += end - start
             start = end
@@ -90,7 +91,7 @@ class Loop:
         """Take a job through the stages, with no response, no log and no count."""
         self._admit(job)
         for stage in self.stages:
-            stage.run([job] if job.is_pending else [])
+            stage.run([job] if job.error is None and job.outputs is None else [])
         return job
 
     def close(self) -> None:
@@ -124,4 +125,4 @@ class Loop:
         if trial.error and triton.error_code(trial.error) != "INVALID_ARG":
             parts.append({"error": triton.summary(trial.error)})
         texts = [dumps(joined(parts))] * len(job.images)
-        return {name: text_output(texts, name, self.config) for name in names}
+        return {name: object_array(texts, self.config.text_shape(name)) for name in names}

@@ -10,6 +10,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,7 @@ def is_real() -> bool:
 
 
 def tensors(arrays: Mapping[str, Array]) -> list[Any]:
-    tensor = _utils().Tensor
-    return [tensor(name, array) for name, array in arrays.items()]
+    return list(starmap(_utils().Tensor, arrays.items()))
 
 
 def input_arrays(request: Any) -> dict[str, Array]:
@@ -88,7 +88,8 @@ def request_parameters(request: Any) -> dict[str, Any]:
 
 
 def response(arrays: Mapping[str, Array]) -> Any:
-    return _utils().InferenceResponse(tensors(arrays))
+    utils = _utils()
+    return utils.InferenceResponse(list(starmap(utils.Tensor, arrays.items())))
 
 
 def error_code(error: BaseException) -> str:

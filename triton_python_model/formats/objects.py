@@ -41,6 +41,7 @@ class Objects(Result):
     tuple_order: ClassVar[Sequence[str]] = ()
     _fields: ClassVar[tuple[Field, ...]] = (ATTRIBUTES,)
     _depend_on_the_image: ClassVar[Sequence[Field]] = _fields
+    _depend_on_others: ClassVar[Sequence[Field]] = _fields
     _columns: ClassVar[Sequence[Column]] = ()
 
     attributes: Mapping[str, Array] = field_of(ATTRIBUTES)
@@ -50,9 +51,11 @@ class Objects(Result):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._fields = tuple(fields_of(cls))
+        # Each request would otherwise call these two on every field, mostly for nothing.
         cls._depend_on_the_image = [
-            field for field in cls._fields if type(field).fitted_to is not Field.fitted_to
+            f for f in cls._fields if type(f).fitted_to is not Field.fitted_to
         ]
+        cls._depend_on_others = [f for f in cls._fields if type(f).complete is not Field.complete]
         cls._columns = columns_of(cls)
         cls.tensor_form = [column.form for column in cls._columns]
         if cls.to_body is Objects.to_body:
@@ -66,7 +69,10 @@ class Objects(Result):
         return cls(**nothing)
 
     def __len__(self) -> int:
-        return len(self._present()[0][1])
+        for field in self._fields:
+            if (values := getattr(self, field.name)) is not None:
+                return len(values)
+        return 0
 
     def values_of(self, kind: type[Field]) -> Any:
         """The array of the first field of this kind, or None."""
@@ -86,10 +92,10 @@ class Objects(Result):
             cut = values.get(box.name) if self.boxes_are_clipped else None
             values[box.name] = box_beside_corners(cut, corners)
         count = common_length({k: v for k, v in values.items() if not isinstance(v, dict)})
-        return {
-            field.name: field.complete(values.get(field.name), count, siblings)
-            for field in self._fields
-        }
+        checked = {field.name: values.get(field.name) for field in self._fields}
+        for field in self._depend_on_others:
+            checked[field.name] = field.complete(checked[field.name], count, siblings)
+        return checked
 
     # Making one result from others.
 

@@ -1,6 +1,7 @@
 """Resizing with the same pixels as the pipelines that networks were trained with."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
@@ -104,6 +105,7 @@ def resize_into(
     core.resize(pixels, core_filter or "opencv_bilinear", size, corner, levels, out)
 
 
+@lru_cache(maxsize=64)  # Each image asks twice, and a camera's all have one size.
 def _place(geometry: Geometry) -> tuple[slice, slice]:
     """The input's rows and columns that the image covers."""
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 from PIL import Image
@@ -10,7 +11,7 @@ from PIL import Image
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.describing import DESCRIBE, joined, of_task
 from triton_python_model.backend.hooks import Hook
-from triton_python_model.backend.job import Job, for_each_image
+from triton_python_model.backend.job import Job, collect
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.triton import CALLERS
 from triton_python_model.errors import CalleeError, ConfigError, ResultError, describe
@@ -46,14 +47,13 @@ class Process(Stage):
         self._callees: dict[str, Callee] = {}
 
     def run_one(self, job: Job) -> None:
-        inputs, contexts = self._hook.arguments(job, job.images)
+        arguments = self._hook.arguments(job, job.images)
         if job.is_warm_up:  # While the server starts, it refuses every call.
-            self._view_of(inputs[0])
+            self._view_of(arguments[0][0])
             job.outputs = {}
             return
         job.scratch, job.labels = self._calls_for(job), self._labels
-        with self._hook.serving(job), job.scratch:
-            job.images = for_each_image(self._result, inputs, contexts)
+        job.images = self._hook.serve(job, self._results, job.scratch, arguments)
 
     def describe(self, trial: Job) -> Json:
         """Only running the hook shows its task, and which callees get the request's parameters."""
@@ -93,6 +93,10 @@ class Process(Stage):
         ids = {_CLASS_IDS: True} if self._hook.values[_CLASS_IDS] else {}
         sent = {**ids, **parameters, **self._callers_for(name, calls), DESCRIBE: None}
         return self.callee(name).results(calls, views, sent)
+
+    def _results(self, calls: Calls, arguments: list[tuple[Inputs, Context]]) -> list[Result]:
+        with calls:
+            return collect(starmap(self._result, arguments))
 
     def _result(self, inputs: Inputs, context: Context) -> Result:
         view = self._view_of(inputs)

@@ -1,7 +1,9 @@
 """The stages of pre-processing: each image's pixels, and a request's batch of them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from triton_python_model._tensors import Array, with_batch_axis
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook
-from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, collected
+from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, collect
 from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.geometry import Geometry
@@ -43,31 +45,28 @@ class Pixels(Stage):
         self._mixes_requests = threads > 1 and not (hook.is_users or hook.parameters.tunable)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        if self._mixes_requests and len(jobs) > 1:
+        if len(jobs) > 1 and self._mixes_requests:
             for job in jobs:
-                try:
+                with suppress(*FAILURES):  # It fails again in its turn.
                     job.scratch = self._start(job, in_threads=True)
-                except FAILURES as error:
-                    job.error = error
-        super().run([job for job in jobs if job.is_pending])
+        super().run(jobs)
 
     def run_one(self, job: Job) -> None:
+        job.images = self._hook.serve(job, self._finish, job)
+
+    def _finish(self, job: Job) -> list[Tensors]:
         started, job.scratch = job.scratch, None
-        if started:
-            job.images = collected(started)
-            return
-        with self._hook.serving(job):
-            job.images = collected(self._start(job, in_threads=len(job.images) > 1))
+        return collect(started or self._start(job, in_threads=len(job.images) > 1))
 
     def close(self) -> None:
         if self._threads:
             self._threads.shutdown()
 
     def _start(self, job: Job, *, in_threads: bool) -> Iterator[Tensors]:
-        each: Callable[..., Iterator[Tensors]] = (
-            self._threads.map if self._threads and in_threads else map
-        )
-        return each(self._tensors, *self._hook.arguments(job, job.images))
+        arguments = self._hook.arguments(job, job.images)
+        if self._threads and in_threads:
+            return self._threads.map(self._tensors, *zip(*arguments, strict=True))
+        return starmap(self._tensors, arguments)
 
     def _tensors(self, inputs: Inputs, context: Context) -> Tensors:
         returned = self._hook(inputs, context)

@@ -81,6 +81,8 @@ class InProcessNetwork(Stage):
         job.images = self._infer(job.images)
 
     def _infer(self, images: list[Tensors]) -> list[Tensors]:
+        if len(images) == 1:
+            return self._call(images)
         rows_by_shape = defaultdict(list)
         for row, image in enumerate(images):
             rows_by_shape[image[PIXELS].shape].append(row)

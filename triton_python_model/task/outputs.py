@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._tensors import Array, Shape, has_batch_axis, shapes_agree
+from triton_python_model._tensors import Array, Shape, has_batch_axis, object_array, shapes_agree
 from triton_python_model.backend.config import ModelConfig, TensorSpec
-from triton_python_model.backend.job import Job, for_each_image, text_output
+from triton_python_model.backend.job import Job, collect
 from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Objects, RawOutputs, Result, TensorForm
@@ -21,16 +21,17 @@ class Write(Stage):
     """A request's results become the JSON and the tensors that it wants."""
 
     def __init__(self, step: str, config: ModelConfig, outputs: "Outputs | None" = None) -> None:
-        self.step, self._config, self._outputs = step, config, outputs
+        self.step, self._outputs = step, outputs if outputs and outputs.specs else None
+        self._shape = config.text_shape(JSON_OUTPUT) if JSON_OUTPUT in config.outputs else ()
 
     def run_one(self, job: Job) -> None:
         results = job.images
-        job.objects = sum(len(result) for result in results if isinstance(result, Objects))
+        for result in results:
+            job.objects += len(result) if isinstance(result, Objects) else 0
         arrays = self._outputs.tensors(results, job.labels, job.wanted) if self._outputs else {}
         if JSON_OUTPUT in job.wanted:
             write = partial(write_document, job.labels, job.values[self.step]["include_class_id"])
-            texts = for_each_image(write, results)
-            arrays[JSON_OUTPUT] = text_output(texts, JSON_OUTPUT, self._config)
+            arrays[JSON_OUTPUT] = object_array(collect(map(write, results)), self._shape)
         job.outputs = arrays
 
 
@@ -55,7 +56,7 @@ class Outputs:
 
     def stack(self, results: Sequence[Result], labels: Labels) -> Any:
         """The tensor form of a request: a list or, if only the hook names the arrays, a dict."""
-        tuples = for_each_image(lambda result: result.to_arrays(labels), results)
+        tuples = collect(result.to_arrays(labels) for result in results)
         tensors = self.result_type._stack(tuples, [self._image_dims(spec) for spec in self.specs])
         tensors = tensors if self._is_batch else [tensor[0, ...] for tensor in tensors]
         if not self._is_named and isinstance(results[0], RawOutputs):
@@ -80,7 +81,7 @@ class Outputs:
             return {}
         # Objects lose nothing if the JSON goes too. Scores without their labels would mislead.
         if JSON_OUTPUT not in wanted or not issubclass(self.result_type, Objects):
-            for_each_image(Result._refuse_loss, results)
+            collect(map(Result._refuse_loss, results))
         return {
             spec.name: spec.fit(tensor, self.config.full(spec.shape))
             # Not strict: a config may leave out an optional array.

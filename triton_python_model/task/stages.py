@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from triton_python_model.backend import triton
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.describing import of_task
 from triton_python_model.backend.hooks import Hook, Method
-from triton_python_model.backend.job import Job, Tensors, batch, for_each_image, unbatch
+from triton_python_model.backend.job import Job, Tensors, batch, collect, unbatch
 from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.formats import Result
@@ -45,13 +46,14 @@ class Answer(Stage):
         self._labels, self._outputs = labels, outputs
 
     def run_one(self, job: Job) -> None:
-        inputs, contexts = self._hook.arguments(job, job.images)
-        with self._hook.serving(job):
-            if self._batch_hook:
-                job.images = self._by_batch_hook(self._batch_hook, job, contexts)
-            else:
-                job.images = for_each_image(self._result, inputs, contexts)
-            job.labels = self._labels()  # The next request's hook may set others.
+        hook = self._hook
+        arguments = hook.arguments(job, job.images)
+        if self._batch_hook:
+            contexts = [context for _, context in arguments]
+            job.images = hook.serve(job, self._by_batch_hook, self._batch_hook, job, contexts)
+        else:
+            job.images = hook.serve(job, collect, starmap(self._result, arguments))
+        job.labels = self._labels()  # The next request's hook may set others.
 
     def describe(self, trial: Job) -> Json:
         return of_task(self._outputs.result_type, self._labels())
@@ -60,9 +62,8 @@ class Answer(Stage):
         """What `super().post_process_batch_request` gives for a request with these inputs."""
         hook, outputs = self._hook, self._outputs
         job = hook.job or Job(None, values={self.step: hook.values})
-        results = for_each_image(
-            self._result, *hook.arguments(job, unbatch(arrays, outputs.config))
-        )
+        arguments = hook.arguments(job, unbatch(arrays, outputs.config))
+        results = collect(starmap(self._result, arguments))
         if not outputs.has_tensor_form:
             return results
         tensors = outputs.stack(results, self._labels())
@@ -89,7 +90,7 @@ class Answer(Stage):
             images = self._outputs.unstack(returned)
         if len(images) != len(contexts):
             raise ResultError(f"{BATCH_HOOK} gave {len(images)} results for {len(contexts)} images")
-        return for_each_image(partial(self._edited, job.scratch), images, contexts)
+        return collect(map(partial(self._edited, job.scratch), images, contexts))
 
     def _edited(
         self, given: Sequence[tuple[Result, Any]], returned: Any, context: Context
