@@ -111,6 +111,8 @@ def repository(tmp_path_factory):
     maps = [{name: name for name in side} for side in (IMAGE, between, form_of_boxes)]
     steps = ("tunable_pre", *maps[:2]), ("tensors_post", *maps[1:])
     write_model(root / "tensors", ensemble(IMAGE, form_of_boxes, *steps))
+    write_model(root / "inner", ensemble(IMAGE, form_of_boxes, *reversed(steps)))
+    write_model(root / "nested", ensemble(IMAGE, form_of_boxes, ("inner", maps[0], maps[2])))
     text = {"text": ("STRING", [1])}
     write_model(root / "words", config(text, {"y": ("FP32", [1])}), "class TritonPythonModel: ...")
     return root
@@ -166,7 +168,7 @@ def test_curl_gets_what_run_gives_and_the_schema_says(name, url, models, reposit
 
 
 def test_the_list_has_no_step_and_no_model_of_text(models, url):
-    assert set(models) == {*ANSWERS, "own", "tensors"}
+    assert set(models) == {*ANSWERS, "own", "tensors", "nested"}
     for name in ("words", "yolo-obb_pre", "yolo-obb_infer", "yolo-obb_post", "nothing", "%2E%2E"):
         assert curl(f"{url}/models/{name}", "--path-as-is", *form(CAT)).failure[0] == 404
     assert curl(f"{url}/ready").json == {"ready": True}
@@ -192,6 +194,7 @@ def test_steps_without_json_tell_their_parameters_and_their_task(models, url):
     parameters = models["tensors"]["parameters"]
     assert list(parameters) == [*(f"knob_{n}" for n in range(8)), "include_class_id"]
     assert (parameters["knob_7"]["default"], parameters["knob_7"]["enum"]) == (7, list(range(9)))
+    assert models["nested"] == models["tensors"] | {"name": "nested"}
     (found,) = parse_document(curl(f"{url}/models/tensors", *form(CAT)).json)
     assert (found.labels.tolist(), found.xyxy.tolist()) == (["thing"], [[1, 2, 3, 4]])
 

@@ -10,12 +10,10 @@ from functools import cache
 
 from PIL import Image
 
-from triton_python_model._local.repository.ensembles import steps_of
-from triton_python_model._local.repository.folders import PYTHON
+from triton_python_model._local.repository.ensembles import running_order, steps_of
 from triton_python_model._runs.spelling import resembled
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, description_in, joined
-from triton_python_model.backend.loading import trial_inputs
 from triton_python_model.backend.triton import CALLERS
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection, is_restricted
@@ -49,16 +47,15 @@ class ServedModel:
     def describe(self) -> None:
         """Ask it afresh. If this returns, the model is alive."""
         config = self.connection.config
-        # An ensemble passes on only what its last step says, so the others are asked directly.
-        steps = sorted(steps_of(config), key=lambda step: JSON_OUTPUT in step.outputs.values())
-        last = [step.model for step in steps if config.outputs.keys() & step.outputs.values()][-1:]
-        parts = [self._parameters_of(step.model) for step in steps if step.model not in last]
+        # An ensemble passes on only what its last step says, so its first is asked directly.
+        first, last = self._end_of(config, 0), self._end_of(config, -1)
+        parts = [self._parameters_of(first)] if first != last else []
         (tensors,) = image_requests(_any_image(), config)
         try:
             outputs = self.connection.infer(
                 tensors,
                 outputs=[JSON_OUTPUT] if JSON_OUTPUT in config.outputs else [],
-                parameters={DESCRIBE: last[0] if last else config.name},
+                parameters={DESCRIBE: last},
             )
             self.description = joined([*parts, description_in(outputs)])
         except InferenceError as error:
@@ -93,14 +90,20 @@ class ServedModel:
                 raise
         return self.predict(file, parameters, request_id)
 
+    def _end_of(self, config: ModelConfig, end: int) -> str:
+        """The model that does its first or its last step, within any inner ensembles."""
+        if not (steps := running_order(config)):
+            return config.name
+        with suppress(InferenceError, NoSuchModelError):
+            return self._end_of(self._connect(steps[end].model).config, end)
+        return steps[end].model
+
     def _parameters_of(self, name: str) -> Json:
-        with suppress(
-            InferenceError, NoSuchModelError
-        ):  # The ensemble's own answer shows whether it is alive.
+        with suppress(TritonModelError):  # The ensemble's own answer shows whether it is alive.
             step = self._connect(name)
-            if step.config.raw.get("backend") == PYTHON:
-                outputs = step.infer(trial_inputs(step.config), parameters={DESCRIBE: name})
-                return {"parameters": description_in(outputs)["parameters"]}
+            (tensors,) = image_requests(_any_image(), step.config)
+            told = description_in(step.infer(tensors, parameters={DESCRIBE: name}))
+            return {"parameters": told["parameters"]}
         return {}
 
     def _misspelling(self, names: list[str]) -> str | None:
