@@ -102,6 +102,9 @@ def test_names_stay_as_typed_at_their_indices(tmp_path, suffix, text, names):
         '[\n"\n,\n]\n{\n:',
         "car\ntrain\nsign: stop",
         "defect: scratch\ndefect: dent",
+        "positive\n- negative\n---",
+        "ID, front\nname, first",
+        "[vehicle] car, van\n[animal] cat",
         "tench,Tinca tinca\ngoldfish,Carassius",
     ],
 )
@@ -119,6 +122,8 @@ def test_a_plain_file_stands_as_it_is(tmp_path, text):
         (".txt", "-1 cat\n0 dog", "line 1: '-1' is no index"),
         (".txt", "0: cat\n1000000: dog", "line 2: '1000000' is no index"),
         (".txt", "Nr;Tier\n0;Katze\n1;Hund", "line 2: '0;Katze' is not a plain name"),
+        (".txt", "0\tcat\tred\n1\tdog\tblue", "not a plain name"),
+        (".txt", "label,color\ncat,red", "not a plain name"),
         (".txt", "cat,0\ndog,1", "not a plain name"),
         (".txt", "item {\n  id: 1\n  name: 'cat'\n}", "not a plain name"),
         (".txt", "<labels>\n<label>cat</label>\n</labels>", "not a plain name"),

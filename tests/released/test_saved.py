@@ -113,6 +113,15 @@ def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
         assert list(folder.iterdir())  # Or Git would drop it.
 
 
+@pytest.mark.parametrize("saved", ["version_3/matte"], indirect=True)
+def test_weights_that_lie_in_a_folder_can_be_updated(saved, tmp_path):
+    weights = (saved / "infer/1/model.onnx").rename(tmp_path / "weights.onnx")
+    (saved / "infer/1/model.onnx").mkdir()
+    shutil.copyfile(weights, saved / "infer/1/model.onnx/model.onnx")
+    assert main(["update", str(saved), f"--onnx={weights}"]) == 0
+    assert_same_bytes(saved, tmp_path / "now.jsonl")
+
+
 @pytest.mark.server
 @pytest.mark.parametrize("saved", SAVED, indirect=True)
 @pytest.mark.few(

@@ -49,8 +49,12 @@ _NUMBERED = re.compile(r"(-?[0-9]{1,18})(\s*[:=|](?!\d)|\s+-\s|[.)]?\s|$)\s*(.*)
 # One line of another format gives a file away. Columns and settings must be most lines.
 _MARKUP = re.compile(
     r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["'](,$|:)|^```\w"""
-    r"""|^[\[{]( *["'{].|.*[,:])|^\d+: +["']|^- |^---$|(?i:^"?(class.?)?(id|name)"?[,;])"""
-    rf"|^({'|'.join(_KEYS)}|nc|train) *:"
+    rf"""|^[\[{{] *["'{{].|^\d+: +["']|^"\w+", *"|^\d+\t.*\t|^({"|".join(_KEYS)}|nc|train) *:"""
+)
+# How JSON, YAML and CSV begin. A bracket alone proves nothing: `[blank]` is a name.
+_START = re.compile(
+    r"""[\[{](\s*["'{\[]|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:|---\n|- .*\n- """
+    r"|(?i:(class.?)?(id|index|name|label|class)[,;\t]\S)"
 )
 _FIELDS = re.compile(r"""\t|^"?\d+"?[,;]\D|[,;] *\d+$|\w *= *\S""")
 
@@ -62,7 +66,8 @@ def _from_lines(plain: list[str], source: str) -> list[str]:
     # Comments, sections and a heading do not make the rest of a table plain.
     heading = re.compile(r"# |//|\[.+\]$|(id|idx|index) +(name|label|class)$", re.I)
     data = {place: line for place, line in lines.items() if not heading.match(line)}
-    if markup := [place for place, line in lines.items() if _MARKUP.search(line)]:
+    markup = [place for place, line in lines.items() if _MARKUP.search(line)]
+    if markup := list(lines) if _START.match("\n".join(lines.values())) else markup:
         raise _no_plain_name(markup[0], lines)
     found = {place: m for place, line in data.items() if (m := _NUMBERED.fullmatch(line))}
     if len(found) == len(data) and any(m[3] for m in found.values()):

@@ -198,7 +198,9 @@ class Ensemble(Layout):
             copy_folder(
                 folder.path, root / copies[name], [*others, *(f.name for f in now.examples)]
             )
-        return root / copies[self.names.network] / now.weights.parent.name
+        return (
+            root / copies[self.names.network] / now.weights.relative_to(now.network.folder).parts[0]
+        )
 
     def refit(
         self, configs: Mapping[str, Json], network: Served, tensors: Renamed, new_batch: bool
