@@ -1,5 +1,6 @@
 """Requests that Triton hands over together share the network, and nothing else."""
 
+import dataclasses
 import gc
 import weakref
 
@@ -9,7 +10,13 @@ import onnx.parser
 import pytest
 
 from tests.support.models import GEOMETRY, IMAGE, config, encoded, waits_for, write_model
-from triton_python_model import PostUnspecifiedModel
+from triton_python_model import (
+    Embedding,
+    Parameter,
+    PostDetectionModel,
+    PostEmbeddingModel,
+    PostUnspecifiedModel,
+)
 from triton_python_model._tensors import object_array
 from triton_python_model.errors import InferenceError, InvalidInputError
 from triton_python_model.formats import parse_document
@@ -127,6 +134,62 @@ def test_threads_decode_across_requests_and_keep_them_apart(side):
     assert "image 0: the file is not" in str(bad)
     levels = [answer["pixels"].max(axis=(1, 2, 3)).tolist() for answer in (first, *others)]
     assert levels == [[1, 2], [4], [5, 6, 7]]
+
+
+def test_sizes_that_differ_within_a_request_are_the_callers_fault(sides):
+    files = [encoded(np.zeros((side, side), np.uint8)) for side in (4, 5)]
+    with pytest.raises(InferenceError, match="separate requests") as refusal:
+        sides.named("fake")["one"].infer({"image": [[file] for file in files]})
+    assert refusal.value.code == "INVALID_ARG"
+
+
+@pytest.mark.parametrize("batch", ["n", "2"])
+def test_an_output_without_a_batch_axis_is_not_dealt_out(batch, tmp_path):
+    graph = f"g (float[{batch}, 3, 4, 4] x) => (float[{2 + (batch == '2')}] y)"
+    values = "7, 9, 11" if batch == "2" else "7, 9"
+    text = f"{graph} {{ y = Constant<value_floats = [{values.replace(',', '.0,')}.0]>() }}"
+    code = "from triton_python_model import PostUnspecifiedModel as TritonPythonModel"
+    folder = write_model(tmp_path / "m", config(IMAGE, batch=2, in_process_network="n.onnx"), code)
+    header = '<ir_version: 8, opset_import: ["" : 17]>'
+    onnx.save(onnx.parser.parse_model(f"{header} {text}"), folder / "1/n.onnx")
+    with load_model(folder) as model:
+        responses = model.execute([make_request(call("", 1)[0])] * 2)
+    assert ["no row for each" in r.error().message() for r in responses] == [True, True]
+
+
+def documents(model_class, *requests):
+    with load_model(model_class, config({"x": ("FP32", [1])})) as model:
+        made = [make_request({"x": np.float32([[x]])}, parameters=sent) for x, sent in requests]
+        return [r.output_tensors()[0].as_numpy().item() for r in model.execute(made)]
+
+
+def test_labels_may_follow_a_requests_parameter():
+    class Model(PostDetectionModel):
+        language = Parameter(str, "en")
+        labels = property(lambda self: {"en": ["dog"], "de": ["Hund"]}[self.language])
+
+        def post_process_per_image(self, inputs):
+            return [[0, 0, 1, 1, 1]], [0]
+
+    found = documents(Model, (0, {"language": "de"}), (0, {}))
+    assert [parse_document(text)[0].labels[0] for text in found] == ["Hund", "dog"]
+
+
+def test_a_result_that_shares_its_hooks_buffer_is_written_before_the_next_request():
+    @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+    class Uncopied(Embedding):
+        def checked_values(self):
+            return {"vector": self.vector}
+
+    class Model(PostEmbeddingModel):
+        buffer = np.zeros(1, np.float32)
+
+        def post_process_per_image(self, inputs):
+            self.buffer[:] = inputs[0]
+            return Uncopied(vector=self.buffer)
+
+    found = documents(Model, (1, {}), (2, {}))
+    assert [parse_document(text)[0].vector[0] for text in found] == [1, 2]
 
 
 def test_a_failed_requests_arrays_are_freed_without_a_collection():

@@ -33,10 +33,10 @@ def of_task(result: type[Result], labels: Labels) -> Json:
 
 def description_in(outputs: Tensors) -> Json:
     """From a model's answer to the question. One that is not of this library may name a task."""
-    first = outputs.get(JSON_OUTPUT, next(iter(outputs.values()), None))
-    with suppress(ValueError, TypeError):
-        if first is not None and first.dtype == object:
-            return joined([dict(orjson.loads(first.item()))])
+    texts = [array for array in outputs.values() if array.dtype == object]
+    for text in [outputs[JSON_OUTPUT]] if JSON_OUTPUT in outputs else texts:
+        with suppress(ValueError, TypeError):
+            return joined([dict(orjson.loads(text.item()))])
     return joined([])
 
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from triton_python_model.backend.job import FAILURES, Job, Tensors, collect
 from triton_python_model.errors import ConfigError, HookError, TritonModelError
 from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.parameters import ParameterResolver, ParameterValues
-
-T = TypeVar("T")
 
 
 class Method:
@@ -48,7 +46,7 @@ class Method:
 
 
 class Hook(Method):
-    """The method that gets each image of a step. It is all that a stage has of the model."""
+    """The method that gets each image of a step, and the request that it is serving."""
 
     def __init__(
         self,
@@ -80,14 +78,17 @@ class Hook(Method):
         job = self.job
         return job.values[self.step] if job else self.parameters.defaults
 
-    def serve(self, job: Job, work: Callable[..., T], *arguments: Any) -> T:
-        """Call `work`, with this request behind `self.confidence` and `self.call` in the hook."""
+    def serve(self, job: Job, work: Callable[[Job], None]) -> None:
+        """Call `work`, with this request behind `self.confidence` and `self.call` in the hook.
+
+        All that may run a user's code for the request belongs in `work`.
+        """
         attributes, tuned = vars(self._model), job.values[self.step].tuned
         previous = {name: attributes[name] for name in tuned} if tuned else {}
         attributes.update(tuned)
         self.job = job
         try:
-            return work(*arguments)
+            work(job)
         finally:
             self.job = None
             attributes.update(previous)

@@ -8,7 +8,6 @@ from triton_python_model._tensors import Array
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import InvalidInputError, TritonModelError
 from triton_python_model.formats.arrays import stack
-from triton_python_model.formats.base import NO_LABELS
 from triton_python_model.parameters import ParameterValues
 
 T = TypeVar("T")
@@ -27,8 +26,7 @@ class Job:
     values: Mapping[str, ParameterValues]  # For each step.
     images: list[Any]  # What the latest stage made of each: its tensors, and later its result.
 
-    labels = NO_LABELS  # As its hook left them.
-    scratch: Any = None  # What a stage shares with the methods that its hook calls.
+    scratch: Any = None  # For what its hook calls: a pipeline's `Calls`, or a batch's results.
     objects = 0
     is_warm_up = False
 

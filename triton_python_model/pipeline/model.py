@@ -22,7 +22,7 @@ from triton_python_model.parameters import Parameter, ParameterResolver, Setting
 from triton_python_model.pipeline.stages import Process
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, Original, View
 from triton_python_model.preprocess.image_input import ImageInput
-from triton_python_model.task.outputs import Write
+from triton_python_model.task.outputs import Writer
 
 Parameters = Mapping[str, Any]
 TaskAndLabels = tuple[str | None, Labels]
@@ -115,9 +115,11 @@ class Pipeline(Model):
         is_update = triton.is_real() and args["model_version"] != "1"
         loaded_by = time.monotonic() + is_update * self.max_call_seconds
         labels = find_labels(config, args["model_repository"])
-        process = Process(hook, self._triton_view, self.callees, labels, args, loaded_by)
+        process = Process(
+            hook, self._triton_view, self.callees, labels, Writer(config), args, loaded_by
+        )
         self._triton_hook, self._triton_process = hook, process
-        return [process, Write("pipeline", config)]
+        return [process]
 
     def _triton_view(self, inputs: Inputs) -> View:
         tensor, file = inputs[self._triton_image.spec.name], None

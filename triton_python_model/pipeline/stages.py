@@ -21,6 +21,7 @@ from triton_python_model.labels import Labels
 from triton_python_model.parameters import fold
 from triton_python_model.pipeline.callee import Callee, Calls
 from triton_python_model.pipeline.view import View
+from triton_python_model.task.outputs import Writer
 
 _CLASS_IDS = "include_class_id"
 
@@ -36,29 +37,26 @@ class Process(Stage):
         view_of: Callable[[Inputs], View],
         declared_callees: Callable[[], Mapping[str, Collection[str]]],
         labels: Labels,
+        write: Writer,
         args: Mapping[str, str],
         loaded_by: float,
     ) -> None:
         """Until the time `loaded_by`, a call waits for a model that is not loaded."""
-        self.parameters = hook.parameters
+        self.parameters, self._write = hook.parameters, write
         self._hook, self._view_of, self._declared_callees = hook, view_of, declared_callees
         self._labels, self._loaded_by, self._name = labels, loaded_by, args["model_name"]
         self._repository = os.path.dirname(args["model_repository"].rstrip("/"))
         self._callees: dict[str, Callee] = {}
 
     def run_one(self, job: Job) -> None:
-        arguments = self._hook.arguments(job, job.images)
-        if job.is_warm_up:  # While the server starts, it refuses every call.
-            self._view_of(arguments[0][0])
-            job.outputs = {}
-            return
-        job.scratch, job.labels = self._calls_for(job), self._labels
-        job.images = self._hook.serve(job, self._results, job.scratch, arguments)
+        job.scratch = self._calls_for(job)
+        self._hook.serve(job, self._answer)
 
     def describe(self, trial: Job) -> Json:
         """Only running the hook shows its task, and which callees get the request's parameters."""
         result, passed = trial.images[0], trial.scratch.passed
-        whole = joined([of_task(type(result), self._labels)] if isinstance(result, Result) else [])
+        has_answered = isinstance(result, Result)  # Or the image is still its input.
+        whole = joined([of_task(type(result), self._labels)] if has_answered else [])
         declared = [name for name, tasks in self._declared_callees().items() if tasks]
         with self._calls_for(trial) as calls:
             for name in dict.fromkeys([*passed, *declared]):
@@ -94,9 +92,14 @@ class Process(Stage):
         sent = {**ids, **parameters, **self._callers_for(name, calls), DESCRIBE: None}
         return self.callee(name).results(calls, views, sent)
 
-    def _results(self, calls: Calls, arguments: list[tuple[Inputs, Context]]) -> list[Result]:
-        with calls:
-            return collect(starmap(self._result, arguments))
+    def _answer(self, job: Job) -> None:
+        arguments = self._hook.arguments(job, job.images)
+        if job.is_warm_up:  # While the server starts, it refuses every call.
+            self._view_of(arguments[0][0])
+            return
+        with job.scratch:
+            job.images = collect(starmap(self._result, arguments))
+        self._write(job, self._labels, job.values[self.step])
 
     def _result(self, inputs: Inputs, context: Context) -> Result:
         view = self._view_of(inputs)

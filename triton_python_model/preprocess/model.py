@@ -96,7 +96,7 @@ class PreImageModel(Model):
         self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
     ) -> list[Stage]:
         self._triton_set_up(config, parameters, config.outputs)
-        return [self._triton_pixels, WritePixels(config, self._triton_pixels.output.spec.name)]
+        return [self._triton_pixels, WritePixels(config)]
 
     def _triton_set_up(
         self, config: ModelConfig, parameters: ParameterResolver, outputs: Mapping[str, TensorSpec]

@@ -45,18 +45,21 @@ class Pixels(Stage):
         self._mixes_requests = threads > 1 and not (hook.is_users or hook.parameters.tunable)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        if len(jobs) > 1 and self._mixes_requests:
-            for job in jobs:
-                with suppress(*FAILURES):  # It fails again in its turn.
-                    job.scratch = self._start(job, in_threads=True)
-        super().run(jobs)
+        if len(jobs) < 2 or not self._mixes_requests:
+            super().run(jobs)
+            return
+        started = {}
+        for job in jobs:
+            with suppress(*FAILURES):  # It fails again in its turn.
+                started[job] = self._start(job, in_threads=True)
+        for job in jobs:
+            try:
+                self._finish(job, started.get(job))
+            except FAILURES as error:
+                job.error = error
 
     def run_one(self, job: Job) -> None:
-        job.images = self._hook.serve(job, self._finish, job)
-
-    def _finish(self, job: Job) -> list[Tensors]:
-        started, job.scratch = job.scratch, None
-        return collect(started or self._start(job, in_threads=len(job.images) > 1))
+        self._hook.serve(job, self._finish)
 
     def close(self) -> None:
         if self._threads:
@@ -67,6 +70,14 @@ class Pixels(Stage):
         if self._threads and in_threads:
             return self._threads.map(self._tensors, *zip(*arguments, strict=True))
         return starmap(self._tensors, arguments)
+
+    def _finish(self, job: Job, started: Iterator[Tensors] | None = None) -> None:
+        job.images = collect(started or self._start(job, in_threads=len(job.images) > 1))
+        if len(shapes := {image[self.output.spec.name].shape for image in job.images}) > 1:
+            raise InvalidInputError(
+                f"the images resize to {sorted(shapes)}, which cannot share a tensor. "
+                "Send images of different proportions in separate requests."
+            )
 
     def _tensors(self, inputs: Inputs, context: Context) -> Tensors:
         returned = self._hook(inputs, context)
@@ -99,14 +110,8 @@ class Pixels(Stage):
 class WritePixels(Stage):
     step = "pre"
 
-    def __init__(self, config: ModelConfig, pixels_name: str) -> None:
-        self._config, self._pixels_name = config, pixels_name
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
 
     def run_one(self, job: Job) -> None:
-        shapes = {image[self._pixels_name].shape for image in job.images}
-        if len(shapes) > 1:
-            raise InvalidInputError(
-                f"the images resize to {sorted(shapes)}, which cannot share a tensor. "
-                "Send images of different proportions in separate requests."
-            )
         job.outputs = batch(job.images, job.wanted, self._config)

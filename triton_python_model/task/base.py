@@ -19,7 +19,7 @@ from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import Parameter, ParameterResolver, fold
-from triton_python_model.task.outputs import Outputs, Write
+from triton_python_model.task.outputs import Outputs
 from triton_python_model.task.stages import BATCH_HOOK, Answer
 
 __all__ = ["PostModel"]
@@ -102,7 +102,7 @@ class PostModel(Model):
             self.labels = label_file
         answer = Answer(hook, batch_hook, self._triton_result, partial(labels_of, self), outputs)
         self._triton_hook, self._triton_answer, self._triton_outputs = hook, answer, outputs
-        return [*first, answer, Write("post", config, outputs)]
+        return [*first, answer]
 
     def _triton_result(self, returned: Any, context: Context) -> Result:
         """From what a hook gave to a checked result that fits the image. A task may add to it."""

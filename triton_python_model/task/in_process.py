@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -20,7 +19,7 @@ from triton_python_model.backend.config import (
 from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, unbatch
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.onnx_session import describe_network, open_session, usable_cores
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, describe
 from triton_python_model.parameters import ParameterResolver, Setting
 from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS, image_inputs
 from triton_python_model.preprocess.model import Host, PreImageModel, load_within
@@ -57,6 +56,9 @@ class InProcessNetwork(Stage):
             raise ConfigError(f"set max_batch_size to the network's batch, {fixed_batch}")
         self._config, self._image_name = replace(config, fixed_batch=fixed_batch), image.name
 
+        rows = {network.outputs[name].dims[:1] for name in self.output_names}
+        self._has_a_row_for_each_image = config.batched and rows <= {(), (-1,), image.dims[:1]}
+
         # One image's tensors, under the names that the steps on either side have for them.
         self.inputs = self._for_one_image(
             {PIXELS if spec is image else name: spec for name, spec in network.inputs.items()}
@@ -69,27 +71,23 @@ class InProcessNetwork(Stage):
 
     def run(self, jobs: Sequence[Job]) -> None:
         self.last_run = ({}, {})
-        if len(jobs) > 1:
-            with suppress(*FAILURES):  # Taken one by one, only the request at fault fails.
-                outputs = iter(self._infer([image for job in jobs for image in job.images]))
-                for job in jobs:
+        if len(jobs) < 2 or not self._has_a_row_for_each_image:
+            super().run(jobs)
+            return
+        by_shape = defaultdict(list)
+        for job in jobs:
+            by_shape[job.images[0][PIXELS].shape].append(job)
+        for group in by_shape.values():
+            try:
+                outputs = iter(self._call([image for job in group for image in job.images]))
+            except FAILURES:  # Taken one by one, only the request at fault fails.
+                super().run(group)
+            else:
+                for job in group:
                     job.images = list(islice(outputs, len(job.images)))
-                return
-        super().run(jobs)
 
     def run_one(self, job: Job) -> None:
-        job.images = self._infer(job.images)
-
-    def _infer(self, images: list[Tensors]) -> list[Tensors]:
-        if len(images) == 1:
-            return self._call(images)
-        rows_by_shape = defaultdict(list)
-        for row, image in enumerate(images):
-            rows_by_shape[image[PIXELS].shape].append(row)
-        outputs: dict[int, Tensors] = {}
-        for rows in rows_by_shape.values():
-            outputs.update(zip(rows, self._call([images[row] for row in rows]), strict=True))
-        return [outputs[row] for row in range(len(images))]
+        job.images = self._call(job.images)
 
     def _call(self, images: list[Tensors]) -> list[Tensors]:
         feeds = batch(images, self.inputs, self._config)
@@ -99,6 +97,10 @@ class InProcessNetwork(Stage):
         arrays = map(np.asarray, self._session.run(self.output_names, feeds))
         for name, array in zip(self.outputs, arrays, strict=False):  # The last is the geometry.
             outputs[name] = array[..., None] if array.ndim == self._config.batched else array
+            if self._config.batched and len(array) != len(feeds[self._image_name]):
+                raise ConfigError(
+                    f"the output {name!r} has no row for each image: {describe(array)}"
+                )
         return unbatch(outputs | {GEOMETRY: geometry}, self._config)
 
     def _for_one_image(self, specs: Mapping[str, TensorSpec]) -> dict[str, TensorSpec]:

@@ -9,7 +9,6 @@ import numpy as np
 from triton_python_model._tensors import Array, Shape, has_batch_axis, object_array, shapes_agree
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.job import Job, collect
-from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Objects, RawOutputs, Result, TensorForm
 from triton_python_model.formats.arrays import unstack, unstack_named
@@ -17,20 +16,24 @@ from triton_python_model.formats.document import JSON_OUTPUT, write_document
 from triton_python_model.labels import Labels
 
 
-class Write(Stage):
-    """A request's results become the JSON and the tensors that it wants."""
+class Writer:
+    """From a request's results to the JSON and the tensors that it wants.
 
-    def __init__(self, step: str, config: ModelConfig, outputs: "Outputs | None" = None) -> None:
-        self.step, self._outputs = step, outputs if outputs and outputs.specs else None
+    It follows each request's hook at once: a result of a user's own class may share its arrays
+    with the next request's.
+    """
+
+    def __init__(self, config: ModelConfig, outputs: "Outputs | None" = None) -> None:
+        self._outputs = outputs if outputs and outputs.specs else None
         self._shape = config.text_shape(JSON_OUTPUT) if JSON_OUTPUT in config.outputs else ()
 
-    def run_one(self, job: Job) -> None:
+    def __call__(self, job: Job, labels: Labels, values: Mapping[str, Any]) -> None:
         results = job.images
         for result in results:
             job.objects += len(result) if isinstance(result, Objects) else 0
-        arrays = self._outputs.tensors(results, job.labels, job.wanted) if self._outputs else {}
+        arrays = self._outputs.tensors(results, labels, job.wanted) if self._outputs else {}
         if JSON_OUTPUT in job.wanted:
-            write = partial(write_document, job.labels, job.values[self.step]["include_class_id"])
+            write = partial(write_document, labels, values["include_class_id"])
             arrays[JSON_OUTPUT] = object_array(collect(map(write, results)), self._shape)
         job.outputs = arrays
 

@@ -1,4 +1,4 @@
-"""The stage that calls a task's hook, and checks what it gives."""
+"""The stage that calls a task's hook, checks what it gives, and writes the response's arrays."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ from triton_python_model.formats import Result
 from triton_python_model.formats.arrays import length_of
 from triton_python_model.formats.base import Json
 from triton_python_model.labels import Labels
-from triton_python_model.task.outputs import Outputs
+from triton_python_model.task.outputs import Outputs, Writer
 
 BATCH_HOOK = "post_process_batch_request"
 
@@ -43,17 +43,10 @@ class Answer(Stage):
     ) -> None:
         self.parameters = hook.parameters
         self._hook, self._batch_hook, self._to_result = hook, batch_hook, to_result
-        self._labels, self._outputs = labels, outputs
+        self._labels, self._outputs, self._write = labels, outputs, Writer(outputs.config, outputs)
 
     def run_one(self, job: Job) -> None:
-        hook = self._hook
-        arguments = hook.arguments(job, job.images)
-        if self._batch_hook:
-            contexts = [context for _, context in arguments]
-            job.images = hook.serve(job, self._by_batch_hook, self._batch_hook, job, contexts)
-        else:
-            job.images = hook.serve(job, collect, starmap(self._result, arguments))
-        job.labels = self._labels()  # The next request's hook may set others.
+        self._hook.serve(job, self._answer)
 
     def describe(self, trial: Job) -> Json:
         return of_task(self._outputs.result_type, self._labels())
@@ -69,6 +62,15 @@ class Answer(Stage):
         tensors = outputs.stack(results, self._labels())
         job.scratch = list(zip(results, outputs.unstack(copy.deepcopy(tensors)), strict=True))
         return tensors
+
+    def _answer(self, job: Job) -> None:
+        arguments = self._hook.arguments(job, job.images)
+        if self._batch_hook:
+            contexts = [context for _, context in arguments]
+            job.images = self._by_batch_hook(self._batch_hook, job, contexts)
+        else:
+            job.images = collect(starmap(self._result, arguments))
+        self._write(job, self._labels(), job.values[self.step])
 
     def _result(self, inputs: Inputs, context: Context) -> Result:
         returned = self._hook(inputs, context)
