@@ -65,7 +65,7 @@ class Loop:
             except FAILURES as error:
                 job.error = error
 
-        # Pixels, network, answer, write: those of them that this kind of model has.
+        # Pixels, network, answer: those of them that this kind of model has.
         for stage in self.stages:
             stage.run([job for job in jobs if job.error is None and job.outputs is None])
             end = perf_counter()
