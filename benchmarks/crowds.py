@@ -113,7 +113,7 @@ def ask_for_everything(name: str, network: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         shop = str(Path(scratch, "shop"))
         with contextlib.redirect_stdout(io.StringIO()):
-            head = ["--set", "head=v8", "--set", "axis_order=channels_first"]
+            head = ["--set", "head=v8", "--set", "axis_order=channels_first", "--assume"]
             cli.main(["new", shop, "--onnx", network, "--preset", "yolo-segmentation", *head])
             cli.main(["new", shop, "--tiled", "ensemble", "--set", "tile_size=640"])
         image = np.random.default_rng(0).integers(0, 256, (1152, 1664, 3), np.uint8)

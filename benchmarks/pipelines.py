@@ -32,7 +32,7 @@ Detect = Callable[[Any], Detections]
 
 def new(*arguments: object) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
-        if cli.main(["new", *map(str, arguments)]):
+        if cli.main(["new", *map(str, arguments), "--assume"]):
             raise SystemExit(1)
 
 

@@ -110,7 +110,7 @@ def write_ours(root: Path, file: Path, *flags: str) -> None:
         device = [] if name == "default" else ["--device", name]
         with contextlib.redirect_stdout(io.StringIO()):
             assert not cli.main(
-                ["new", str(root), "--onnx", str(file), "--name", name, *device, *flags]
+                ["new", str(root), "--onnx", str(file), "--name", name, "--assume", *device, *flags]
             )
 
 

@@ -38,7 +38,8 @@ def write(repository: Path) -> None:
         repository.parent / "n.onnx", {"y": yolo_head()}, shape=("n", 3, 64, 64)
     )
     tiled = ["--tiled", "ensemble", "--set", f"tile_size={TILE}"]
-    if any(cli.main(["new", str(repository), *flags]) for flags in (["--onnx", str(file)], tiled)):
+    network = ["--onnx", str(file), "--assume"]
+    if any(cli.main(["new", str(repository), *flags]) for flags in (network, tiled)):
         raise SystemExit(1)
     call = 'return found.with_attributes(inner=self.call("ensemble", crops))'
     write_pipeline_model(repository, "crops", *OBJECTS, call)

@@ -41,8 +41,8 @@ def differences(
     **allowed: float,
 ) -> Iterator[str]:
     """Unless `allowed`, not even a last digit may differ, alone or in a batch."""
-    for confidence in CONFIDENCES:
-        sent = {**parameters, "confidence": confidence}
+    for confidence in CONFIDENCES if "confidence" in parameters else [None]:
+        sent = {**parameters, "confidence": confidence} if confidence else parameters
         for images, words in ((files[:1], "alone"), (files, "in a batch")):
             expected = model(name).predict(images, parameters=sent)
             for device in DEVICES:

@@ -27,7 +27,8 @@ class RefusedError(Exception):
 
 def flags(row: Row, folder: Path) -> list[str]:
     labels = ["--labels", str(folder / "labels.txt")] if row.labels else []
-    return labels + [word for setting in row.settings for word in ("--set", setting)]
+    settings = [word for setting in row.settings for word in ("--set", setting)]
+    return labels + settings + ["--assume"] * (not row.stated)
 
 
 def new(repository: Path, onnx: Path, more: Sequence[str]) -> str:
@@ -41,6 +42,15 @@ def new(repository: Path, onnx: Path, more: Sequence[str]) -> str:
     if status:
         raise RefusedError(printed.getvalue().strip())
     return printed.getvalue()
+
+
+def serves_a_guess(repository: Path, onnx: Path, more: Sequence[str]) -> bool:
+    """Whether `new` also goes through without the `--assume` that is among these flags."""
+    try:
+        new(repository, onnx, [flag for flag in more if flag != "--assume"])
+    except RefusedError as error:
+        return "nothing states these settings" not in str(error)
+    return "--assume" in more
 
 
 def preset(repository: Path) -> str:

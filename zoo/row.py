@@ -25,6 +25,7 @@ class Row:
     options: Mapping[str, Any] = field(default_factory=dict)
     parameters: Mapping[str, Any] = field(default_factory=dict)  # Given to both sides.
     settings: tuple[str, ...] = ()  # For `--set`, where the file cannot tell.
+    stated: bool = False  # Whether the export states its recipe, and so needs no `--assume`.
     labels: bool = False  # Whether `new` gets the labels.txt that lies beside the export.
     photos: tuple[str, ...] = all_photos.CONTRASTY
     needs_data: str | None = None  # A file in the folder of real test data.

@@ -154,8 +154,10 @@ GRID_HEADS = [
     _recorded(_row("scrfd-points", "grid_heads.Scrfd", TIGHT_NMS, points=True)),
 ]
 
+# The one left out has only `stride` and `names`, as YOLOv5's files and those of its forks have.
+_STATED = {row.name for row in ULTRALYTICS + HUGGING_FACE} - {"yolo-old-metadata"}
 EXPORTS = {
-    row.name: row
+    row.name: replace(row, stated=row.name in _STATED)
     for row in ULTRALYTICS + OTHER_YOLOS + HUGGING_FACE + TORCHVISION + DETRS + GRID_HEADS
 }
 

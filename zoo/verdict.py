@@ -49,6 +49,8 @@ def judge(row: Row, reference: Reference, cache: Path, keep: Path | None = None)
             if not row.control_of:
                 solved = Path(scratch) / "solved"
                 faults = product.faults_with_an_example(solved, row, reference, folder, files)
+                if product.serves_a_guess(Path(scratch) / "bare", folder / reference.onnx, flags):
+                    faults.append("without --assume, new does not refuse its guesses")
                 outcome.agreement.faults += faults
         except product.RefusedError as error:
             outcome.verdict, outcome.notes = REFUSED, [str(error)]

@@ -102,7 +102,7 @@ def sound(tmp_path_factory):
     onnx = constant_network(
         root / "y.onnx", {"output0": yolo_head()}, metadata={"names": "['cat', 'dog']"}
     )
-    assert main(["new", str(root / "sound"), "--onnx", str(onnx)]) == 0
+    assert main(["new", str(root / "sound"), "--onnx", str(onnx), "--assume"]) == 0
     return root / "sound"
 
 

@@ -251,7 +251,7 @@ def test_bad_annotations(tmp_path, text, message):
 @pytest.mark.data
 def test_a_pipeline_is_scored_like_any_model(tmp_path):
     network, labels = DATA / "models" / "yolox_nano.onnx", DATA / "labels" / "coco80_official.txt"
-    command("new", tmp_path, "--onnx", network, "--labels", labels)
+    command("new", tmp_path, "--onnx", network, "--labels", labels, "--assume")
     command("new", tmp_path, "--tiled", "ensemble", "--set", "tile_size=640")
     files = ["--annotations", DATA / "coco/instances.json", "--images", DATA / "coco/images"]
     tiled, plain = (

@@ -1,15 +1,15 @@
 """Running `triton-model new` in a test's own process."""
 
 from tests.support.networks import OUTPUTS, constant_network
-from triton_python_model._cli import build_parser
+from triton_python_model._cli import parse
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.templates import UNFILLED
 
 
-def new(directory, *flags):
-    """A refusal is raised, and not printed."""
-    arguments = build_parser("new").parse_args(["new", str(directory), *map(str, flags)])
+def new(directory, *flags, assume=True):
+    """A refusal is raised, and not printed. Made-up networks state no recipe, and need none."""
+    arguments = parse(["new", str(directory), *map(str, flags), *["--assume"] * assume])
     assert arguments.main(arguments) == 0
     return directory
 

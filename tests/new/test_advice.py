@@ -43,7 +43,10 @@ def ending_in_a_sigmoid(file, outputs, **options):
 REFUSED = {
     "a map": ({"y": PLANE}, ["depth", "matte", "semantic-segmentation"]),
     "depth in metres": ({"y": PLANE[0] * 80 + 2}, ["depth", "semantic-segmentation"]),
-    "landmarks": ({"y": np.float32(RANDOM.random((1, 136)))}, ["image-embedding"]),
+    "landmarks": (
+        {"y": np.float32(RANDOM.random((1, 136)))},
+        ["image-embedding", "softmax-classification"],
+    ),
     "twelve outputs": (
         {f"side {n}": PLANE for n in range(12)},
         ["depth", "matte", "semantic-segmentation"],

@@ -35,16 +35,17 @@ def assumed(printed):
 
 @pytest.mark.parametrize("seed", [*range(22), 43, 55])
 @pytest.mark.few("0", "1", "2", "3", "4", "5", "6", "7", "43", "55")
-def test_a_drawn_recipe_is_solved_and_holds_on_other_photos(seed, tmp_path, capsys):
+def test_a_drawn_recipe_is_solved_and_holds_on_other_photos(seed, tmp_path):
     """As a user would, it adds the examples that `new` asks for."""
     recipe, flags, size = Recipe.drawn(seed), [], (301 + seed, 187 + 3 * seed)
     network = constant_network(tmp_path / "network.onnx", LOGITS, shape=recipe.shape)
-    for attempt, name in enumerate(["coffee", "chelsea", "astronaut", "coffee"]):
+    for name in ["coffee", "chelsea", "astronaut"]:
         flags += example(tmp_path, recipe, photo_of(tmp_path, *size, name))
-        made = new(tmp_path / f"made{attempt}", "--onnx", network, *flags)
-        if not (asked := re.search(r"such as (\d+) x (\d+)", capsys.readouterr().out)):
+        try:
+            made = new(tmp_path / "made", "--onnx", network, *flags, assume=False)
             break
-        size = tuple(map(int, asked.groups()))
+        except ConfigError as error:
+            size = tuple(map(int, re.search(r"such as (\d+) x (\d+)", str(error)).groups()))
     divisor, _, std = recipe.scaling
     for width, height in [(211, 140), (163, 200), (50, 37), (128, 128)]:
         photo = photo_of(tmp_path, width, height, "rocket")
@@ -199,15 +200,6 @@ def test_the_generated_test_replays_it_too(tmp_path):
     done = subprocess.run([sys.executable, "-m", "pytest", made], capture_output=True, text=True)
     assert "1 failed, 2 passed" in done.stdout
     assert "example_1.npy does not hold" in done.stdout
-
-
-def test_with_no_example_new_ends_with_the_python_that_saves_one(tmp_path, capsys, monkeypatch):
-    create(tmp_path, {"output": yolox_head()}, "--preset=yolox-detection")
-    printed = capsys.readouterr().out
-    assert {"channel_order", "divide_by", "mean", "std", "resize"} <= set(assumed(printed))
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(line.strip() for line in printed.splitlines()[-2:]), {"x": np.ones(3)})
-    assert np.load("input.npy").tolist() == [1, 1, 1]
 
 
 def test_an_example_in_fp16_settles_plain_numbers(tmp_path):

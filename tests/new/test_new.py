@@ -63,7 +63,10 @@ def test_batches_and_names(tmp_path, kind, side):
 def test_new_check_run_and_its_own_tests_with_no_edit(tmp_path):
     onnx = constant_network(tmp_path / "my model.onnx", {"output0": yolo_head()}, metadata=NAMES)
     made = tmp_path / "dépôt 1"
-    assert command("new", made, "--onnx", onnx, "--preset", "yolo-detection").returncode == 0
+    assert (
+        command("new", made, "--onnx", onnx, "--preset", "yolo-detection", "--assume").returncode
+        == 0
+    )
     assert "3 passed" in its_own_tests(made)
     assert "errors: 0, warnings: 0" in command("check", made).stdout
     assert json.loads(command("run", made, PHOTO).stdout) == {"source": str(PHOTO), **EXPECTED}
@@ -189,7 +192,7 @@ def test_a_misfit_is_refused_and_leaves_nothing(tmp_path, outputs, options, mess
 def test_it_never_overwrites(tmp_path):
     onnx = constant_network(tmp_path / "network.onnx", {"y": yolo_head()})
     for target in (tmp_path, onnx):
-        run = command("new", target, "--onnx", onnx, "--preset", "yolo-detection")
+        run = command("new", target, "--onnx", onnx, "--preset", "yolo-detection", "--assume")
         assert (run.returncode, "exists" in run.stderr) == (1, True)
     assert list(tmp_path.iterdir()) == [onnx]
 

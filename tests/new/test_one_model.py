@@ -126,7 +126,7 @@ def test_the_instances_share_the_cores(sides):
 def test_the_cores_are_those_that_the_process_may_use(tmp_path):
     file = constant_network(tmp_path / "yolo.onnx", {"output0": yolo_head()})
     one_core = {min(os.sched_getaffinity(0))}
-    line = [*COMMAND, "new", tmp_path / "made", "--onnx", file, CPU]
+    line = [*COMMAND, "new", tmp_path / "made", "--onnx", file, CPU, "--assume"]
     subprocess.run(after(f"os.sched_setaffinity(0, {one_core})", line), check=True)
     assert "count: 1 " in (tmp_path / "made/ensemble/config.pbtxt").read_text()
 

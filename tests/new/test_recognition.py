@@ -61,13 +61,13 @@ def test_every_setting_names_its_source_and_the_assumed_ones_are_listed(tmp_path
     assert "is a classifier (softmax-classification): its output is" in printed[0]
     (assumed,) = (line for line in printed if line.startswith("Assumed"))
     assert set(re.findall(r"(\w+)=", assumed)) == {k for k, v in sources.items() if v == "assumed"}
-    assert len(printed) < 8 + 1 + 3  # And what a layout would save, and how to save an example.
+    assert len(printed) < 8 + 1  # And what a layout would save.
 
 
 def test_ultralytics_metadata_gives_the_names_and_reaches_its_client(tmp_path, capsys):
     beside(tmp_path, config="{ another network's")
     made = create(tmp_path, {"output0": yolo_head()}, metadata=ULTRALYTICS)
-    assert re.search("^Assumed.*resize=letterbox", capsys.readouterr().out, re.MULTILINE)
+    assert re.search(r"resize=letterbox.*\(ultralytics' recipe\)", capsys.readouterr().out)
     assert (made / "post/labels.txt").read_text(encoding="utf-8") == "🐶\nb'\n"
     for_client = ast.literal_eval(parameters(made / "infer")["metadata"])
     assert for_client == {"task": "detect", "stride": 32, "names": {0: "🐶", 1: "b'"}}
@@ -121,7 +121,7 @@ UNKNOWN_PROCESSOR = {"image_processor_type": "NovelImageProcessor"}
         (
             SIGMOIDS,
             {},
-            "--set softmax=false --set multi_label=true",
+            "--preset softmax-classification",
             ["--set=softmax=false", "--set=multi_label=true", "--preset=softmax-classification"],
         ),
         (TOKENS, {}, "--set pooling=first", ["--set", "pooling=mean"]),
@@ -304,10 +304,11 @@ def test_the_activation_follows_the_values_and_not_the_outputs_name(tmp_path):
 
 
 def test_another_way_to_resize_drops_what_only_the_old_one_used(tmp_path, capsys):
-    made = create(tmp_path, LOGITS, "--set", "resize=stretch", "--set", "pad_value=0")
+    with pytest.raises(ConfigError, match="pad_value does nothing with resize=stretch"):
+        create(tmp_path, LOGITS, "--set", "resize=stretch", "--set", "pad_value=0")
+    made = create(tmp_path, LOGITS, "--set", "resize=stretch")
     printed = capsys.readouterr().out
     assert "crop_fraction" not in printed + (made / "pre/config.pbtxt").read_text()
-    assert "Warning: pad_value does nothing with resize=stretch" in printed
 
 
 def test_a_graph_that_ends_in_sigmoid_has_independent_scores_though_they_sum_to_one(tmp_path):

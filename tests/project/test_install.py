@@ -82,7 +82,7 @@ def test_new_check_and_run(tmp_path, source, machine):
     command = partial(run, tool, cwd=tmp_path, env=variables(machine))
 
     constant_network(tmp_path / "y.onnx", {"output0": yolo_head()})
-    command("new", "models", "--onnx", "y.onnx", "--preset", "yolo-detection")
+    command("new", "models", "--onnx", "y.onnx", "--preset", "yolo-detection", "--assume")
     checked = command("check", "models")
     assert "errors: 0" in checked.stdout
     assert f"The core in use: {CORES[machine]}." in checked.stderr

@@ -56,7 +56,8 @@ def install(folder, files):
 
 
 def succeeds(*arguments, **options):
-    done = command(*arguments, **options)
+    """Made-up networks state no recipe, and need none."""
+    done = command(*arguments, *["--assume"] * (arguments[0] == "new"), **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 

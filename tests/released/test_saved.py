@@ -19,6 +19,7 @@ from tests.support.gateways import curl, gateway_to
 from tests.support.models import config
 from tests.support.networks import ocr_networks
 from tests.support.sides import Sides
+from tests.support.weights import touched
 from triton_python_model._cli import main
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._repository.check.repository import check_repository
@@ -82,6 +83,11 @@ def assert_same_bytes(repository, file):
 def test_it_loads_and_writes_the_same_bytes(saved, tmp_path):
     is_unfilled = "TODO" in "".join(file.read_text() for file in saved.glob("post/1/model.py"))
     findings = check_repository(saved)
+    if saved.name.startswith("updated"):  # That release left the old version's files in place.
+        assert findings and all(f.is_warning and "not in service" in f.message for f in findings)
+        assert_same_bytes(saved, tmp_path / "now.jsonl")
+        assert main(["update", str(saved), "--to-version=2"]) == 0
+        findings = check_repository(saved)
     assert ["hook is still as `new` wrote it" in f.message for f in findings] == [
         True
     ] * is_unfilled
@@ -104,13 +110,32 @@ def test_it_can_be_updated_and_go_back(saved, tmp_path, capsys):
     kind, first = saved.name, 1 + saved.name.startswith("updated")
     is_ocr = kind == "paddle-ocr"
     weights = ocr_networks(tmp_path)["recognition"] if is_ocr else original(kind, tmp_path)
-    model = ["--model=detect"] * (saved / "detect").exists()
-    for version, flag in ((first + 1, f"--onnx={weights}"), (first, f"--to-version={first}")):
-        assert main(["update", str(saved), *model, flag]) == 0, capsys.readouterr().err
+    # Most of these networks find too little to be judged, and name no classes.
+    model = ["--accept-changes", *["--model=detect"] * (saved / "detect").exists()]
+    labels = [
+        *saved.glob("post/labels.txt"),
+        *saved.glob("detect_post/labels.txt"),
+        *saved.glob("ensemble/labels.txt"),
+    ]
+    is_named = any(
+        entry.key in ("names", "character") for entry in onnx.load(weights).metadata_props
+    )
+    new = [f"--onnx={touched(weights)}", *(f"--labels={file}" for file in labels if not is_named)]
+    for version, flags in ((first + 1, new), (first, [f"--to-version={first}"])):
+        assert main(["update", str(saved), *model, *flags]) == 0, capsys.readouterr().err
         assert f"is now at version {version}" in capsys.readouterr().out
         assert_same_bytes(saved, tmp_path / "now.jsonl")
         (folder,) = saved.glob(f"*/{first + 1}")
         assert list(folder.iterdir())  # Or Git would drop it.
+
+
+@pytest.mark.parametrize("saved", [name for name in SAVED if "updated" in name], indirect=True)
+def test_the_version_before_its_update_is_still_the_way_back(saved, capsys):
+    for version, name in ((2, "dog"), (1, "hen"), (2, "dog")):
+        assert main(["update", str(saved), f"--to-version={version}"]) == 0
+        with load_model(saved / "ensemble") as model:
+            assert parse_document(model.predict(FIRST))[0].labels[0] == name
+        assert check_repository(saved) == []
 
 
 @pytest.mark.parametrize("saved", ["version_3/matte"], indirect=True)
@@ -118,7 +143,7 @@ def test_weights_that_lie_in_a_folder_can_be_updated(saved, tmp_path):
     weights = (saved / "infer/1/model.onnx").rename(tmp_path / "weights.onnx")
     (saved / "infer/1/model.onnx").mkdir()
     shutil.copyfile(weights, saved / "infer/1/model.onnx/model.onnx")
-    assert main(["update", str(saved), f"--onnx={weights}"]) == 0
+    assert main(["update", str(saved), f"--onnx={touched(weights)}"]) == 0
     assert_same_bytes(saved, tmp_path / "now.jsonl")
 
 

@@ -51,7 +51,7 @@ def listening_addresses(pids):
 def test_a_new_repository_is_served_and_nothing_is_left(tmp_path, stop):
     onnx = constant_network(tmp_path / "y.onnx", {"output0": yolo_head()})
     made = tmp_path / "dépôt $(touch x) 1"
-    command("new", made, "--onnx", onnx, "--preset", "yolo-detection")
+    command("new", made, "--onnx", onnx, "--preset", "yolo-detection", "--assume")
     (made / ".pytest_cache").mkdir()
     server_files = Path(importlib.util.find_spec("pytriton").origin).parent
     before = set(server_files.rglob("*"))

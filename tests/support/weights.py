@@ -1,9 +1,10 @@
 """Weights that differ in the order of their classes, and `update`."""
 
 import numpy as np
+import onnx
 
 from tests.support.networks import constant_network
-from triton_python_model._cli import build_parser
+from triton_python_model._cli import parse
 
 
 def detector(file, names, *, side=64, batch=1, output="output0", states_them=True):
@@ -24,11 +25,19 @@ def recogniser(file, characters, *, height=48, states_them=True, score=1.0):
     return constant_network(file, {"y": steps}, name="x", shape=shape, metadata=metadata)
 
 
+def touched(file):
+    """The same network, in a file of other bytes."""
+    model = onnx.load(file)
+    model.doc_string += "Again."
+    onnx.save(model, file)
+    return file
+
+
 def score_of(names):
     return 0.875 - names.index("dog") / 16
 
 
 def update(repository, *flags):
     """A refusal is raised, and not printed."""
-    arguments = build_parser("update").parse_args(["update", str(repository), *map(str, flags)])
+    arguments = parse(["update", str(repository), *map(str, flags)])
     assert arguments.main(arguments) == 0

@@ -15,7 +15,7 @@ from tests.support.networks import constant_network, ocr_networks
 from tests.support.pipelines import painted
 from tests.support.processes import wait_until
 from tests.support.sides import Sides, caught
-from tests.support.weights import detector, recogniser, update
+from tests.support.weights import detector, recogniser, touched, update
 from tests.update.test_under_load import MODES
 from tests.update.test_update import files_of, rewrite
 from triton_python_model.errors import ConfigError, InvalidInputError
@@ -68,7 +68,7 @@ def test_the_characters_go_with_the_weights_there_and_back(models, characters, h
 def test_a_height_that_only_the_old_file_had_shown_goes_with_it(files):
     models = new(Path("models"), files["detection"], retrained(height=32))
     update(models, retrained(height="h"))
-    assert '"48" } }  # assumed' in (models / "ocr/config.pbtxt").read_text()
+    assert '"48" } }  # the preset\'s default' in (models / "ocr/config.pbtxt").read_text()
     update(models, retrained(height="h"), "--set=line_height=64")
     update(models, retrained(height="h"))
     assert parameters(models / "ocr")["line_height"] == "64"
@@ -80,7 +80,7 @@ def test_what_the_user_made_of_it_stays(models, files):
     for model in ("ocr", "ocr_recognition"):
         rewrite(models / model / "config.pbtxt", "max_batch_size: 8", "max_batch_size: 2  # Ours.")
     update(models, retrained("ab", score=0.375), "--set=growth=2")
-    update(models, files["detection"])
+    update(models, "--onnx", touched(Path("detection.onnx")))
     assert seen(models) == ("äb", 0.375)
     assert parameters(models / "ocr")["growth"] == "2"
     for model in ("ocr", "ocr_recognition_v2"):
@@ -89,8 +89,23 @@ def test_what_the_user_made_of_it_stays(models, files):
     for version in ("1", "2"):
         shutil.rmtree(models / "ocr" / version)
     assert seen(models) == ("äb", 0.375)
-    assert [f.model for f in faults(models)] == ["ocr_detection", "ocr_recognition"]
-    assert all("no version uses" in fault.message for fault in faults(models))
+    unused = [f"no version uses .retired/ocr_{role}" for role in ("detection", "recognition")]
+    assert [fault.message.partition(". It")[0] for fault in faults(models)] == unused
+
+
+def test_the_same_files_are_nothing_to_do_and_characters_alone_are_a_version(models, files, capsys):
+    update(models, *files.values())
+    assert "Nothing to do" in capsys.readouterr().out
+    Path("keys.txt").write_text("x\ny\n")
+    update(models, "--labels=keys.txt")
+    assert (seen(models), faults(models)) == (("xy", 1), [])
+    assert not (models / "ocr/alphabet.txt").exists()
+
+
+def test_a_recogniser_that_reads_other_text_is_stopped(models):
+    Path("keys.txt").write_text("a\nb\n")
+    with pytest.raises(ConfigError, match="such as 'ba' for 'ab'"):
+        update(models, retrained(states_them=False), "--labels=keys.txt")
 
 
 def test_several_at_once_and_one_that_it_did_not_have(files):
@@ -106,7 +121,12 @@ def test_a_network_that_takes_no_batch_in_place_of_one_that_did(models):
         models / "ocr_detection/config.pbtxt", "platform", "instance_group { count: 3 } platform"
     )
     blank = {"y": np.zeros((1, 1, 64, 64), np.float32)}
-    update(models, "--onnx", constant_network(Path("d.onnx"), blank, shape=(1, 3, "h", "w")))
+    update(
+        models,
+        "--onnx",
+        constant_network(Path("d.onnx"), blank, shape=(1, 3, "h", "w")),
+        "--accept-changes",
+    )
     assert (seen(models), faults(models)) == ((), [])
     assert "count: 3" in (models / "ocr_detection_v2/config.pbtxt").read_text()
 
@@ -125,7 +145,10 @@ def test_a_refusal_changes_nothing(models, files, monkeypatch):
     Path("keys.txt").write_text("a\nb\nc\nd\ne\n")
     for cause, flags in {
         "paddle-ocr expects": [f"--onnx={detector(Path('yolo.onnx'), ['dog'])}"],
-        "expects a detection": [retrained(), files["recognition"]],
+        "expects a detection": [
+            retrained(),
+            f"--onnx={touched(recogniser(Path('other.onnx'), 'ab'))}",
+        ],
         "characters": [retrained(), "--labels=keys.txt"],
         "no parameter 'grouth'": [retrained(), "--set=grouth=1"],
         "would not work": [retrained(), "--set=line_height=1"],

@@ -81,26 +81,23 @@ def test_there_and_back_and_there_again(layout, change):
     assert seen(models) == ("dog", score_of(names))
 
 
-def test_each_version_has_its_own_steps_and_it_says_what_changed(capsys):
+def test_it_says_what_changed(capsys):
     models = made()
-    update(models, *retrained(OLD))
-    update(models, *retrained(["ant", *OLD[1:][::-1]]), "--photos", PHOTO)
-    steps = {f"{step}{v}" for step in ("pre", "infer", "post") for v in ("", "_v2", "_v3")}
-    assert {path.name for path in models.iterdir() if path.is_dir()} == {"ensemble", *steps}
-    shutil.rmtree(models / "ensemble/2")
-    unused = [fault.model for fault in faults(models) if "no version uses" in fault.message]
-    assert unused == ["infer_v2", "post_v2", "pre_v2"] and len(faults(models)) == 3
+    update(models, *retrained(OLD, side=128))
+    update(models, *retrained(["ant", *OLD[1:][::-1]]), "--photos", PHOTOS)
     printed = capsys.readouterr().out
     assert "moved: 'hen', 'cow', 'owl', 'dog'; new: 'ant'; gone: 'cat'" in printed
     assert "The way back: triton-model update models --to-version 2" in printed
-    assert printed.index("chelsea.jpg") < printed.index("now at version 3")
+    assert "Images: 4 of 4 differ" in printed and "to edit: pre_v3, infer_v3, post_v3" in printed
 
 
-@pytest.mark.parametrize("layout", ["plain", "cpu"])
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_hooks_settings_comments_and_own_names_stay(layout):
     models = made(*LAYOUTS[layout], "--set=confidence=0.3", "--set=max_detections=7")
     pre, post = (models / ("ensemble" if layout == "cpu" else name) for name in ("pre", "post"))
-    rewrite(pre / "config.pbtxt", '"114" } }  # assumed', '"0" } }  # We pad with black.')
+    rewrite(
+        pre / "config.pbtxt", '"114" } }  # ultralytics\' recipe', '"0" } }  # We pad with black.'
+    )
     rewrite(post / "config.pbtxt", "backend:", "# Ours.\nbackend:")
     rewrite(post / "labels.txt", "dog", "Hund")
     (post / "helper.py").write_text("SHIFT = 100")
@@ -121,30 +118,19 @@ def test_hooks_settings_comments_and_own_names_stay(layout):
     assert parameters(post).items() >= {"confidence": "0.3", "max_detections": "9"}.items()
 
 
-def test_names_that_the_file_does_not_state(capsys):
-    models = made()
-    update(models, *retrained(OLD, states_them=False))
-    assert "does not name its classes, so the old names stay" in capsys.readouterr().out
-    with pytest.raises(ConfigError, match="3 of 3 things something else, such as 'cat' for 'dog'"):
-        update(models, *retrained(states_them=False))
-    Path("names.txt").write_text("\n".join(REORDERED))
-    update(models, *retrained(states_them=False), "--labels=names.txt")
-    assert seen(models) == ("dog", score_of(REORDERED))
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_version_is_held_to_its_own_example(layout, tmp_path):
     first = Recipe((64, 64), "letterbox", order="bgr", pad=(10, 20, 30))
     models = made(*LAYOUTS[layout], *example(tmp_path, first, PHOTO))
     update(models, *retrained())
     assert faults(models) == []
-    update(models, *retrained(), *example(tmp_path, Recipe((64, 64)), PHOTO))
+    update(models, *retrained(), *example(tmp_path, Recipe((64, 64)), PHOTO), "--accept-changes")
     pre = models / ("ensemble" if layout == "cpu" else "pre_v3")
     assert (parameters(pre)["resize"], faults(models)) == ("stretch", [])
     rewrite(pre / "config.pbtxt", '"stretch"', '"letterbox"')
     assert "example_1.npy does not hold" in str(faults(models))
     with pytest.raises(ConfigError, match="does not hold"):
-        update(models, *retrained())
+        update(models, *retrained(OLD))
 
 
 def test_a_setting_follows_what_the_new_file_shows(tmp_path):
@@ -185,10 +171,15 @@ def test_a_refusal_changes_nothing():
     new(models, "--onnx=network.onnx", "--name=vector", "--preset=image-embedding")
     new(models, "--cascade", "find", "vector", "--set=crop_classes=owl")
     before = files_of(models)
+    Path("old.txt").write_text("\n".join(OLD))
     for cause, flags in {
         "Choose with --model: find, vector": lambda: retrained(),
         "yolo-detection expects": lambda: ["--model=find", "--onnx=network.onnx"],
-        "has 5 labels": lambda: ["--model=find", *retrained([*OLD, "ant"], states_them=False)],
+        "has 5 labels": lambda: [
+            "--model=find",
+            *retrained([*OLD, "ant"], states_them=False),
+            "--labels=old.txt",
+        ],
         "crop_classes has 'owl'": lambda: ["--model=find", *retrained(["dog", "cat"])],
         "no parameter 'confidense'": lambda: ["--model=find", *retrained(), "--set=confidense=1"],
         "no version 2 to go to. It has .1.": lambda: ["--model=find", "--to-version=2"],
@@ -219,7 +210,7 @@ sys.exit(main(["update", "stopped", "--onnx=new.onnx"]))
 
 
 @pytest.mark.parametrize("layout", ["plain", "cpu"])
-def test_a_full_disk_at_any_write_leaves_the_old_version_in_service(layout, monkeypatch):
+def test_a_full_disk_at_any_write_leaves_one_whole_version_in_service(layout, monkeypatch):
     models, flags, left = made(*LAYOUTS[layout]), retrained(), []
 
     def fsync(_):
@@ -237,8 +228,11 @@ def test_a_full_disk_at_any_write_leaves_the_old_version_in_service(layout, monk
             break
         except OSError as error:
             assert "No space left" in str(error)
-        assert seen(copy) == ("dog", score_of(OLD))
+        has_switched = "versions: [2]" in (copy / "ensemble/config.pbtxt").read_text()
+        assert seen(copy) == ("dog", score_of(REORDERED if has_switched else OLD))
         assert not [*copy.glob("*/.[cu]*"), *copy.glob(".*")]
+        update(copy, *flags)
+        assert seen(copy) == ("dog", score_of(REORDERED))
     assert count > 5 and seen(copy) == ("dog", score_of(REORDERED))
 
 

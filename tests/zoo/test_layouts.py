@@ -28,8 +28,8 @@ def test_for_the_stand_in_of_a_real_export(name, tmp_path):
 @pytest.mark.server
 def test_for_trained_yolox_on_the_real_server(tmp_path):
     labels, files = ["--labels", str(DATA / "labels/coco80.txt")], sorted(PHOTOS.glob("*.jpg"))
-    layouts.write(tmp_path, DATA / "models/yolox_nano.onnx", labels, "net")
+    layouts.write(tmp_path, DATA / "models/yolox_nano.onnx", [*labels, "--assume"], "net")
     with Sides(tmp_path) as sides:
         model = sides.named("grpc").__getitem__
         assert "cup" in str(model("net-gpu").predict(PHOTOS / "coffee.jpg"))
-        assert list(layouts.differences(model, "net", files, {})) == []
+        assert list(layouts.differences(model, "net", files, {"confidence": 0.3})) == []

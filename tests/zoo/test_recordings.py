@@ -32,6 +32,12 @@ def test_the_answer_is_the_librarys(case):
     assert product.compare(repository, row, reference, files).shortfalls(product.bound(row)) == []
 
 
+@pytest.mark.parametrize("name", [name for name in RECORDED if not ROWS[name].stated])
+def test_an_export_that_does_not_state_its_recipe_needs_consent(name, tmp_path):
+    file, flags = write_export(Recording.load(name), tmp_path), product.flags(ROWS[name], tmp_path)
+    assert not product.serves_a_guess(tmp_path / "models", file, flags)
+
+
 @pytest.mark.parametrize("name", RECORDED)
 def test_a_recording_is_current_and_proves_something(name):
     row, reference = ROWS[name], Recording.load(name).reference

@@ -50,9 +50,13 @@ def build_parser(first_word: str = "") -> argparse.ArgumentParser:
     return parser
 
 
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The words stay at hand, for refusals that give the command back with another flag."""
+    return build_parser(*words[:1]).parse_args(words, argparse.Namespace(words=list(words)))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    arguments = build_parser(*words[:1]).parse_args(words)
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and paths may not fit its encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

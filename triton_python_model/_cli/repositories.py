@@ -8,20 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from triton_python_model import core
-from triton_python_model._cli import options, runs
+from triton_python_model._cli import options
 from triton_python_model._cli.options import Main
 from triton_python_model._plugins import Plugins
 from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.layouts import layout_for
 from triton_python_model._repository.new.create import add_network, source_for
 from triton_python_model._repository.new.pipelines import add_pipeline
 from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.new.plugins import Plugin, named
-from triton_python_model._repository.new.report import conclusions, example_advice
+from triton_python_model._repository.new.report import conclusions
 from triton_python_model._repository.photos import photos_among
 from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model._repository.update import switching
+from triton_python_model._repository.update.planning import Given
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets._registry import PRESETS
@@ -77,16 +79,21 @@ def new(parser: ArgumentParser) -> Main:
 
 
 def update(parser: ArgumentParser) -> Main:
-    """Put new weights in service, or go back to earlier ones."""
+    """Put new weights or class names in service, or go back to earlier ones."""
+    parser.set_defaults(usage_error=parser.error)
     parser.add_argument("repository", type=Path, metavar="REPOSITORY")
-    what = parser.add_mutually_exclusive_group(required=True).add_argument
+    what = parser.add_mutually_exclusive_group().add_argument
     meaning = "the new weights; for a pipeline, one for each network that changes"
     what("--onnx", type=Path, action="append", metavar="FILE", help=meaning)
+    what("--config", type=Path, metavar="FILE", help="the config.pbtxt of another backend's model")
     what("--to-version", type=options.positive, metavar="N", help="a version that it has had")
     parser.add_argument("--model", help="the model's name, if there are several")
     _add_network_options(parser)
-    meaning = "to probe with, and to compare the two versions on"
+    meaning = "to probe with, and to compare the two versions on; default: three of ours"
     parser.add_argument("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
+    parser.add_argument("--dry-run", action="store_true", help="only show what would change")
+    meaning = "go on where the comparison of the two versions would stop"
+    parser.add_argument("--accept-changes", action="store_true", help=meaning)
     return _update
 
 
@@ -120,6 +127,8 @@ def _add_network_options(parser: ArgumentParser) -> None:
         help="a photo, and the .npy that your own code fed the network for it; may be repeated",
     )
     options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
+    meaning = "write guesses for the settings that nothing states; answers may then be wrong"
+    parser.add_argument("--assume", action="store_true", help=meaning)
 
 
 def _names(plugins: Plugins[Any]) -> str:
@@ -154,7 +163,7 @@ def _new(arguments: Namespace) -> int:
             )
     if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
         raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
-    ending: list[str] = []
+    command = Command(arguments.words, arguments.assume)
     if is_pipeline:
         name, lines = add_pipeline(
             directory,
@@ -164,16 +173,17 @@ def _new(arguments: Namespace) -> int:
             labels=arguments.labels,
             given=given,
             release=arguments.release,
+            command=command,
         )
     else:
         plan = _plan(arguments, preset)
-        add_network(directory, plan, arguments.release)
-        lines, ending = conclusions(plan), example_advice(plan)
+        add_network(directory, plan, arguments.release, command)
+        lines = conclusions(plan)
     model = f" --model {name}" if name else ""
     trying = f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
     if arguments.config:
         trying = "Serve it with the Dockerfile, then call it with triton-model predict."
-    print(*lines, trying, *ending, sep="\n")
+    print(*lines, trying, sep="\n")
     return 0
 
 
@@ -197,24 +207,24 @@ def _plan(arguments: Namespace, preset: Plugin[Preset] | None) -> Plan:
 
 
 def _update(arguments: Namespace) -> int:
-    repository, version = arguments.repository, arguments.to_version
-    if version and (arguments.labels or arguments.example or arguments.set):
-        raise InvalidInputError("--labels, --example and --set are for new weights")
-
-    def compare_with(name: str, draft: Path) -> None:
-        if arguments.photos:
-            words = [f"--model={name}", "--", str(repository), str(draft), *arguments.photos]
-            runs.compare(parser := ArgumentParser())(parser.parse_args(words))
-            sys.stdout.flush()
-
-    weights = switching.NewWeights(
-        arguments.onnx, arguments.labels, dict(arguments.set), arguments.example
+    files, version, labels = arguments.onnx or [], arguments.to_version, arguments.labels
+    if not (files or arguments.config or version or labels):
+        arguments.usage_error(
+            "one of the arguments --onnx --config --labels --to-version is required"
+        )
+    if version and (labels or arguments.example or arguments.set):
+        raise InvalidInputError("--labels, --example and --set are for a new version")
+    command = Command(arguments.words, arguments.assume)
+    given = Given(files, arguments.config, labels, dict(arguments.set), arguments.example, command)
+    lines = switching.update(
+        arguments.repository,
+        arguments.model,
+        version or given,
+        photos_among(arguments.photos),
+        accept_changes=arguments.accept_changes,
+        dry_run=arguments.dry_run,
     )
-    photos = photos_among(arguments.photos)
-    print(
-        *switching.update(repository, arguments.model, version or weights, photos, compare_with),
-        sep="\n",
-    )
+    print(*lines, sep="\n")
     return 0
 
 

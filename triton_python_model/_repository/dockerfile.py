@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -127,6 +127,17 @@ def update_dockerfile(
         if not count and f"/library[{extra}]" not in text:
             _remind(file, f"installs the extra {extra!r}")
     replace_file(file, text.encode(errors="surrogateescape"))
+
+
+def stop_copying(repository: Path, models: Collection[str]) -> None:
+    """Remove the lines that copy these models. Every other line stays."""
+
+    def kept(line: Instruction) -> str:
+        return "" if (found := _COPIES_A_MODEL.match(line[0])) and found[1] in models else line[0]
+
+    if models and (repository / DOCKERFILE).is_file():
+        text = _INSTRUCTION.sub(kept, _read(repository))
+        replace_file(repository / DOCKERFILE, text.encode(errors="surrogateescape"))
 
 
 def _from_template(repository: Path, release: str) -> str:

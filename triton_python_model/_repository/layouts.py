@@ -13,7 +13,14 @@ from typing import ClassVar, NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._local.repository.ensembles import Step, steps_of
-from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
+from triton_python_model._local.repository.folders import (
+    CONFIG_FILE,
+    ENSEMBLE,
+    ONNX,
+    PYTHON,
+    ModelFolder,
+    version_numbers,
+)
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of, stages_of, weights_of
@@ -115,13 +122,18 @@ class InService:
     layout: Layout
     pre: LocalModel | None  # None if no `PreImageModel` feeds the network.
     post: PostModel
-    network: LocalModel
+    network: ModelFolder
     weights: Path
     outputs: list[str]  # The network's, in the order in which `post` takes them.
 
     @property
     def repository(self) -> Path:
-        return self.network.folder.parent
+        return self.network.path.parent
+
+    @property
+    def version_folder(self) -> Path:
+        """The one that has the weights."""
+        return self.network.path / self.weights.relative_to(self.network.path).parts[0]
 
     @property
     def labels(self) -> Labels:
@@ -144,24 +156,27 @@ class Ensemble(Layout):
     """The default: `pre`, the network and `post` are three models, joined by an ensemble."""
 
     @classmethod
-    def find(cls, model: LocalModel, runner: Runner) -> InService | None:
-        """If the model is an ensemble with one ONNX network and one task's model."""
-        steps = {step.model: step for step in steps_of(model.config)}
-        loaded = {name: runner.model(name, step.version) for name, step in steps.items()}
-        pres = [name for name in steps if pre_of(loaded[name])]
-        posts = [name for name in steps if isinstance(loaded[name].instance, PostModel)]
-        files = {name: file for name in steps if (file := weights_of(loaded[name]))}
-        if not len(posts) == len(files) == 1:
+    def find(cls, config: ModelConfig, runner: Runner) -> InService | None:
+        """If it has one network and one task's model. The network may be of any backend."""
+        steps = {step.model: step for step in steps_of(config)}
+        folders = {name: ModelFolder.read(runner.path / name) for name in steps}
+        loaded = {n: runner.model(n, steps[n].version) for n in steps if folders[n].kind == PYTHON}
+        pres = [name for name in loaded if pre_of(loaded[name])]
+        posts = [name for name in loaded if isinstance(loaded[name].instance, PostModel)]
+        networks = [name for name in steps if folders[name].kind not in (PYTHON, ENSEMBLE)]
+        if not len(posts) == len(networks) == 1:
             return None
-        (post,), ((network, weights),) = posts, files.items()
-        names = Names(pres[0] if len(pres) == 1 else "", network, post, model.config.name)
+        (post,), (network,) = posts, networks
+        names = Names(pres[0] if len(pres) == 1 else "", network, post, config.name)
         made = {wire: output for output, wire in steps[network].outputs.items()}
         wires = map(steps[post].inputs.get, loaded[post].instance.input_names)
+        folder = folders[network]
+        weights = folder.model_file(steps[network].version or max(folder.versions, default=1))
         return InService(
-            cls(names, _edits_in(weights)),
+            cls(names, _edits_in(weights) if folder.kind == ONNX else ()),
             loaded.get(names.pre),
             loaded[post].instance,
-            loaded[network],
+            folder,
             weights,
             [made[wire] for wire in wires if wire in made],
         )
@@ -198,26 +213,26 @@ class Ensemble(Layout):
             copy_folder(
                 folder.path, root / copies[name], [*others, *(f.name for f in now.examples)]
             )
-        return (
-            root / copies[self.names.network] / now.weights.relative_to(now.network.folder).parts[0]
-        )
+        return root / copies[self.names.network] / now.version_folder.name
 
     def refit(
         self, configs: Mapping[str, Json], network: Served, tensors: Renamed, new_batch: bool
     ) -> None:
-        names, own = self.names, configs[self.names.network]
-        made = parse_config(
-            pbtxt.network_config(network.signature, network.reading, network.batching)
-        )
-        own["default_model_filename"] = own["default_model_filename"] and MODEL_FILE
-        for key in (ALL_METADATA, UINT8.key):  # These describe the file.
-            own["parameters"].pop(key, None)
-            own["parameters"] |= {k: value for k, value in made["parameters"].items() if k == key}
-        if not new_batch and all(was == will for was, will in tensors):
+        names, is_alike = self.names, not new_batch and all(was == will for was, will in tensors)
+        if own := configs.get(names.network):  # Unless the network brings its own.
+            made = parse_config(
+                pbtxt.network_config(network.signature, network.reading, network.batching)
+            )
+            own["default_model_filename"] = own["default_model_filename"] and MODEL_FILE
+            for key in (ALL_METADATA, UINT8.key):  # These describe the file.
+                own["parameters"].pop(key, None)
+                own["parameters"] |= {k: v for k, v in made["parameters"].items() if k == key}
+            if not is_alike:
+                own |= {key: made[key] for key in ("input", "output", "model_warmup")}
+            if new_batch:
+                own["max_batch_size"] = made["max_batch_size"]
+        if is_alike:
             return
-        own |= {key: made[key] for key in ("input", "output", "model_warmup")}
-        if new_batch:
-            own["max_batch_size"] = made["max_batch_size"]
 
         steps = {s["model_name"]: s for s in configs[names.ensemble]["ensemble_scheduling"]["step"]}
         step, count = steps[names.network], len(network.signature.inputs)
@@ -271,13 +286,14 @@ class OneModel(Layout):
         return cls(Names(*[Names.of(name).ensemble] * 4), edits)
 
     @classmethod
-    def find(cls, model: LocalModel, runner: Runner) -> InService | None:
+    def find(cls, model: LocalModel) -> InService | None:
         """If the model runs its own network."""
         networks = [part for part in stages_of(model) if isinstance(part, InProcessNetwork)]
         if not (networks and (weights := weights_of(model))):
             return None
         layout = cls.named(model.config.name, _edits_in(weights))
-        return InService(layout, model, model.instance, model, weights, networks[0].output_names)
+        folder = ModelFolder.read(model.folder)
+        return InService(layout, model, model.instance, folder, weights, networks[0].output_names)
 
     def fit(self, network: Served) -> Served:
         network = super().fit(network)
@@ -325,9 +341,12 @@ def layout_for(device: str | None, uint8: bool, name: str | None) -> Layout:
     return OneModel.named(name, edits) if device == "cpu" else Ensemble(Names.of(name), edits)
 
 
-def in_service(model: LocalModel, runner: Runner) -> InService | None:
-    """What a loaded model serves, if it has one of the layouts."""
-    return OneModel.find(model, runner) or Ensemble.find(model, runner)
+def in_service(name: str, runner: Runner) -> InService | None:
+    """What a model serves, if it has one of the layouts. This loads its Python steps."""
+    folder = ModelFolder.read(runner.path / name)
+    if folder.kind == ENSEMBLE:
+        return Ensemble.find(ModelConfig.from_dict(folder.config), runner)
+    return OneModel.find(runner.model(name))
 
 
 def _edits_in(weights: Path) -> list[GraphEdit]:

@@ -97,6 +97,7 @@ class Signature:
 class Source(ABC):
     path: Path
     signature: Signature
+    metadata: Mapping[str, str]
     name_in_place: str | None = None  # Set if it already is a model of the repository.
     was_tried: bool
     graph_edits: Sequence[Callable[[Any], None]] = ()  # What a copy needs before Triton loads it.

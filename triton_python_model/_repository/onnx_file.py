@@ -15,6 +15,11 @@ from triton_python_model.presets.kit import Network, class_names
 Edit = Callable[[Any], None]  # It changes an onnx.ModelProto in place.
 MODEL_FILE = "model.onnx"
 RECORD = "stated_names.json"  # Beside the weights: the class names that they had when copied.
+# Probabilities that go through one of these are still probabilities.
+_PASSING_ON = {
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split"),
+    *("Gather", "Cast", "QuantizeLinear", "DequantizeLinear", "Resize", "Upsample"),
+}
 
 
 def read_model(path: Path) -> Any:
@@ -41,11 +46,13 @@ def parts(message: Any, kind: str) -> Iterator[Any]:
 
 
 def last_operators(model: Any) -> dict[str, str]:
-    """For each tensor, the operator that last changed its values, and not only their shape."""
-    keeping = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Cast"}
+    """For each tensor, the operator that last changed what its values mean."""
     found: dict[str, str] = {}
     for node in model.graph.node:  # A node comes after those that feed it.
-        operator = found.get(node.input[0], "") if node.op_type in keeping else node.op_type
+        operator = node.op_type.removeprefix("QLinear")
+        if operator in _PASSING_ON or operator == "Concat":
+            sources = {found.get(n, "") for n in node.input[: None if operator == "Concat" else 1]}
+            operator = sources.pop() if len(sources) == 1 else operator
         found |= dict.fromkeys(node.output, operator)
     return found
 

@@ -29,7 +29,9 @@ def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Sig
     if signature.channels == 1:
         unusable.add("channel_order")
     settings |= settings_from(CHOSEN, **chosen)
-    if "resize" in chosen:
+    if "resize" in chosen:  # It may need settings that the preset's own way did not.
+        for name, guess in preprocessing_from(ASSUMED, resize=chosen["resize"]).items():
+            settings.setdefault(name, guess)
         unusable |= idle(settings)
     return {name: c for name, c in settings.items() if name not in unusable or name in chosen}
 

@@ -16,7 +16,7 @@ from triton_python_model.presets.kit import Shape
 _EXPECTED = kit.Expected(1, "one tensor of logits, [classes]", needs_geometry=False)
 _SCORES_NAME = re.compile("logit|prob|softmax|class", re.IGNORECASE)
 _IMAGENET_CLASSES = (1000, 1001)
-_TOO_MANY_FOR_CHANCE = 8  # So many logits do not all lie between 0 and 1.
+_LINEAR = ("Gemm", "MatMul", "Conv")  # A graph that ends in one of these gives logits.
 
 
 class SoftmaxClassification(PostClassificationModel):
@@ -112,19 +112,14 @@ def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
         return kit.settings_from("its graph ends in Sigmoid", softmax=False, multi_label=True)
     if scores.values is None:
         return stated | kit.settings_from(kit.ASSUMED, softmax=True)
+    if scores.operator == "Softmax":
+        return kit.settings_from("its graph ends in Softmax", softmax=False)
+    if scores.operator in _LINEAR or not are_probabilities(scores.values):
+        return stated | kit.settings_from(kit.TRIAL, softmax=True)
     if _sums_to_one(scores) and not stated:
         return kit.settings_from("the trial's scores sum to 1", softmax=False)
-    if not are_probabilities(scores.values):
-        return stated | kit.settings_from(kit.TRIAL, softmax=True)
-    is_multi_label = stated or kit.is_true(network.chosen.get("multi_label"))
-    are_many = scores.values.size >= _TOO_MANY_FOR_CHANCE and np.ptp(scores.values) > 0
-    if (is_multi_label or are_many) and "softmax" not in network.chosen:
-        raise ConfigError(
-            "the trial's scores lie between 0 and 1 but do not sum to 1. If the network ends in "
-            "sigmoids, pass --set softmax=false --set multi_label=true. If it gives logits, pass "
-            "--set softmax=true."
-        )
-    return stated | kit.settings_from(kit.ASSUMED, softmax=True)
+    # Small logits look like sigmoids. Sent as they are, neither changes its order or its value.
+    return stated | kit.settings_from(kit.ASSUMED, softmax=False)
 
 
 PRESET = kit.Preset("a classifier", SoftmaxClassification, _EXPECTED.text, _read)

@@ -72,8 +72,10 @@ def _read(network: kit.Network) -> kit.Reading | None:
             shown |= {"blank": place} if np.mean(steps.argmax(axis=1) == column) > 0.5 else {}
     if "blank" not in shown and "blank" not in network.chosen:
         raise ConfigError("nothing shows its blank's place. Pass --set blank=first or blank=last.")
+    # PP-OCR's readers have had one recipe, and only they list their characters and widen.
+    is_paddles = listed and [t.shape[1::2] for t in network.inputs.values()] == [(3, -1)]
     pixels = kit.preprocessing_from(
-        kit.ASSUMED,
+        "PP-OCR's recipe" if is_paddles else kit.ASSUMED,
         resize="fixed_height",
         size=(height, min(width, 320)),
         pad_value=128,

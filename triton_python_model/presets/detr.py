@@ -112,7 +112,7 @@ def _read(activation: str, network: kit.Network) -> kit.Reading | None:
             "to mean no object. If it does not, set the parameter 'activation' to sigmoid."
         )
     evidence = None
-    final, source = shown or (activation, kit.ASSUMED)
+    final, source = shown or (activation, kit.DEFAULT)
     if shown and final == activation:
         evidence = f"it has queries of a box and logits, and {source}"
     if final == "softmax":

@@ -128,12 +128,19 @@ def _thresholds(network: kit.Network, maps: kit.Tensor, shape: Shape) -> kit.Set
     if not is_single and "multi_label" not in network.chosen:
         if maps.operator == "Sigmoid":
             settings = kit.settings_from("its graph ends in Sigmoid", multi_label=True)
-        elif maps.operator == "Resize" and values is not None and are_probabilities(values):
+        elif maps.is_float and not network.architecture and _may_be_sigmoids(values, shape):
             return kit.settings_from(kit.ASSUMED, multi_label=False)
     stand_alone = settings or kit.is_true(network.chosen.get("multi_label"))
     if values is not None and maps.is_float and (is_single or stand_alone):
         settings |= kit.settings_from(kit.TRIAL, threshold=0.5 * are_probabilities(values))
     return settings
+
+
+def _may_be_sigmoids(values: Array | None, shape: Shape) -> bool:
+    if values is None:
+        return True
+    sums = (values.reshape(shape).sum(axis, np.float64) for axis in (0, 2))
+    return are_probabilities(values) and not any(np.allclose(s, 1, atol=0.01) for s in sums)
 
 
 def _evidence(network: kit.Network, maps: kit.Tensor, shape: Shape, classes: Labels) -> str | None:

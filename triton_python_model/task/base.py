@@ -24,6 +24,8 @@ from triton_python_model.task.stages import BATCH_HOOK, Answer
 
 __all__ = ["PostModel"]
 
+OWN_LABELS = "self.labels"  # The source of names that a subclass has set.
+
 
 class PostModel(Model):
     """The base of every task's class. For a task of your own, name its result class.
@@ -140,4 +142,4 @@ def labels_of(model: PostModel) -> Labels:
             f"self.labels must be a list of the class names; got {describe(own)}. "
             "If it means something else, rename it."
         )
-    return Labels(tuple(n.decode() if isinstance(n, bytes) else n for n in names), "self.labels")
+    return Labels(tuple(n.decode() if isinstance(n, bytes) else n for n in names), OWN_LABELS)

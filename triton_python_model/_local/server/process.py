@@ -104,6 +104,9 @@ class Server:
         """Block for as long as the server runs."""
         while self.process.poll() is None:
             time.sleep(0.1)  # A signal that lands on another thread would not end a blocking wait.
+            if self._served != self.repository:  # An update adds models, and moves others away.
+                with suppress(OSError, ConfigError):
+                    _follow(self.repository, self._served)
         if self.process.returncode:
             raise self._exit_error()
 
@@ -118,9 +121,10 @@ class Server:
         for protocol, port in self.ports.items():
             host = _bracketed(self.host) if protocol == "grpc" else self.host
             command += [f"--{protocol}-address={host}", f"--{protocol}-port={port}"]
+        self._served = staged(self.repository, scratch)
         return [
             *command,
-            f"--model-repository={staged(self.repository, scratch)}",
+            f"--model-repository={self._served}",
             f"--allow-metrics={str('metrics' in self.ports).lower()}",
             f"--backend-config=python,shm-region-prefix-name={scratch.name}",
             f"--exit-timeout-secs={_SECONDS_TO_STOP // 2}",
@@ -192,23 +196,35 @@ class Server:
 
 def staged(repository: Path, scratch: Path) -> Path:
     """The repository itself or, where Triton would trip over it, a mirror made of links."""
-    models = folders.model_paths(repository)
-    marked = [path for path in models if folders.has_byte_order_mark(path / folders.CONFIG_FILE)]
+    marked = any(map(_is_marked, folders.model_paths(repository)))
     if _PLAIN_PATH.fullmatch(str(repository)) and not marked and not folders.clutter(repository):
         return repository
-    mirror = scratch / "models"
-    mirror.mkdir()
+    (mirror := scratch / "models").mkdir()
+    _follow(repository, mirror)
+    return mirror
+
+
+def _follow(repository: Path, mirror: Path) -> None:
+    """Link what the repository has gained, and unlink what it has lost."""
+    for link in mirror.iterdir():
+        if not link.exists():
+            link.unlink()
     for child in repository.iterdir():
-        if child in marked:
+        if (mirror / child.name).exists():
+            continue
+        if _is_marked(child):
             (mirror / child.name).mkdir()
             for item in child.iterdir():
                 if item.name == folders.CONFIG_FILE:
                     (mirror / child.name / item.name).write_text(read_text(item), encoding="utf-8")
                 else:
                     (mirror / child.name / item.name).symlink_to(item)
-        elif child in models or child.is_file():
+        elif folders.is_model_folder(child) or child.is_file():
             (mirror / child.name).symlink_to(child)
-    return mirror
+
+
+def _is_marked(model: Path) -> bool:
+    return folders.has_byte_order_mark(model / folders.CONFIG_FILE)
 
 
 def _zombies(parent: int) -> list[str]:

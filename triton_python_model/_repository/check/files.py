@@ -1,12 +1,9 @@
 """A finding, and the faults in a model's files that loading it in this process would not show."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.ensembles import names_in_use
 from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
     PYTHON,
@@ -14,9 +11,14 @@ from triton_python_model._local.repository.folders import (
     has_byte_order_mark,
 )
 from triton_python_model._local.runtime.local_model import explain
-from triton_python_model._text import pointer_fault, read_text
-from triton_python_model.backend.config import ModelConfig
-from triton_python_model.errors import ConfigError
+from triton_python_model._repository.versions import (
+    RETIRED,
+    kept_configs,
+    names_used_by,
+    own_files,
+    shared_files,
+)
+from triton_python_model._text import pointer_fault
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Finding:
 
 
 ENVIRONMENT = "EXECUTION_ENV_PATH"
+TO_RETIRE = "`triton-model update --to-version N`, for the version in service, moves it aside."
 _MODEL_DIRECTORY = "$$TRITON_MODEL_DIRECTORY"
 
 
@@ -80,8 +83,16 @@ def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
                 yield Finding(folder.path.name, fault, is_warning=True)
 
 
-def earlier_steps(folder: ModelFolder) -> Iterator[str]:
-    """Those of the versions that `update` keeps as a way back."""
-    for file in folder.path.glob(f"*/{CONFIG_FILE}"):
-        with suppress(ConfigError):  # Going back would say so.
-            yield from names_in_use(ModelConfig.from_dict(parse_config(read_text(file))))
+def version_findings(model: Path) -> Iterator[Finding]:
+    """The files that a user may edit in vain, and what only a deleted version needed."""
+    unmoved = {file for _, _, file in shared_files(model)}
+    for _, in_service, name in own_files(model):
+        if (file := model / name).exists():
+            message = f"its {name} is not in service, so an edit does nothing. Edit {in_service}"
+            advice = TO_RETIRE if file in unmoved else "Delete the other."
+            yield Finding(model.name, f"{message}. {advice}", is_warning=file in unmoved)
+    kept = {name for config in kept_configs(model) for name in names_used_by(config)}
+    for path in sorted(model.glob(f"{RETIRED}/*")):
+        if path.name not in kept:
+            message = f"no version uses {RETIRED}/{path.name}. It can be deleted."
+            yield Finding(model.name, message, is_warning=True)

@@ -21,6 +21,7 @@ from triton_python_model._repository.onnx_file import RECORD, names_in, stated_n
 from triton_python_model._repository.templates import UNFILLED, hook_stub
 from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import read_text
+from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.model import Model
 from triton_python_model.errors import InferenceError
 from triton_python_model.parameters import declarations, fold
@@ -51,8 +52,8 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
 
 def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
     """For a model that has one network and one set of names."""
-    if now := in_service(model, runner):
-        parameters = now.network.config.parameters
+    if now := in_service(model.config.name, runner):
+        parameters = ModelConfig.from_dict(now.network.config).parameters
         yield from _swap_findings(model.config.name, now.weights, now.labels.names, parameters)
 
 
@@ -127,8 +128,9 @@ def _swap_findings(
     stated = stated_names(weights)
     has_record = weights.with_name(RECORD).exists()
     recorded = stated_names(weights, as_recorded=True) if has_record else names_in(parameters)
-    pairs = list(zip(stated, labels[-len(stated) :], strict=False))
-    wrong = [(at, name, label) for at, (name, label) in enumerate(pairs) if name != label]
+    gains_a_background = len(labels) > len(stated) and labels[0] == "background"
+    pairs = enumerate(zip(stated, labels[gains_a_background:], strict=False))
+    wrong = [(at, name, label) for at, (name, label) in pairs if name not in ("", label)]
     if wrong and recorded != stated:
         at, name, label = wrong[0]
         # With no record, names that merely differ may be the user's own for the same classes.

@@ -27,6 +27,7 @@ from triton_python_model._repository.check.loaded import (
 from triton_python_model._repository.check.probes import probe
 from triton_python_model._repository.dockerfile import copied_models, dockerfile_release
 from triton_python_model._repository.releases import RUNTIMES, release_remarks
+from triton_python_model._repository.versions import kept_configs, names_used_by
 from triton_python_model._tensors import shapes_agree, triton_type
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.backend.loading import cache_warnings, trial_inputs
@@ -103,10 +104,13 @@ class _Check:
         tried_as_steps = bare | {s.model for m in self._loaded.values() for s in steps_of(m.config)}
         replaced = self._replaced_by(steps)
         if only is None:
-            kept = {name for f in self._folders.values() for name in files.earlier_steps(f)}
-            for name in replaced - kept - tried_as_steps:
-                self._add(name, ["no version uses this step. It can be deleted."], warn=True)
-        tried_as_steps |= replaced
+            self._findings += [found for path in paths for found in files.version_findings(path)]
+            kept = {n for path in paths for c in kept_configs(path) for n in names_used_by(c)}
+            for name in replaced.keys() - tried_as_steps:
+                advice = files.TO_RETIRE if name in kept else "No version uses it, so delete it."
+                message = f"it is not in service, so an edit does nothing. Edit {replaced[name]}."
+                self._add(name, [f"{message} Triton loads both. {advice}"], warn=True)
+        tried_as_steps |= replaced.keys()
         for name, model in self._loaded.items():
             if name in wanted and name not in tried_as_steps:
                 # A step of an ensemble that did not load: guessing at its inputs is only noise.
@@ -117,14 +121,14 @@ class _Check:
                 ]
         return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
 
-    def _replaced_by(self, steps: set[str]) -> set[str]:
-        """The models that are these steps in another version, as `update` names them."""
+    def _replaced_by(self, steps: set[str]) -> dict[str, str]:
+        """The models that `update` has replaced by one of these steps, each with that step."""
 
         def stem(name: str) -> str:
             return re.sub(r"_v\d+$", "", name)
 
-        stems = set(map(stem, steps))
-        return {name for name in self._folders.keys() - steps if stem(name) in stems}
+        stems = {stem(step): step for step in steps}
+        return {n: stems[stem(n)] for n in self._folders.keys() - steps if stem(n) in stems}
 
     def _add(self, model: str, messages: Iterable[str], *, warn: bool = False) -> None:
         self._findings += [Finding(model, message, warn) for message in messages]

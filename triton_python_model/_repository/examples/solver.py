@@ -1,6 +1,6 @@
 """`new --example`: the recipe that turns each example's photo into its tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from triton_python_model.presets.kit import ASSUMED, Settings, settings_from
 
 SOLVED = "solved from the example"
 _MOST_PLACES = 8
+_SIZES_TRIED = 200  # Few are both small enough to enlarge, and odd enough to show rounding.
 _EXACT = 0.2  # In grey levels.
 
 
@@ -47,6 +48,10 @@ def solve(
     if any(f.worst < _EXACT and f.recipe.get("interpolation") != "exact_bilinear" for f in fits):
         fits = [fit for fit in fits if fit.worst < _EXACT]
 
+    # Any example leaves open a bound just above its own longer edge. A long one rules that out.
+    if any(_is_long(*example.photo.size) for example in examples):
+        fits = [fit for fit in fits if not fit.recipe.get("max_size")] or fits
+
     def departures(recipe: Recipe) -> int:
         expected = recipes.DEFAULTS | prior
         return sum(value != expected[name] for name, value in recipe.items())
@@ -55,16 +60,22 @@ def solve(
     best, (undecided, telling_size) = fitting[0], _undecided(fitting, max(examples[0].size))
     if len(examples) == 1 and _may_follow_the_photo(best, prior, examples[0]):
         undecided += ["mean", "std"]
-    doubted = ASSUMED if departures(best) else usual["resize"].source
+    if len(examples) == 1 and not fixed:  # It may follow the photo's.
+        undecided.append("size")
+    sources = {choice.source for name, choice in usual.items() if name in recipes.OF_PIXELS}
+    doubted = ASSUMED if departures(best) or ASSUMED in sources else usual["resize"].source
+    undecided = [name for name in dict.fromkeys(undecided) if name in best.keys() - typed]
+    # A setting that is left unset has no line in the config to carry the doubt.
+    doubts = {"resize" if best[name] is None else name for name in undecided}
     settings: Settings = {}
     for name, value in best.items():
         if value is not None and name not in fixed:
-            settings |= settings_from(doubted if name in undecided else SOLVED, **{name: value})
-    if not (undecided := [name for name in undecided if name not in typed]) or doubted != ASSUMED:
+            settings |= settings_from(doubted if name in doubts else SOLVED, **{name: value})
+    if not undecided or doubted != ASSUMED:
         return settings, ""
     return settings, (
-        f"Several recipes fit, which differ in {', '.join(undecided)} on other photos. Add an "
-        f"--example with a colour photo of another size, such as {telling_size}."
+        f"Several recipes fit, which differ in {', '.join(undecided)} on other photos. One more "
+        f"example tells them apart, with a photo of another size, such as {telling_size}."
     )
 
 
@@ -73,17 +84,23 @@ def _undecided(fitting: Sequence[Recipe], side: int) -> tuple[list[str], str]:
     size of photo that tells the most of them apart.
     """
     side = min(side, 1000)
-    sizes = np.random.default_rng(0).integers(side // 3 + 1, 3 * side, (24, 2)).tolist()
+    sizes = np.random.default_rng(0).integers(side // 3 + 1, 3 * side, (_SIZES_TRIED, 2)).tolist()
     distinct: dict[tuple[object, ...], Recipe] = {}
     for recipe in fitting:
-        distinct.setdefault(tuple(_effect(recipe, h, w) for h, w in sizes), recipe)
+        distinct.setdefault(tuple(_effects(recipe, sizes)), recipe)
     names = [
         name
         for name, value in fitting[0].items()
         if any(other.get(name, value) != value for other in distinct.values())
     ]
-    height, width = sizes[np.argmax([len(set(effects)) for effects in zip(*distinct, strict=True)])]
+    told_apart = [len(set(effects)) for effects in zip(*distinct, strict=True)]
+    may_do = [_is_long(*size) or "max_size" not in names for size in sizes]
+    height, width = sizes[np.argmax(np.multiply(told_apart, may_do))]
     return names, f"{width} x {height}"
+
+
+def _is_long(*sides: int) -> bool:
+    return max(sides) >= 3 * min(sides)
 
 
 def _fits(
@@ -152,13 +169,14 @@ def _tidy(recipe: Recipe, signature: Signature) -> Recipe:
     return {name: value for name, value in recipe.items() if name not in idle}
 
 
-def _effect(recipe: Recipe, height: int, width: int) -> tuple[object, ...]:
-    """Equal for two recipes that treat a photo of this size alike."""
-    geometry = Levels(recipe, 3).place((height, width))
-    resampling = recipe.get("interpolation"), recipe.get("antialias")
+def _effects(recipe: Recipe, sizes: Sequence[Sequence[int]]) -> Iterator[tuple[object, ...]]:
+    """For each size, what is equal for two recipes that treat a photo of that size alike."""
+    levels, resampling = Levels(recipe, 3), (recipe.get("interpolation"), recipe.get("antialias"))
     if resampling[0] == "exact_bilinear":  # It stays within a level of OpenCV's.
         resampling = "bilinear", False
-    return geometry, recipe.get("channel_order"), min(geometry.scale) < 1 and resampling
+    for height, width in sizes:
+        geometry = levels.place((height, width))
+        yield geometry, recipe.get("channel_order"), min(geometry.scale) < 1 and resampling
 
 
 def _may_follow_the_photo(recipe: Recipe, prior: Recipe, example: Example) -> bool:

@@ -34,6 +34,7 @@ class ConfiguredNetwork(Source):
         self._folder = Path(os.path.abspath(path)).parent
         self._text = read_text(path)
         self._config = config = ModelConfig.from_dict(parse_config(self._text, str(path)))
+        self.metadata = config.parameters
         if not config.inputs or not config.outputs:
             raise ConfigError(f"{path} must list the network's inputs and outputs")
         inputs, outputs = (
@@ -48,7 +49,7 @@ class ConfiguredNetwork(Source):
         network = replace(
             known,
             inputs=as_tensors(self.signature.inputs),
-            metadata=self._config.parameters,
+            metadata=self.metadata,
             side_files=side_files_in(self._folder),
             labels=known.labels or find_labels(self._config, str(self._folder)).names,
         )

@@ -12,6 +12,7 @@ from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
+from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.layouts import Layout, hook_inputs
 from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import SET_ADVICE
@@ -22,6 +23,7 @@ from triton_python_model._repository.new.plan import Plan
 from triton_python_model._repository.onnx_file import copy_network
 from triton_python_model._repository.pbtxt import network_config
 from triton_python_model._repository.photos import PHOTOS
+from triton_python_model._repository.settings import CHOSEN, idle
 from triton_python_model._repository.templates import UNFILLED
 from triton_python_model._tensors import Size, object_array
 from triton_python_model.backend.loading import LABEL_FILE
@@ -48,8 +50,14 @@ def source_for(
     return source or OnnxNetwork(file), layout
 
 
-def add_network(directory: Path, plan: Plan, release: str | None) -> None:
+def add_network(directory: Path, plan: Plan, release: str | None, command: Command) -> None:
     layout, names, network = plan.layout, plan.layout.names, plan.served
+    settings = plan.original.settings
+    if unread := [name for name in sorted(idle(settings)) if settings[name].source == CHOSEN]:
+        raise ConfigError(
+            f"{unread[0]} does nothing with resize={settings['resize'].value}. Leave it out, or "
+            "pass --set resize=MODE too."
+        )
     with drafting(directory, [*layout.steps, names.ensemble], release, layout.extra) as draft:
         draft.write(_files(plan))
         if isinstance(plan.source, ConfiguredNetwork):
@@ -61,6 +69,7 @@ def add_network(directory: Path, plan: Plan, release: str | None) -> None:
             headline = f"{network.file} does not fit {plan.post.__name__}:"
             advice = [plan.other_family or SET_ADVICE, *[plan.hook_advice] * bool(plan.preset)]
             raise ConfigError("\n".join([headline, *faults, *advice]))
+        command.refuse_guesses(settings, plan.open_question)  # Last, so that its advice works.
 
 
 def write_examples(folder: Path, network: Served) -> None:

@@ -67,9 +67,8 @@ class OnnxNetwork(Source):
                 edits.append(partial(state_rank, name=name, rank=array.ndim))
             is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
             values = array[:1] if is_padded else array
-            outputs.append(
-                Tensor(name, specs[name].data_type, values.shape, values, operators.get(name, ""))
-            )
+            operator = operators.get(name, "") if array.dtype.kind == "f" else ""
+            outputs.append(Tensor(name, specs[name].data_type, values.shape, values, operator))
         self.signature, self.graph_edits = replace(self.signature, outputs=specs), edits
         return replace(network, outputs=outputs, input_size=size)
 

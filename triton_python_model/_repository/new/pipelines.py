@@ -6,6 +6,7 @@ from pathlib import Path
 
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
 from triton_python_model._repository import templates
+from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.network import as_tensors, texts_of
 from triton_python_model._repository.new.choosing import choose_assembly
 from triton_python_model._repository.new.draft import drafting, refuse_to_overwrite
@@ -30,6 +31,7 @@ def add_pipeline(
     labels: Path | None,
     given: Settings,
     release: str | None,
+    command: Command,
 ) -> tuple[str, list[str]]:
     """Gives its name, and the lines to print. With no `preset`, the files must be recognised."""
     if not files and not directory.is_dir():
@@ -45,6 +47,7 @@ def add_pipeline(
     refuse_to_overwrite(directory, [name, *models.values()], may_add=may_add)
     settings = settings_from("--onnx", **models) | assembly.settings | given
     (declared,) = split_by_class(settings, preset.offered.model)
+    command.refuse_guesses(settings, None)
     own_files = {
         CONFIG_FILE: pipeline_config(declared),
         "1/model.py": templates.subclass(preset.offered.model),

@@ -130,12 +130,15 @@ def _hook_advice(command: Sequence[str], network: Network, *, is_open: bool) -> 
         return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
     height, width = network.input_size
     flags = [*(["--set", f"size={height},{width}"] if is_open else []), "--task", "unspecified"]
-    return f"{advice} This one starts from its raw outputs:\n    {shlex.join([*command, *flags])}"
+    line = shlex.join([*command, *flags, "--assume"])
+    return (
+        f"{advice} This one starts from its raw outputs, with guesses for its pixels:\n    {line}"
+    )
 
 
 def _reading_for_a_hook(network: Network) -> Reading:
     settings = preprocessing_from(ASSUMED) | sources.ultralytics.size(network)
-    with suppress(ConfigError):  # The user will look at `pre` anyway, and is told what is assumed.
+    with suppress(ConfigError):  # Side files that cannot be followed state nothing.
         settings = sources.stated_preprocessing(network) or settings
     classes = sources.class_names(network, from_side_files=False)
     return Reading(None, network.outputs, settings, classes)

@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from triton_python_model._repository.examples.recipes import OF_PIXELS
 from triton_python_model._repository.graph_edits import BEST_CLASS, Served
 from triton_python_model._repository.new.plan import Plan
-from triton_python_model._repository.settings import CHOSEN, idle
 from triton_python_model._tensors import Size, numpy_type
 from triton_python_model.formats import Result
 from triton_python_model.formats.fields import Label
@@ -40,9 +38,6 @@ def conclusions(plan: Plan) -> list[str]:
     lines += plan.plugin.remarks(names.post)
     if plan.other_family:
         lines.append(f"Warning: {plan.other_family}")
-    for name in sorted(idle(settings)):
-        if settings[name].source == CHOSEN:
-            lines.append(f"Warning: {name} does nothing with resize={settings['resize'].value}.")
     if not plan.source.was_tried:
         lines.append(
             "The network could not be tried here, so nothing was checked against its outputs. "
@@ -55,20 +50,7 @@ def conclusions(plan: Plan) -> list[str]:
             f"Triton copies {now:.1f} MB between these models for each image. With --device gpu "
             f"it would be {least:.1f} MB, and with --device cpu none."
         )
-    return [*lines, *plan.served.notes]
-
-
-def example_advice(plan: Plan) -> list[str]:
-    """How to settle the pixels, if any of their settings is assumed."""
-    assumed = {name for name, choice in plan.original.settings.items() if choice.source == ASSUMED}
-    if not (plan.open_question or assumed & OF_PIXELS):
-        return []
-    request = "To settle the pixels, run new with --example PHOTO input.npy."
-    return [
-        f"{plan.open_question or request} Where your own code feeds the network x, add:",
-        "    import numpy as np",
-        '    np.save("input.npy", x)  # For torch: x.cpu().numpy()',
-    ]
+    return [*lines, *plan.served.notes, *filter(None, [plan.open_question])]
 
 
 def _has_classes(result: type[Result]) -> bool:

@@ -3,7 +3,7 @@
 Its preset puts the parts together again, with each new file in the place of one of the old.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
@@ -26,12 +26,23 @@ from triton_python_model._repository.onnx_file import MODEL_FILE, copy_network
 from triton_python_model._repository.pbtxt import bare_network_config
 from triton_python_model._repository.settings import CHOSEN, split_by_class
 from triton_python_model._repository.update.config_text import edited, pinned, with_sources
-from triton_python_model._repository.update.writing import free_names
+from triton_python_model._repository.update.planning import Given
+from triton_python_model._repository.update.writing import Written, are_same, free_names
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.parameters import declarations
-from triton_python_model.presets.kit import ASSUMED, Assembly, Parts, Preset, settings_from
+from triton_python_model.presets.kit import (
+    ASSUMED,
+    DEFAULT,
+    Assembly,
+    Parts,
+    Preset,
+    Settings,
+    settings_from,
+)
+
+_USUAL = (ASSUMED, DEFAULT)
 
 
 def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
@@ -42,20 +53,18 @@ def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
     return {key: folder for key, folder in named.items() if folder.kind == ONNX}
 
 
-def write_pipeline_version(
-    entry: ModelFolder,
-    root: Path,
-    files: Sequence[Path],
-    labels: Path | None,
-    chosen: Mapping[str, str],
-) -> tuple[int, list[str]]:
-    """Its folder, and a model for each new file. This gives its number, and what changed."""
+def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Written:
+    """Its folder, and a model for each new file."""
+    if given.examples or given.config:
+        raise InvalidInputError("--example is for one network, and so is --config")
+    labels, chosen = given.labels, given.chosen
     repository, name, old = entry.path.parent, entry.path.name, own_networks(entry)
     with Runner(repository) as runner:
         model_class = type(runner.model(name).instance)
     if not (preset := preset_of(model_class)) or not preset.offered.assemble:
         raise ConfigError(f"{name} is of no installed preset, so its networks cannot be told apart")
     old_files = [folder.model_file(folder.versions[-1]) for folder in old.values()]
+    files = [new for new in given.files if not any(are_same(new, file) for file in old_files)]
     networks = described_files([*old_files, *files])
     parts = parts_of(repository, networks, chosen, labels)
     before, after = Assembly("", ""), _assembled(preset, parts, files, old_files)
@@ -75,9 +84,10 @@ def write_pipeline_version(
     settings = settings_from("--onnx", **models)
     for key, choice in after.settings.items():
         # A guess replaces only what the old files had shown.
-        if choice != before.settings.get(key, choice if choice.source == ASSUMED else None):
+        if choice != before.settings.get(key, choice if choice.source in _USUAL else None):
             settings[key] = choice
-    now = ModelConfig.from_dict(entry.config).parameters
+    given.command.refuse_guesses({k: c for k, c in settings.items() if k not in chosen}, None)
+    now, places = ModelConfig.from_dict(entry.config).parameters, Settings()
     for file, text in after.files.items():
         # All versions share the model's folder, so only a setting can give each its own file.
         keys = [key for key, kind in declarations(model_class).items() if kind.default == file]
@@ -86,10 +96,10 @@ def write_pipeline_version(
         if keys:
             (own / file).parent.mkdir(parents=True, exist_ok=True)
             (own / file).write_text(text, encoding="utf-8")
-            settings |= settings_from("--onnx", **{keys[0]: f"{number}/{file}"})
+            places |= settings_from("--onnx", **{keys[0]: f"{number}/{file}"})
         elif text != was:
             raise ConfigError(f"{file} would change, but no setting of {name} says where it lies")
-        lines.append(f"the same {file}" if text == was else f"a new {file}")
+        lines += [f"a new {file}"] * (text != was)
     settings |= settings_from(CHOSEN, **chosen)
     split_by_class(settings, model_class)  # Finds typos.
 
@@ -98,13 +108,14 @@ def write_pipeline_version(
         for key, choice in settings.items()
         if choice.value != now.get(key)
     ]
+    settings = places | settings
     config = parse_config(text := read_text(entry.path / CONFIG_FILE))
     config["parameters"] |= {key: {"string_value": c.value} for key, c in settings.items()}
     sources = {key: choice.source for key, choice in settings.items()}
     text = with_sources(text, config, sources, *(c.source for c in before.settings.values()))
     (own / CONFIG_FILE).write_text(pinned(text, number), encoding="utf-8")
-    added = ", ".join(model for model in models.values() if model in copies.values())
-    return number, [*lines, f"Where models are loaded by request, load {added} before {name}."]
+    added = [model for model in models.values() if model in copies.values()]
+    return Written(number, lines, bool(files), added)
 
 
 def _assembled(

@@ -5,25 +5,46 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from triton_python_model._repository.examples.recipes import OF_PIXELS
 from triton_python_model._repository.examples.solver import SOLVED
 from triton_python_model._repository.graph_edits import Served
+from triton_python_model._repository.guesses import Command
+from triton_python_model._repository.label_files import read_class_names
 from triton_python_model._repository.layouts import InService
-from triton_python_model._repository.network import Signature, texts_of
-from triton_python_model._repository.new.onnx_network import OnnxNetwork
+from triton_python_model._repository.network import (
+    Batching,
+    Signature,
+    Source,
+    as_tensors,
+    texts_of,
+)
 from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.new.plugins import preset_of
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model._repository.update.config_text import comments_of
 from triton_python_model._repository.update.names import class_names, with_moved_indices
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.errors import ConfigError
+from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
-from triton_python_model.presets.kit import ASSUMED, TRIAL, Settings
+from triton_python_model.presets.kit import (
+    ASSUMED,
+    DEFAULT,
+    TRIAL,
+    Network,
+    Reading,
+    Settings,
+    client_parameters,
+    settings_from,
+    stated_preprocessing,
+)
 from triton_python_model.presets.kit.preset import Choice
+from triton_python_model.task.base import OWN_LABELS
 
 _SIZES = ("size", "max_size")
 _UNSET = Choice("", "")
@@ -40,15 +61,40 @@ def _configured(now: InService) -> Settings:
     return found
 
 
-def plan_update(
-    now: InService,
-    old: OnnxNetwork,
-    new: OnnxNetwork,
-    labels: Path | None,
-    chosen: Mapping[str, str],
-    examples: Sequence[Sequence[Path]],
-) -> tuple[Served, list[str]]:
-    """The new version, with all of its settings and names, and any warnings."""
+@dataclass(frozen=True)
+class Given:
+    """The user's new files, and what they know of them."""
+
+    files: Sequence[Path]
+    config: Path | None  # In place of ONNX files, that of another backend's model.
+    labels: Path | None
+    chosen: Mapping[str, str]
+    examples: Sequence[Sequence[Path]]
+    command: Command
+
+
+def plan_names(now: InService, old: Source, given: Given) -> Served:
+    """The weights in service, with other names."""
+    assert given.labels
+    if given.examples or given.chosen.keys() & OF_PIXELS:
+        raise ConfigError("to change the pixels, give the original network too, with --onnx")
+    classes = Labels(tuple(read_class_names(given.labels)), "--labels")
+    with suppress(ConfigError):  # Its preset may add a name, such as the background's.
+        classes = plan_weights(now, old, old, given)[1].reading.classes
+    classes.expect(len(now.labels) or len(classes))
+    parameters = ModelConfig.from_dict(now.network.config).parameters
+    if task := (told := Network(metadata=parameters)).task:
+        parameters = {**parameters, **client_parameters(told, task, classes.names)}
+    outputs = as_tensors(old.signature.outputs[name] for name in now.outputs)
+    reading = Reading(None, list(outputs.values()), {}, classes, parameters)
+    limit = now.config(now.layout.names.ensemble)["max_batch_size"]
+    settings = _configured(now) | settings_from(CHOSEN, **given.chosen)
+    return Served(old.path, old.signature, reading, settings, Batching(limit, ""))
+
+
+def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tuple[Plan, Served]:
+    """What `new` would make of the file, and the version with the user's settings and names."""
+    chosen, examples = given.chosen, given.examples
     ours = now.layout.unfit(_configured(now), old.metadata)
     typed = {key: choice.value for key, choice in ours.items() if choice.source == CHOSEN}
     typed = {
@@ -58,7 +104,7 @@ def plan_update(
     height, width = old.signature.sides
     size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
 
-    def planned(network: OnnxNetwork, chosen: Mapping[str, str], **more: Any) -> Plan:
+    def planned(network: Source, chosen: Mapping[str, str], **more: Any) -> Plan:
         options: dict[str, Any] = {
             "preset": preset,
             "task": None if preset else "unspecified",
@@ -75,9 +121,10 @@ def plan_update(
         plan.original.settings["size"] = size  # It was not typed, and keeps its source.
         return plan
 
-    plan = planned(new, typed | dict(chosen), label_file=labels, example_files=examples)
+    plan = planned(new, typed | dict(chosen), label_file=given.labels, example_files=examples)
     sources = {TRIAL, *(choice.source for choice in plan.original.settings.values())} - {CHOSEN}
     base, is_another_kind = {k: c for k, c in ours.items() if c.source in sources}, False
+    base |= stated_preprocessing(Network(metadata=old.metadata)) or {}
     with suppress(ConfigError):  # A graph that `new` has edited cannot be planned for.
         before = planned(old, typed)
         base, is_another_kind = (
@@ -90,38 +137,48 @@ def plan_update(
             f"{new.path} is another kind of network than {now.layout.names.ensemble}'s, which "
             f"gives {now.outputs}. {other} Add it beside the old one, with new --name."
         )
-    settings, warnings = _merged(ours, base, plan, chosen, type(now.post))
-    classes, unnamed = class_names(now, reading.classes, is_given=bool(labels))
+    settings = _merged(ours, base, plan, chosen, type(now.post))
+    changed = {k: c for k, c in settings.items() if c.value != ours.get(k, _UNSET).value}
+    given.command.refuse_guesses(changed, plan.open_question)
+    classes = reading.classes if given.labels else class_names(now, reading.classes)
     unchosen = {key: choice for key, choice in settings.items() if key not in chosen}
     settings |= with_moved_indices(unchosen, now.labels, classes)
     network = replace(plan.original, settings=settings, reading=replace(reading, classes=classes))
-    lines = [other, *warnings, *unnamed, plan.open_question]
-    return now.layout.fit(network), list(filter(None, lines))
+    return plan, now.layout.fit(network)
 
 
 def _merged(
     ours: Settings, base: Settings, plan: Plan, chosen: Mapping[str, str], post_class: type
-) -> tuple[Settings, list[str]]:
-    theirs, merged, warnings = plan.original.settings, dict(ours), []
+) -> Settings:
+    theirs, merged = plan.original.settings, dict(ours)
     tunable = {key for key, setting in declarations(post_class).items() if setting.per_request}
     is_open = -1 in plan.source.signature.sides
     for key in ours | theirs:
-        own, was, now = (s[key].value if key in s else None for s in (ours, base, theirs))
-        is_certain = key in theirs and theirs[key].source != ASSUMED
+        own, was, now = (_plain(s[key].value) if key in s else None for s in (ours, base, theirs))
+        is_certain = key in theirs and theirs[key].source not in (ASSUMED, DEFAULT)
         is_users = key in ours and ours[key].source in (CHOSEN, SOLVED)
         is_ordered = key in chosen or (key in OF_PIXELS and plan.original.examples)
         needs_a_size = key == "size" and own is None and is_open
         is_news = now not in (was, own) and key not in tunable
         # A guess replaces only what the old file had shown, and the user has left alone.
-        was_shown = key in base and own == was and base[key].source != ASSUMED
+        was_shown = key in base and own == was and base[key].source not in (ASSUMED, DEFAULT)
         follows = is_certain or (was_shown and key not in OF_PIXELS)
         if is_ordered or needs_a_size or (is_news and follows and not is_users):
             merged[key] = theirs.get(key, _UNSET)
         elif key in _SIZES and not is_open:
             merged[key] = _UNSET
         elif is_news and is_certain:
-            warnings.append(f"{key} stays {own}, but by {theirs[key].source} it is {now}.")
-    return {key: choice for key, choice in merged.items() if choice is not _UNSET}, warnings
+            raise ConfigError(
+                f"{key} is {ours[key].value} ({ours[key].source}), but for the new file it is "
+                f"{theirs[key].value} ({theirs[key].source}). Say which holds with --set "
+                f"{key}=VALUE, or give an --example."
+            )
+    return {key: choice for key, choice in merged.items() if choice is not _UNSET}
+
+
+def _plain(value: str) -> str:
+    """One value for every channel, or for both sides, is that value."""
+    return value if len(items := set(value.split(","))) > 1 else items.pop()
 
 
 class Difference:
@@ -147,23 +204,27 @@ class Difference:
             or bool(network.batching.limit) != bool(limit)
         )
         self.has_new_names = network.reading.classes.names != now.labels.names
+        if self.has_new_names and now.labels.source == OWN_LABELS:
+            raise ConfigError(
+                f"the class names would change, but {now.layout.names.post}'s code sets "
+                f"{OWN_LABELS}. Move them from there to its {LABEL_FILE} first."
+            )
         is_resized = will.image.dims[-3:] != was.image.dims[-3:]
         self.has_new_pixels = is_resized or bool(OF_PIXELS & self.settings.keys())
 
     def lines(self) -> Iterator[str]:
         network = self.network
-        yield f"weights: {network.file}"
         if self.has_new_names:
             yield self._of_names()
-        elif self.now.labels.names:
-            yield "the same class names"
         for key, (before, after) in self.settings.items():
             source = "" if after is None else f" ({network.settings[key].source})"
             yield f"{key}: {before or 'unset'} -> {after or 'unset'}{source}"
         yield from (f"{was} -> {will}" for was, will in self.tensors if was != will)
         if self.has_new_batch:
             yield f"max_batch_size: {network.batching.limit} ({network.batching.reason})"
-        if self.has_new_pixels and self.now.examples and not network.examples:
+        if network.examples:
+            yield f"examples: {len(network.examples)}"
+        elif self.has_new_pixels and self.now.examples:
             yield "the old examples do not prove the new pixels; --example would"
 
     def _of_names(self) -> str:

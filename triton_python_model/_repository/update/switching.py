@@ -1,25 +1,22 @@
-"""The steps of `triton-model update`: write a version beside the repository, try it, switch.
-
-A version that is out of service keeps its config in its folder. Triton does not read that copy.
-"""
+"""The steps of `triton-model update`: write a version beside the repository, try it, switch."""
 
 import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.ensembles import names_in_use
 from triton_python_model._local.repository.entry import pipelines_in
 from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
+    ENSEMBLE,
+    ONNX,
+    PYTHON,
     ModelFolder,
     model_paths,
-    version_numbers,
 )
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository.check.files import Finding
@@ -30,75 +27,76 @@ from triton_python_model._repository.dockerfile import (
     update_dockerfile,
 )
 from triton_python_model._repository.layouts import in_service
+from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.onnx_network import OnnxNetwork
 from triton_python_model._repository.releases import release_remarks
 from triton_python_model._repository.saving import alone_in, replace_file, unwinding_on_termination
 from triton_python_model._repository.templates import UNFILLED
+from triton_python_model._repository.update.comparing import compare_versions
 from triton_python_model._repository.update.config_text import pinned
-from triton_python_model._repository.update.names import UNNAMED, refuse_other_classes
 from triton_python_model._repository.update.pipelines import own_networks, write_pipeline_version
-from triton_python_model._repository.update.planning import Difference, plan_update
-from triton_python_model._repository.update.writing import write_version
+from triton_python_model._repository.update.planning import (
+    Difference,
+    Given,
+    plan_names,
+    plan_weights,
+)
+from triton_python_model._repository.update.retiring import retire, seconds_until_polled
+from triton_python_model._repository.update.writing import Written, write_version
+from triton_python_model._repository.versions import RETIRED, kept_configs, names_used_by
 from triton_python_model._text import read_text
-from triton_python_model.backend.config import ModelConfig
 from triton_python_model.errors import ConfigError, InvalidInputError
-
-
-@dataclass(frozen=True)
-class NewWeights:
-    """The user's files, and what they know of them."""
-
-    files: Sequence[Path]
-    labels: Path | None
-    chosen: Mapping[str, str]
-    examples: Sequence[Sequence[Path]]
 
 
 def update(
     repository: Path,
     model: str | None,
-    to: NewWeights | int,
+    to: Given | int,
     photos: Sequence[Path],
-    before_switching: Callable[[str, Path], None],
+    *,
+    accept_changes: bool = False,
+    dry_run: bool = False,
 ) -> list[str]:
-    """Put new weights or an earlier version in service, and give the lines to print.
-
-    `before_switching` gets the model's name, and a repository in which it has that version.
-    """
+    """Put new weights, new names or an earlier version in service, and give the lines to print."""
     with unwinding_on_termination(), alone_in(repository), tempfile.TemporaryDirectory() as scratch:
         entry = _entry_folder(repository, model)
         name, (current,) = entry.path.name, entry.versions
-        if to == current:
-            return [f"{name} serves version {current} already."]
         (draft := Path(scratch, "next_version")).mkdir()
-        if isinstance(to, NewWeights):
-            version, lines = _write_version(entry, to, draft)
-        else:  # The way back must be open whatever the probes think of the old weights.
-            version, lines, photos = to, [], ()
-            kept = [
-                n
-                for n in version_numbers(entry.path)
-                if (entry.path / f"{n}/{CONFIG_FILE}").exists()
-            ]
-            if version not in kept:
-                known = sorted({*kept, current})
-                raise ConfigError(f"{name} has no version {version} to go to. It has {known}.")
-        _complete_draft(entry, version, draft)
-        if faults := new_faults(entry, draft, photos):
-            headline = f"version {version} would not work, so {name} stays at version {current}:"
+        new = _write_version(entry, to, draft) if isinstance(to, Given) else _kept(entry, to)
+        if not new.changes:
+            moved = [] if dry_run else retire(entry.path)
+            return [f"Nothing to do: {name} serves that already, as version {current}.", *moved]
+
+        lines = [f"  {line}" for line in new.changes]
+        _complete_draft(entry, new.number, draft)
+        # The way back must be open whatever the probes think of the old weights.
+        if faults := new_faults(entry, draft, photos if isinstance(to, Given) else ()):
+            headline = f"version {new.number} would not work, so {name} stays at version {current}:"
             raise ConfigError("\n".join([headline, *map(str, faults)]))
-        if any(UNNAMED in line for line in lines):
-            refuse_other_classes(entry.path, draft / name, photos)
+        if isinstance(to, Given):
+            report, fault = compare_versions(entry.path, draft / name, new, to, photos)
+            lines += report
+            if fault and not accept_changes:
+                stays = f"{name} stays at version {current}. The new one would have:"
+                anyway = ["To put it in all the same:", to.command.plus("--accept-changes")]
+                raise ConfigError("\n".join([stays, *lines, fault, *anyway]))
         if release := dockerfile_release(repository):
             added = [ModelFolder.read(path) for path in draft.iterdir() if not path.is_symlink()]
             lines += [f"Warning: {r}" for folder in added for r in release_remarks(folder, release)]
-        before_switching(name, draft)
-        _put_in_service(entry, version, draft)
+        if dry_run:
+            return [f"Nothing was changed. {name} would go to version {new.number}:", *lines]
+        _put_in_service(entry, new.number, draft)
+        moved = retire(entry.path)
+
     back = ["triton-model", "update", str(repository), *(["--model", name] if model else [])]
+    own = ", ".join(new.models) or f"{name}/{new.number} and the config beside it"
+    first = f", after {own}" if new.models and entry.kind != ENSEMBLE else ""
     return [
-        f"{name} is now at version {version}.",
+        f"{name} is now at version {new.number}.",
         *lines,
-        "A running Triton takes it up when it next polls, or is told to load the model.",
+        f"In service, and so to edit: {own}.",
+        *moved,
+        f"A running Triton takes it up when it next polls, or is told to load {name}{first}.",
         f"The way back: {shlex.join(back)} --to-version {current}",
     ]
 
@@ -122,43 +120,64 @@ def _entry_folder(repository: Path, name: str | None) -> ModelFolder:
     return having[name]
 
 
-def _write_version(entry: ModelFolder, new: NewWeights, draft: Path) -> tuple[int, list[str]]:
+def _kept(entry: ModelFolder, version: int) -> Written:
+    """A version that the model has had."""
+    configs = {int(config.parent.name): config for config in kept_configs(entry.path)}
+    if version in entry.versions:
+        return Written(version, [], False, [])
+    if version not in configs:
+        known = sorted({*configs, *entry.versions})
+        raise ConfigError(f"{entry.path.name} has no version {version} to go to. It has {known}.")
+    models = _models_used(configs[version], _all_models(entry))
+    return Written(version, ["its weights, class names and settings, as they were"], False, models)
+
+
+def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
     name = entry.path.name
     if own_networks(entry):
-        if new.examples:
-            raise InvalidInputError("--example is for one network, and not for a pipeline")
-        version, lines = write_pipeline_version(entry, draft, new.files, new.labels, new.chosen)
-        return version, [f"  {line}" for line in lines]
-    if len(new.files) > 1:
+        return write_pipeline_version(entry, given, draft)
+    if len(given.files) > 1:
         raise InvalidInputError(f"{name} has one network, so it takes one --onnx")
     with Runner(entry.path.parent) as runner:
-        now = in_service(runner.model(name), runner)
+        now = in_service(name, runner)
     if not (now and now.pre):
-        raise ConfigError(
-            f"{name} must have one PreImageModel, one ONNX network and one task's model"
+        raise ConfigError(f"{name} must have one PreImageModel, one network and one task's model")
+    is_onnx = now.network.kind in (ONNX, PYTHON)
+    if (given.config and not now.layout.steps) or (given.files and not is_onnx):
+        flag = "--onnx" if is_onnx else "--config, and the config.pbtxt beside its version folder"
+        raise InvalidInputError(f"for {name}, give the new network with {flag}")
+    own_config = now.network.path / CONFIG_FILE
+    old = OnnxNetwork(now.weights) if is_onnx else ConfiguredNetwork(own_config, draft)
+    if not (given.files or given.config):
+        return write_version(
+            Difference(now, old.signature, plan_names(now, old, given)), old, draft
         )
-    old = OnnxNetwork(now.weights)
-    network, warnings = plan_update(
-        now, old, OnnxNetwork(new.files[0]), new.labels, new.chosen, new.examples
-    )
-    change = Difference(now, old.signature, network)
-    version, copies = write_version(change, draft)
-    own = ", ".join(copies.values()) or f"{name}/{version} and the config beside it"
-    return version, [
-        *(f"  {line}" for line in change.lines()),
-        f"From now on, edit {own}. The older files are only the way back.",
-        *(f"Warning: {warning}" for warning in warnings),
-    ]
+
+    new = ConfiguredNetwork(given.config, draft) if given.config else OnnxNetwork(given.files[0])
+    plan, network = plan_weights(now, old, new, given)
+    written = write_version(Difference(now, old.signature, network), new, draft)
+    labels = entry.path.parent / now.layout.names.post / now.labels.source
+    has_an_order = len(now.labels) > 1 and labels.is_file()
+    if written.has_new_weights and has_an_order and not plan.original.reading.classes.names:
+        raise ConfigError(
+            f"{new.path} does not name its classes, and their order may have changed. List them "
+            f"in its order, for --labels. If they are just as before:\n"
+            f"{given.command.plus('--labels', str(labels))}"
+        )
+    return written
+
+
+def _all_models(entry: ModelFolder) -> list[Path]:
+    """The repository's, and those that the model keeps for its other versions."""
+    folder = entry.path.absolute()
+    return [*model_paths(folder.parent), *sorted(folder.glob(f"{RETIRED}/*"))]
 
 
 def _complete_draft(entry: ModelFolder, version: int, draft: Path) -> None:
     """Complete a draft with links to the repository, so that it serves this version."""
-    own, repository = draft / entry.path.name, entry.path.absolute().parent
+    own = draft / entry.path.name
     own.mkdir(exist_ok=True)
-    for folder, originals in (
-        (draft, model_paths(repository)),
-        (own, entry.path.absolute().iterdir()),
-    ):
+    for folder, originals in ((draft, _all_models(entry)), (own, entry.path.absolute().iterdir())):
         for path in originals:
             if not (folder / path.name).exists() and path.name != CONFIG_FILE:
                 (folder / path.name).symlink_to(path)
@@ -172,7 +191,7 @@ def new_faults(entry: ModelFolder, draft: Path, photos: Sequence[Path]) -> list[
         found = check_repository(repository, **options)
         return [f for f in found if f.level == "error" and UNFILLED not in f.message]
 
-    own = {entry.path.name, *_models_used(draft, read_text(draft / entry.path.name / CONFIG_FILE))}
+    own = {entry.path.name, *names_used_by(draft / entry.path.name / CONFIG_FILE)}
     if faults := [f for f in errors(draft, only=own, photos=photos) if f.model in own]:
         return faults
     callers = pipelines_in(draft)
@@ -191,7 +210,7 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
     replace_file(entry.path / str(current) / CONFIG_FILE, leaving.encode())
 
     parts = [draft / entry.path.name / str(version), *sorted(draft.iterdir())]
-    added = [p for p in parts if not (repository / p.relative_to(draft)).exists()]
+    added = [p for p in parts if not (p.is_symlink() or p.name == entry.path.name)]
     # On the repository's disk, and where Triton does not take a folder for a model.
     staging = entry.path / ".update"
     shutil.rmtree(staging, ignore_errors=True)
@@ -207,16 +226,23 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
             (staging / str(index)).rename(repository / part.relative_to(draft))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    text = read_text(entry.path / str(version) / CONFIG_FILE)
-    if (repository / DOCKERFILE).exists() and (models := _models_used(repository, text)):
+    kept = entry.path / str(version) / CONFIG_FILE
+    models = _models_used(kept, _all_models(entry))
+    for name in models:
+        if not (repository / name).exists():
+            (entry.path / RETIRED / name).rename(repository / name)
+    if models and (repository / DOCKERFILE).exists():
         update_dockerfile(repository, models, "", None)
-    replace_file(config, pinned(text, version).encode())
-    (entry.path / str(version) / CONFIG_FILE).unlink()  # An edit to this one would do nothing.
+    if models and seconds_until_polled():
+        time.sleep(1)  # So that `serve` has them in its mirror before Triton needs them.
+    replace_file(config, pinned(read_text(kept), version).encode())
+    if list(kept.parent.iterdir()) == [kept]:  # Git would drop the folder, and Triton not start.
+        kept.with_name(".gitkeep").touch()
+    kept.unlink()  # An edit to this one would do nothing.
 
 
-def _models_used(repository: Path, config: str) -> list[str]:
-    names = dict.fromkeys(names_in_use(ModelConfig.from_dict(parse_config(config))))
-    return [path.name for path in model_paths(repository) if path.name in names]
+def _models_used(config: Path, among: Sequence[Path]) -> list[str]:
+    return sorted(names_used_by(config) & {path.name for path in among})
 
 
 def _copy_durably(source: str, target: str) -> None:

@@ -1,44 +1,68 @@
 """Writing a new version outside the repository: the user's files, with only what must change."""
 
+import filecmp
 import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from triton_python_model._local.repository.config import Json
-from triton_python_model._local.repository.folders import CONFIG_FILE, version_numbers
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
 from triton_python_model._local.runtime.stages import pre_of
-from triton_python_model._repository.network import texts_of
+from triton_python_model._repository.network import Source, texts_of
+from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.create import label_lines, write_examples
-from triton_python_model._repository.onnx_file import copy_network
+from triton_python_model._repository.onnx_file import RECORD, copy_network
 from triton_python_model._repository.pbtxt import quote
 from triton_python_model._repository.settings import CHOSEN, split_by_class
 from triton_python_model._repository.update.config_text import pinned, with_sources
 from triton_python_model._repository.update.planning import Difference
+from triton_python_model._repository.versions import RETIRED
 from triton_python_model.backend.loading import LABEL_FILE
+from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
 from triton_python_model.task.in_process import InProcessNetwork
 
 
-def write_version(change: Difference, root: Path) -> tuple[int, dict[str, str]]:
-    """Write its folder, with its config in it, and a copy of each step.
+class Written(NamedTuple):
+    """A new version, outside the repository."""
 
-    This gives its number, and the names of those copies.
-    """
+    number: int
+    changes: list[str]  # With none, it is the version in service over again.
+    has_new_weights: bool
+    models: list[str]  # Those that it adds.
+    old_names: Labels = Labels()
+    new_names: Labels = Labels()
+
+
+def write_version(change: Difference, source: Source, root: Path) -> Written:
+    """Write its folder, with its config in it, and a copy of each step."""
     now, network, names = change.now, change.network, change.now.layout.names
     number, copies = free_names(now.repository / names.ensemble, now.layout.steps)
-    copy_network(
-        network.file, now.layout.copy_version(now, root, number, copies), network.graph_edits
-    )
-
+    weights = now.layout.copy_version(now, root, number, copies)
     configs = {model: now.config(model) for model in names}
+    if isinstance(source, ConfiguredNetwork):  # It brings its own config.
+        shutil.rmtree(folder := weights.parent)
+        source.copy_to(folder)
+        del configs[names.network]
+        copied = ModelFolder.read(folder)
+        weights = folder / str(max(copied.versions, default=1))
+        is_same = copied.config | {"name": names.network} == now.network.config
+    else:
+        copy_network(network.file, weights, network.graph_edits)
+        is_same = True
+    files = [f for f in weights.rglob("*") if f.is_file() and f.name != RECORD]
+    is_same &= all(are_same(f, now.version_folder / f.relative_to(weights)) for f in files)
+
     _set_parameters(change, configs)
     if change.has_new_batch:
         configs[names.ensemble]["max_batch_size"] = network.batching.limit
     now.layout.refit(configs, network, change.tensors, change.has_new_batch)
 
-    # With no steps to copy, the old label file would be every version's.
-    needs_labels = network.reading.classes.names and (change.has_new_names or not copies)
+    # A label file that versions would share, or that lies in another step, is written afresh.
+    is_shared = not copies or ".." in now.labels.source
+    needs_labels = network.reading.classes.names and (change.has_new_names or is_shared)
     for model, config in configs.items():
         folder = root / copies[model] if model in copies else root / model / str(number)
         if needs_labels:
@@ -58,7 +82,13 @@ def write_version(change: Difference, root: Path) -> tuple[int, dict[str, str]]:
             write_examples(folder, network)
             for example in [] if network.examples or change.has_new_pixels else now.examples:
                 shutil.copyfile(example, folder / example.name)
-    return number, copies
+    changes = [f"weights: {network.file}"] * (not is_same) + list(change.lines())
+    classes = network.reading.classes
+    return Written(number, changes, not is_same, list(copies.values()), now.labels, classes)
+
+
+def are_same(new: Path, old: Path) -> bool:
+    return old.is_file() and filecmp.cmp(new, old, shallow=False)
 
 
 def free_names(entry: Path, steps: Iterable[str]) -> tuple[int, dict[str, str]]:
@@ -66,7 +96,8 @@ def free_names(entry: Path, steps: Iterable[str]) -> tuple[int, dict[str, str]]:
     numbers = version_numbers(entry)
     stems = {step: re.sub(f"_v({'|'.join(map(str, numbers))})$", "", step) for step in steps}
     number = numbers[-1] + 1
-    while any(entry.with_name(f"{stem}_v{number}").exists() for stem in stems.values()):
+    taken = {path.name for path in (*entry.parent.iterdir(), *entry.glob(f"{RETIRED}/*"))}
+    while any(f"{stem}_v{number}" in taken for stem in stems.values()):
         number += 1
     return number, {step: f"{stem}_v{number}" for step, stem in stems.items()}
 

@@ -66,6 +66,8 @@ def class_names(network: Network, *, from_side_files: bool = True) -> Labels:
         return labels
     if own := ultralytics.class_names(network):
         return Labels(tuple(own), "the metadata")
+    if listed := network.metadata.get("character", "").strip("\r\n"):  # As RapidAI's files have.
+        return Labels(tuple(line.strip() for line in listed.split("\n")), "the metadata")
     if from_side_files:
         timm_names = network.side_file(MODEL_FILE).get("label_names") or None
         beside = transformers.class_names(network) or class_names_in(timm_names, MODEL_FILE)

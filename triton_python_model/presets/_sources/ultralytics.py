@@ -9,6 +9,8 @@ from triton_python_model.presets.kit import preset
 from triton_python_model.presets.kit.preset import ASSUMED, Network, Settings, preprocessing_from
 from triton_python_model.presets.preprocessing import YoloPreprocess
 
+_SIGNED = "ultralytics' recipe"
+
 
 def class_count(network: Network) -> int | None:
     names = network.stated("names")
@@ -25,14 +27,14 @@ def size(network: Network) -> Settings:
 
 
 def preprocessing(network: Network) -> Settings:
-    """The library's usual recipe. The metadata states only the size."""
+    """The library has one recipe for each task, so its signature states that. Not so the size."""
     if network.task == "classify":
         is_oblong = len(set(network.stated("imgsz") or ())) > 1
-        settings = preprocessing_from(ASSUMED, resize="stretch" if is_oblong else "center_crop")
+        settings = preprocessing_from(_SIGNED, resize="stretch" if is_oblong else "center_crop")
     elif re.search("(?i)rt-?detr", str(network.stated("head") or network.stated("description"))):
-        settings = preprocessing_from(ASSUMED, resize="stretch", antialias=False)
+        settings = preprocessing_from(_SIGNED, resize="stretch", antialias=False)
     else:
-        settings = preprocessing_from(ASSUMED, YoloPreprocess)
+        settings = preprocessing_from(_SIGNED, YoloPreprocess)
     usual_size = 224 if network.task == "classify" else 640
     return settings | (size(network) or preset.settings_from(ASSUMED, size=usual_size))
 

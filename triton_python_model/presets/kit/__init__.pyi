@@ -21,6 +21,7 @@ from .picking import keypoints_of as keypoints_of
 from .picking import pick_dense as pick_dense
 from .picking import pick_finished as pick_finished
 from .preset import ASSUMED as ASSUMED
+from .preset import DEFAULT as DEFAULT
 from .preset import TRIAL as TRIAL
 from .preset import Assembly as Assembly
 from .preset import ClassScores as ClassScores

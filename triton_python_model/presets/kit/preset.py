@@ -15,7 +15,9 @@ from triton_python_model.preprocess import PreImageModel
 from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 
 ASSUMED = "assumed"
-"""The source of a setting that is a guess."""
+"""The source of a setting that is a guess. `new` writes it only with `--assume`."""
+DEFAULT = "the preset's default"
+"""The source of a setting that is no fact about the network, such as a threshold."""
 TRIAL = "the trial run"
 """The source of a setting that the outputs' values showed."""
 ALL_METADATA = "metadata"  # The parameter in which a Triton config keeps all of ultralytics' keys.
@@ -252,7 +254,7 @@ class Preset:
 def settings_from(source: str, **values: object) -> Settings:
     """Settings, with where they came from. Join several with `|`; the later wins.
 
-    `new` prints the source, and tells the user to check those from `ASSUMED`.
+    `new` prints the source. It refuses those from `ASSUMED`, unless the user accepts them.
 
     Examples:
         >>> settings_from("the metadata", size=(480, 640))

@@ -30,7 +30,7 @@ def _assemble(parts: kit.Parts) -> kit.Assembly | None:
     if steps.shape[-1] > 0:
         characters_for(alphabet, steps.shape[-1])
     inputs = [name for file in files.values() for name in networks[file].inputs]
-    source, height = ("the files", image.shape[2]) if image.shape[2] > 0 else (kit.ASSUMED, 48)
+    source, height = ("the files", image.shape[2]) if image.shape[2] > 0 else (kit.DEFAULT, 48)
     settings = kit.settings_from("the files", network_inputs=inputs)
     settings |= kit.settings_from(source, line_height=height)
     summary = [

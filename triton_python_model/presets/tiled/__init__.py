@@ -131,7 +131,7 @@ def _tile_size(unseen: dict[str, Any], model: str) -> kit.Settings:
             return kit.settings_from(f"the input of {model}", tile_size=size)
         # A cascade hands the image to its `first`, and a tiled model to its `model`.
         model = _parameter(config, "first") or _parameter(config, "model")
-    return kit.settings_from(kit.ASSUMED, tile_size=640)
+    return kit.settings_from(kit.DEFAULT, tile_size=640)
 
 
 def _input_size(pre: Mapping[str, Any]) -> list[int] | str:

@@ -16,7 +16,7 @@ from triton_python_model.presets.yolo.head import Hints, Layout
 
 def _read(task: str, network: kit.Network) -> kit.Reading | None:
     """`task` is ultralytics' name for it: "detect", "obb", "segment" or "pose"."""
-    stated_task = network.task
+    stated_task = network.task or (network.stated("kpt_shape") and "pose")
     outputs = _head_and_prototypes(task, network)
     if stated_task not in (None, task) or not outputs:
         return None
@@ -118,27 +118,32 @@ def _hints(task: str, network: kit.Network, outputs: list[kit.Tensor], label_cou
 def _layout(
     task: str, network: kit.Network, shape: Shape, head: Array | None, hints: Hints
 ) -> Layout | None:
-    if shape == network.input_size and not (hints.head or network.task):  # A value for each pixel.
+    size = network.input_size
+    if shape == size and not (hints.head or network.task):  # A value for each pixel.
         return None
     found = heads.layouts(shape, hints)
+    if isinstance(points := network.stated("kpt_shape"), list | tuple) and len(points) == 2:
+        found = [layout for layout in found if layout.extras == points[0] * hints.keypoint_size]
     if head is not None:
         found = [layout for layout in found if _values_fit(task, layout, layout.table(head), hints)]
         finished = [f for f in found if not f.is_dense and f.axis_order == "channels_last"]
-        if finished and not hints.head:  # Class scores are never all whole numbers by chance.
+        # Class scores are all whole numbers only if they are 0, and a grid's count then tells.
+        is_dense = any(f.axis_order == "channels_first" and f.is_on_grid(size) for f in found)
+        if finished and not (hints.head or is_dense):
             return _kind_of_rows(task, network, finished[0], head)
     elif shape[1] == 6 and not hints.head and task == "detect":  # Only values tell those apart.
-        raise heads.ambiguity_error(shape, network.input_size)
+        raise heads.ambiguity_error(shape, size)
     if _stated_head(network):  # ultralytics gives those a row for each object.
         found = [layout for layout in found if layout.axis_order == "channels_last"] or found
-    if len(found) == 1 and (hints.head or found[0].is_on_grid(network.input_size)):
+    if len(found) == 1 and (hints.head or found[0].is_on_grid(size)):
         return found[0]
     if not found:
         return None
-    if likeliest := heads.likeliest_of(found, network.input_size, hints):
+    if likeliest := heads.likeliest_of(found, size, hints):
         return likeliest
     if head is not None and not (hints.head or network.task) and _is_something_else(head, network):
         return None
-    raise heads.ambiguity_error(shape, network.input_size)
+    raise heads.ambiguity_error(shape, size)
 
 
 def _is_something_else(head: Array, network: kit.Network) -> bool:
@@ -184,13 +189,14 @@ def _layout_settings(network: kit.Network, layout: Layout, table: Array | None) 
     settings = kit.settings_from(source, head=layout.head, axis_order=layout.axis_order)
     is_rt_detr = layout.head == "rt_detr" or _is_rt_detr(network)
     if is_rt_detr:
-        settings |= kit.settings_from(kit.ASSUMED, resize="stretch")
+        if not (network.task and _is_rt_detr(network)):  # Or its recipe is stated.
+            settings |= kit.settings_from(kit.ASSUMED, resize="stretch")
         if layout.is_dense:
             settings |= kit.settings_from("RT-DETR has no NMS", coordinates="normalized", iou=1)
     elif table is not None and _are_fractions(table):
         settings |= kit.settings_from(kit.TRIAL, coordinates="normalized")
     if layout.head in ("v5", "before_nms"):
-        settings |= kit.settings_from(kit.ASSUMED, iou=0.45)
+        settings |= kit.settings_from(kit.DEFAULT, iou=0.45)
     return settings
 
 

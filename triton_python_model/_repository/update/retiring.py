@@ -1,0 +1,81 @@
+"""Moving what only other versions use to where Triton does not load it, and nobody edits it."""
+
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from triton_python_model._local.repository.config import parse_config
+from triton_python_model._local.repository.folders import CONFIG_FILE, model_paths
+from triton_python_model._repository.dockerfile import stop_copying
+from triton_python_model._repository.saving import replace_file
+from triton_python_model._repository.update.config_text import edited
+from triton_python_model._repository.versions import (
+    RETIRED,
+    kept_configs,
+    names_used_by,
+    shared_files,
+)
+from triton_python_model._text import read_text
+
+_POLLS = re.compile(r"^\S*tritonserver .*--model-control-mode[= ]poll")
+_POLL_SECONDS = re.compile(r"--repository-poll-secs[= ](\d+)")
+_USUAL_POLL_SECONDS, _SECONDS_TO_LOAD = 15, 5
+
+
+def retire(entry: Path) -> list[str]:
+    """Move aside what the model's version in service does not use. Gives the lines to print.
+
+    It may be cut off and run again.
+    """
+    repository, configs = entry.parent, kept_configs(entry)
+    unused = {name for config in configs for name in names_used_by(config)}
+    unused -= names_used_by(entry / CONFIG_FILE)
+    leaving = [path for path in model_paths(repository) if path.name in unused]
+    staying = [path for path in model_paths(repository) if path not in (entry, *leaving)]
+    mentioned = {name for path in staying for name in _names_in(path)}
+    leaving = [path for path in leaving if path.name not in mentioned]
+    files = list(shared_files(entry))
+    if (leaving or files) and (seconds := seconds_until_polled()):
+        # Triton unloads what is gone before it loads what is new, so it must see the switch first.
+        print(f"Waiting {seconds} s for the Triton that polls on this machine.", file=sys.stderr)
+        time.sleep(seconds)
+
+    for config, key, file in files:
+        own = f"{config.parent.name}/{file.name}"
+        shutil.copyfile(file, entry / own)
+        wanted = parse_config(text := read_text(config))
+        wanted["parameters"][key] = {"string_value": own}
+        for output in wanted["output"]:
+            output["label_filename"] = output["label_filename"] and own
+        replace_file(config, edited(text, wanted).encode())
+    for _, _, file in files:
+        file.unlink(missing_ok=True)
+    names = [path.name for path in leaving]
+    stop_copying(repository, names)
+    for path in leaving:
+        (entry / RETIRED).mkdir(exist_ok=True)
+        path.rename(entry / RETIRED / path.name)
+    where = f"{entry.name}/{RETIRED}"
+    return [f"Moved to {where}, where Triton does not load them: {', '.join(names)}."] * bool(names)
+
+
+def seconds_until_polled() -> int:
+    """Until each Triton on this machine that polls has taken up a change. 0 if there is none."""
+    seconds = 0
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if _POLLS.search(words := file.read_text(errors="replace").replace("\0", " ")):
+                (interval, *_) = [*_POLL_SECONDS.findall(words), _USUAL_POLL_SECONDS]
+                seconds = max(seconds, int(interval) + _SECONDS_TO_LOAD)
+    return seconds
+
+
+def _names_in(model: Path) -> Iterator[str]:
+    """What this model may call or read: each string, or part of a path, in its configs and code."""
+    code = [*model.glob("*.py"), *model.glob("[0-9]*/**/*.py")]
+    for file in (*model.glob(CONFIG_FILE), *kept_configs(model), *code):
+        yield from re.findall(r"""["'/]([\w.-]+)(?=["'/])""", file.read_text("utf-8", "replace"))
