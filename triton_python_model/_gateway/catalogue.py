@@ -1,23 +1,17 @@
 """The models of a Triton that take an image, and calling one."""
 
-import io
 import logging
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
-from PIL import Image
-
-from triton_python_model._local.repository.ensembles import running_order, steps_of
-from triton_python_model._runs.spelling import resembled
-from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.describing import DESCRIBE, description_in, joined
+from triton_python_model._local.repository.ensembles import steps_of
+from triton_python_model.backend.describing import DESCRIBE, joined
 from triton_python_model.backend.triton import CALLERS
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection, is_restricted
-from triton_python_model.client.inputs import image_requests
+from triton_python_model.client.describing import description_of, parameter_fault, takes_an_image
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InferenceError, InvalidInputError, TritonModelError, describe
 from triton_python_model.formats.base import Json
@@ -38,7 +32,6 @@ class ServedModel:
     def __init__(self, connection: Connection, connect: Callable[[str], Connection]) -> None:
         self.connection, self._connect = connection, connect
         self.description = joined([])
-        self._has_told = False
 
     @property
     def has_a_task(self) -> bool:
@@ -46,34 +39,19 @@ class ServedModel:
 
     def describe(self) -> None:
         """Ask it afresh. If this returns, the model is alive."""
-        config = self.connection.config
-        # An ensemble passes on only what its last step says, so its first is asked directly.
-        first, last = self._end_of(config, 0), self._end_of(config, -1)
-        parts = [self._parameters_of(first)] if first != last else []
-        (tensors,) = image_requests(_any_image(), config)
-        try:
-            outputs = self.connection.infer(
-                tensors,
-                outputs=[JSON_OUTPUT] if JSON_OUTPUT in config.outputs else [],
-                parameters={DESCRIBE: last},
-            )
-            self.description = joined([*parts, description_in(outputs)])
-        except InferenceError as error:
-            if error.code != "INVALID_ARG":  # A refusal is an answer too.
-                raise
-        self._has_told = True
+        self.description = description_of(self.connection, self._connect)
 
     def check(self, query: list[tuple[str, str]]) -> None:
-        """Refuse what would be ignored. Other unknown names pass, since a hook may read them."""
+        """Refuse what would be ignored."""
         names = [fold(name) for name, _ in query]
         if len(set(names)) < len(names):
             twice = describe(max(names, key=names.count))
             raise InvalidInputError(f"the query has {twice} twice. Give a list with commas.")
         if ours := {DESCRIBE, CALLERS}.intersection(names):
             raise InvalidInputError(f"the parameter {ours.pop()!r} is reserved")
-        if self._misspelling(names) or (names and not self._has_told):
+        if parameter_fault(names, self.description):
             self.describe()  # It may have been reloaded with that parameter.
-        if fault := self._misspelling(names):
+        if fault := parameter_fault(names, self.description):
             raise InvalidInputError(fault)
 
     def predict(self, file: bytes, parameters: Mapping[str, str], request_id: str) -> Json:
@@ -90,29 +68,6 @@ class ServedModel:
                 raise
         return self.predict(file, parameters, request_id)
 
-    def _end_of(self, config: ModelConfig, end: int) -> str:
-        """The model that does its first or its last step, within any inner ensembles."""
-        if not (steps := running_order(config)):
-            return config.name
-        with suppress(InferenceError, NoSuchModelError):
-            return self._end_of(self._connect(steps[end].model).config, end)
-        return steps[end].model
-
-    def _parameters_of(self, name: str) -> Json:
-        with suppress(TritonModelError):  # The ensemble's own answer shows whether it is alive.
-            step = self._connect(name)
-            (tensors,) = image_requests(_any_image(), step.config)
-            told = description_in(step.infer(tensors, parameters={DESCRIBE: name}))
-            return {"parameters": told["parameters"]}
-        return {}
-
-    def _misspelling(self, names: list[str]) -> str | None:
-        known = sorted(map(fold, self.description["parameters"]))
-        for name in names:
-            if name not in known and (meant := resembled(name, known)) in known:
-                return f"the model has no parameter {describe(name)}. Did you mean {meant!r}?"
-        return None
-
 
 class Catalogue:
     """What it keeps only saves time: it is all read from the server again when it is in doubt."""
@@ -124,10 +79,10 @@ class Catalogue:
 
     def model(self, name: str) -> ServedModel:
         model = self._models.get(name) or self._opened(name)
-        takes_an_image = _takes_an_image(model.connection.config)
-        if takes_an_image and not model.has_a_task:
+        is_for_images = takes_an_image(model.connection.config)
+        if is_for_images and not model.has_a_task:
             model.describe()
-        if not (takes_an_image and model.has_a_task):
+        if not (is_for_images and model.has_a_task):
             raise NoSuchModelError(name)
         return model
 
@@ -143,7 +98,7 @@ class Catalogue:
         steps = {step.model for config in configs.values() for step in steps_of(config)}
         listed, dead = {}, []
         for name, model in loaded.items():
-            if name in steps or not _takes_an_image(configs[name]):
+            if name in steps or not takes_an_image(configs[name]):
                 continue
             try:
                 model.describe()
@@ -185,20 +140,3 @@ class Catalogue:
     def _connect(self, name: str) -> Connection:
         target = replace(self._server, address=replace(self._server.address, model=name))
         return Connection(target, retries=0, headers=self._headers)
-
-
-def _takes_an_image(config: ModelConfig) -> bool:
-    """The server may have models of text too, which must not be sent a picture."""
-    specs = [spec for spec in config.inputs.values() if not spec.optional]
-    if len(specs) != 1 or (specs[0].name != "image" and JSON_OUTPUT not in config.outputs):
-        return False
-    (spec,) = specs
-    return spec.data_type == "TYPE_STRING" or (
-        spec.data_type == "TYPE_UINT8" and len(spec.dims) > 2
-    )
-
-
-@cache
-def _any_image() -> bytes:
-    Image.linear_gradient("L").save(file := io.BytesIO(), "PNG")
-    return file.getvalue()

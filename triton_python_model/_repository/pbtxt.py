@@ -117,12 +117,11 @@ def python_config(
     """Each setting has its source as a comment."""
     values = texts_of(settings)
     own = parameters(values, {name: choice.source for name, choice in settings.items()})
-    warm_up_at_load = parameters({"warm_up_at_load": "true"}, {"warm_up_at_load": "new"})
+    switched_on = [name for name in ("strict_config", "warm_up_at_load") if name not in settings]
+    ours = parameters(dict.fromkeys(switched_on, "true"), dict.fromkeys(switched_on, "new"))
     count = f"count: {instances} " if instances else ""
     on_cpu = f"instance_group {{ {count}kind: KIND_CPU }}"  # Or there is a process for each GPU.
-    return model_config(
-        'backend: "python"', max_batch_size, inputs, outputs, on_cpu, warm_up_at_load, own
-    )
+    return model_config('backend: "python"', max_batch_size, inputs, outputs, on_cpu, ours, own)
 
 
 def as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from triton_python_model.geometry import Geometry
@@ -47,3 +47,5 @@ class Context:
     request_id: str
     index: int
     geometry: Geometry | None = None
+    # The kit's `pick_*` note here that they dropped objects, so that no hook has to pass that on.
+    _truncations: list[int] = field(default_factory=list, repr=False, compare=False)

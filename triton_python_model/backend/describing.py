@@ -3,6 +3,9 @@
 The question is a request with any image and the parameter `describe_model`, so it needs no place
 in a config. A model answers it in `task_output`. One that is not asked for that output answers
 only if the parameter's value is its name, and otherwise does its usual work for the next step.
+
+Beside the declared `parameters`, `reads` has the other names that its code may read. One that ends
+in `ANY_NAME` stands for all that begin so.
 """
 
 from collections.abc import Iterable
@@ -11,6 +14,7 @@ from contextlib import suppress
 import orjson
 
 from triton_python_model.backend.job import Job, Tensors
+from triton_python_model.backend.unread import ANY_NAME
 from triton_python_model.formats.base import Json, Result
 from triton_python_model.formats.document import JSON_OUTPUT, entry_schema
 from triton_python_model.labels import Labels
@@ -32,18 +36,23 @@ def of_task(result: type[Result], labels: Labels) -> Json:
 
 
 def description_in(outputs: Tensors) -> Json:
-    """From a model's answer to the question. One that is not of this library may name a task."""
+    """From a model's answer to the question. One that is not of this library may name a task,
+    and may read any parameter.
+    """
+    unknown = {"reads": [ANY_NAME]}
     texts = [array for array in outputs.values() if array.dtype == object]
     for text in [outputs[JSON_OUTPUT]] if JSON_OUTPUT in outputs else texts:
         with suppress(ValueError, TypeError):
-            return joined([dict(orjson.loads(text.item()))])
-    return joined([])
+            return joined([unknown | orjson.loads(text.item())])
+    return joined([unknown])
 
 
 def joined(parts: Iterable[Json]) -> Json:
     """One description of several stages or steps. It has the parameters of them all."""
-    whole: Json = {"task": None, "labels": [], "parameters": {}, "schema": None, "error": None}
+    whole: Json = {"task": None, "labels": [], "schema": None, "error": None}
+    parameters, reads = dict[str, Json](), set[str]()
     for part in parts:
-        whole["parameters"] |= part.get("parameters", {})
-        whole |= {key: part[key] for key in whole.keys() - {"parameters"} if part.get(key)}
-    return whole
+        parameters |= part.get("parameters", {})
+        reads |= set(part.get("reads", ()))
+        whole |= {key: part[key] for key in whole if part.get(key)}
+    return whole | {"parameters": parameters, "reads": sorted(reads)}

@@ -1,7 +1,6 @@
 """At load, any model checks its config, finds its labels, tunes the allocator and warms up."""
 
 import ctypes
-import difflib
 import importlib
 import io
 import os
@@ -22,7 +21,6 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.geometry import Geometry
 from triton_python_model.labels import Labels
-from triton_python_model.parameters import ParameterResolver
 
 LABEL_FILE = "labels.txt"
 _PHOTO_SIZE = (427, 640)
@@ -54,15 +52,6 @@ def find_labels(config: ModelConfig, model_folder: str) -> Labels:
     # Callers see error messages, so those must not show the server's folders.
     shown_as = os.path.basename(name) if os.path.isabs(name) else name
     return Labels.read(os.path.join(model_folder, name), shown_as)
-
-
-def misspelling_warnings(config: ModelConfig, parameters: ParameterResolver) -> Iterator[str]:
-    for key in parameters.undeclared:
-        for meant in difflib.get_close_matches(key.lower(), parameters.declared, n=1, cutoff=0.8):
-            yield (
-                f"model {config.name!r} does not declare the config parameter {key!r}. "
-                f"Did you mean {meant!r}?"
-            )
 
 
 def cache_warnings(config: ModelConfig, tunable: Iterable[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, joined, outputs_to_answer_in
 from triton_python_model.backend.job import FAILURES, Job, Tensors, unbatch
 from triton_python_model.backend.metrics import Metrics
+from triton_python_model.backend.unread import UsersCode
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json, dumps
 from triton_python_model.parameters import ParameterResolver
@@ -46,9 +47,10 @@ class Stage:
 class Loop:
     """A loaded model: its config, and its stages in their order."""
 
-    def __init__(self, config: ModelConfig, stages: Sequence[Stage]) -> None:
+    def __init__(self, config: ModelConfig, stages: Sequence[Stage], folder: str) -> None:
         self.config, self.stages = config, stages
         self.parameters = {stage.step: stage.parameters for stage in stages if stage.parameters}
+        self.users_code = UsersCode((own.owner for own in self.parameters.values()), folder)
         self.metrics: Metrics | None = None
         self._required = {spec.name for spec in config.inputs.values() if not spec.optional}
 
@@ -120,7 +122,8 @@ class Loop:
             for own in self.parameters.values()
             for setting in own.tunable.values()
         }
-        parts: list[Json] = [{"parameters": parameters}, *(s.describe(trial) for s in self.stages)]
+        names_taken = {"parameters": parameters, "reads": self.users_code.request_names()}
+        parts: list[Json] = [names_taken, *(stage.describe(trial) for stage in self.stages)]
         # A refusal is no fault: a hook may need more than the picture holds.
         if trial.error and triton.error_code(trial.error) != "INVALID_ARG":
             parts.append({"error": triton.summary(trial.error)})

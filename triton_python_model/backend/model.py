@@ -11,6 +11,7 @@ from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.hooks import Hook
 from triton_python_model.backend.loop import Loop, Stage
 from triton_python_model.backend.metrics import Metrics
+from triton_python_model.backend.unread import refuse_unread_keys, unread_keys
 from triton_python_model.errors import ConfigError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.parameters import ParameterResolver, Setting
@@ -31,6 +32,7 @@ class Model(ABC):
     max_image_pixels = Setting(int, MAX_IMAGE_PIXELS, minimum=1)
     fixed_batch = Setting(int, minimum=1)
     send_metrics = Setting(bool, True)
+    strict_config = Setting(bool, False)
     warm_up_at_load = Setting(bool, False)
 
     _triton_hook: Hook
@@ -67,10 +69,9 @@ class Model(ABC):
         if self.fixed_batch:
             config = config.as_batched(self.fixed_batch)
         loading.check_tensors(config)
-        self._triton_loop = loop = Loop(config, self._triton_stages(config, parameters, args))
-        for own in loop.parameters.values():
-            for warning in loading.misspelling_warnings(config, own):
-                triton.warn(warning)
+        stages = self._triton_stages(config, parameters, args)
+        self._triton_loop = loop = Loop(config, stages, args["model_repository"])
+        refuse_unread_keys(loop.parameters.values(), loop.users_code, strictly=self.strict_config)
         tunable = [name for own in loop.parameters.values() for name in own.tunable]
         if "pipeline" in loop.parameters:
             tunable.append("parameters for the models that it calls")
@@ -117,6 +118,12 @@ def parts_of(model: Model) -> list[object]:
     """The objects that do a loaded model's steps, in their order. The last is the model."""
     steps = model._triton_loop.parameters.values() if model._triton_loop else ()
     return [parameters.owner for parameters in steps]
+
+
+def unread_keys_of(model: Model) -> list[str]:
+    """The parameters in a loaded model's config that nothing seems to read."""
+    loop = model._triton_loop
+    return unread_keys(loop.parameters.values(), loop.users_code) if loop else []
 
 
 def has_users_code(model: Model) -> bool:

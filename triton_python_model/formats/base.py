@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 NO_LABELS = Labels()
+TRUNCATED = "truncated"  # In a body, beside its objects.
 TASKS: dict[str, type[Result]] = {}  # By their key in the JSON, such as "detection".
 # Where several models share a process, the fake backend gives each its own view of those.
 tasks_in_view = ContextVar("tasks_in_view", default=TASKS)

@@ -48,4 +48,5 @@ def body_schema(result: Any) -> Schema:
         schema = schema_of(type(field), "write")
         is_filled_in = isinstance(field, Box | Number) or not field.optional
         (always if schema and is_filled_in else sometimes)[field.key] = schema
-    return record({result.objects_key: list_of(record(always, **sometimes))})
+    objects = list_of(record(always, **sometimes))
+    return record({result.objects_key: objects}, truncated={"const": True})

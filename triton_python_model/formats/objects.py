@@ -12,7 +12,7 @@ import numpy as np
 from triton_python_model._tensors import Array, Shape, Size, object_array
 from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import common_length, length_of
-from triton_python_model.formats.base import TASK_PLUGINS, TASKS, Json, Result, task_key
+from triton_python_model.formats.base import TASK_PLUGINS, TASKS, TRUNCATED, Json, Result, task_key
 from triton_python_model.formats.columns import Column, label_names, padded, read_tuple
 from triton_python_model.formats.description import body_schema, columns_of, fields_of
 from triton_python_model.formats.fields import Box, ClassId, Corners, Field, Label, Score, field_of
@@ -47,6 +47,8 @@ class Objects(Result):
     attributes: Mapping[str, Array] = field_of(ATTRIBUTES)
     # Beside corners, the boxes are their hulls, unless an image's edge may have cut them.
     boxes_are_clipped: bool = dataclasses.field(default=False, repr=False)
+    # Whether `max_detections` dropped some. The JSON then has `"truncated": true`.
+    is_truncated: bool = dataclasses.field(default=False, repr=False)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -120,6 +122,7 @@ class Objects(Result):
         joined = {field.name: field.join(parts) for field in parts[0]._fields}
         parts[0]._refuse_undeclared_arrays()
         joined["boxes_are_clipped"] = any(part.boxes_are_clipped for part in parts)
+        joined["is_truncated"] = any(result.is_truncated for result in given)
         return dataclasses.replace(parts[0], **joined)
 
     def moved(self, dx: float, dy: float) -> Self:
@@ -160,14 +163,18 @@ class Objects(Result):
             for item, value in zip(found, field.write(values, labels), strict=True):
                 if value is not None:
                     item[field.key] = value
-        return {self.objects_key: found}
+        return (
+            {self.objects_key: found, TRUNCATED: True}
+            if self.is_truncated
+            else {self.objects_key: found}
+        )
 
     @classmethod
     def from_body(cls, body: Mapping[str, Any]) -> Self:
         found = body[cls.objects_key]
+        values: dict[str, Any] = {"is_truncated": True} if body.get(TRUNCATED) else {}
         if found == []:
-            return cls.empty()
-        values = {}
+            return cls.empty()._replace_unchecked(values)
         for field in cls._fields:
             if not field.optional:
                 values[field.name] = field.read([item[field.key] for item in found])
@@ -209,6 +216,7 @@ class Objects(Result):
 
     def _carry_over_to(self, edited: Self, labels: Labels) -> Self:
         """The tuple has only the classes' names. If those are unchanged, so are their indices."""
+        edited = edited._replace_unchecked({"is_truncated": self.is_truncated})
         before, after = self.values_of(Label), edited.values_of(Label)
         if (
             before is None

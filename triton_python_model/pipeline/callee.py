@@ -47,6 +47,7 @@ class Calls:
         self.sent: Mapping[str, Any] = job.sent if job else {}
         self._request = job.request if job else None
         self.passed: dict[str, Mapping[str, Any]] = {}  # The latest parameters for each callee.
+        self.addressed: set[str] = set()  # The callees that get `NAME.parameter` from the request.
         self._settings, self._loaded_by, self._start = settings, loaded_by, time.monotonic()
         self._lock = threading.Condition()
         self._made = self._under_way = self._objects = 0

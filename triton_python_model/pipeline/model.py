@@ -18,7 +18,7 @@ from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
-from triton_python_model.parameters import Parameter, ParameterResolver, Setting
+from triton_python_model.parameters import Parameter, ParameterResolver, Setting, fold
 from triton_python_model.pipeline.stages import Process
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, Original, View
 from triton_python_model.preprocess.image_input import ImageInput
@@ -62,6 +62,15 @@ class Pipeline(Model):
     def request_parameters(self) -> Parameters:
         """Only what the current request sent, to pass on in a `call`."""
         return self._triton_process.calls.sent
+
+    def parameters_for(self, name: str) -> Parameters:
+        """What the current request sent as `NAME.parameter`, to pass on in a `call` to it."""
+        calls, start = self._triton_process.calls, f"{name}."
+        calls.addressed.add(name)
+        sent = calls.sent.items()
+        return {
+            key[len(start) :]: value for key, value in sent if fold(key).startswith(fold(start))
+        }
 
     @overload
     def call(self, name: str, views: View, parameters: Parameters | None = None) -> Any: ...

@@ -14,6 +14,7 @@ from triton_python_model.backend.hooks import Hook
 from triton_python_model.backend.job import Job, collect
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.triton import CALLERS
+from triton_python_model.backend.unread import ANY_NAME
 from triton_python_model.errors import CalleeError, ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.formats.base import Json
@@ -56,7 +57,9 @@ class Process(Stage):
         """Only running the hook shows its task, and which callees get the request's parameters."""
         result, passed = trial.images[0], trial.scratch.passed
         has_answered = isinstance(result, Result)  # Or the image is still its input.
-        whole = joined([of_task(type(result), self._labels)] if has_answered else [])
+        whole = joined(
+            [of_task(type(result), self._labels) if has_answered else {"reads": [ANY_NAME]}]
+        )
         declared = [name for name, tasks in self._declared_callees().items() if tasks]
         with self._calls_for(trial) as calls:
             for name in dict.fromkeys([*passed, *declared]):
@@ -68,6 +71,11 @@ class Process(Stage):
                     fixed = {*map(fold, passed[name]), *self._hook.parameters.tunable}
                     offered = {k: v for k, v in inner["parameters"].items() if fold(k) not in fixed}
                     whole["parameters"] = offered | whole["parameters"]
+                    whole["reads"] += inner["reads"]
+                if name in trial.scratch.addressed:
+                    own = inner["parameters"].items()
+                    whole["parameters"] |= {f"{name}.{k}": v for k, v in own if k != _CLASS_IDS}
+                    whole["reads"] += [f"{name}.{key}" for key in inner["reads"]]
         return whole
 
     @property

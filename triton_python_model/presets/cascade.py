@@ -16,6 +16,8 @@ from triton_python_model.presets import kit
 class Cascade(Pipeline):
     """Each object of `first` gets the answer of `second` for its crop, as an attribute of that
     model's name. With `crop_classes`, only objects of those classes do.
+
+    A request's parameters go to `first`, and those named `SECOND.parameter` to that model.
     """
 
     first = Setting(str, "", required=True)
@@ -37,7 +39,8 @@ class Cascade(Pipeline):
         # `first` may be a cascade that has asked the same model about other classes.
         answers: list[Any] = list(found.attributes.get(self.second, [None] * len(found)))
         crops = image.crops(found[rows], self.margin)
-        for row, answer in zip(rows, self.call(self.second, crops), strict=True):
+        results = self.call(self.second, crops, self.parameters_for(self.second))
+        for row, answer in zip(rows, results, strict=True):
             answers[row] = answer
         return found.with_attributes(**{self.second: answers})
 

@@ -16,7 +16,7 @@ from triton_python_model.backend.loading import find_labels
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.model import Model, parts_of
 from triton_python_model.errors import ConfigError, ResultError, describe
-from triton_python_model.formats import Result
+from triton_python_model.formats import Objects, Result
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import Parameter, ParameterResolver, fold
 from triton_python_model.task.outputs import Outputs
@@ -118,6 +118,8 @@ class PostModel(Model):
             raise ResultError(f"got {describe(returned)}. Return {result_type.__name__}(...).")
         else:
             result = result_type.from_tuple(returned)
+        if context._truncations and isinstance(result, Objects):
+            result = result._replace_unchecked({"is_truncated": True})
         return result._fitted_to(context.geometry.image_size) if context.geometry else result
 
 

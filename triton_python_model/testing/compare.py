@@ -10,7 +10,7 @@ import numpy as np
 
 from triton_python_model.coco.dataset import plain_name
 from triton_python_model.errors import describe
-from triton_python_model.formats.base import Json
+from triton_python_model.formats.base import TRUNCATED, Json
 from triton_python_model.formats.maps import largest_gap
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import box_iou
@@ -102,7 +102,9 @@ def pairs_of(a: Json, b: Json, limits: Tolerances) -> list[Pair]:
     lists: list[Any] = []
     for (body,) in (a.values(), b.values()):
         first = next(iter(body.values()), None)
-        lists.append(first if len(body) == 1 and _lists_objects(first) else [body])
+        lists.append(
+            first if len(body.keys() - {TRUNCATED}) == 1 and _lists_objects(first) else [body]
+        )
     if lists[0] == lists[1]:
         return [Pair(item, item, [], 0) for item in lists[0]]
     if lists[0] == list(a.values()):

@@ -133,6 +133,7 @@ async function ask({ photo, url, stop: { signal } }) {
     } = JSON.parse(outcome.json);
     outcome.size = size ?? { width: 1, height: 1 };
     outcome.things = await thingsOf(entry, outcome.size);
+    outcome.isTruncated = Object.values(entry)[0].truncated === true;
   } catch (error) {
     outcome.error = error.message;
   }
@@ -155,7 +156,7 @@ function sceneOf(photo, hasAnswer = byId("overlay").checked) {
 }
 
 function render() {
-  const { things = NOTHING, error, milliseconds } = current?.outcome ?? {};
+  const { things = NOTHING, error, milliseconds, isTruncated } = current?.outcome ?? {};
   const isWaiting = isStale(current) || !(models || noModels);
   const problem = noModels ?? (!isWaiting && error);
   const isAnswered = things !== NOTHING && !isWaiting;
@@ -178,9 +179,7 @@ function render() {
     "problem-text": problem,
     status: isAnswered && `${things[0]?.outline ? `${count} found · ` : ""}${milliseconds} ms`,
     hint: current
-      ? isAnswered &&
-        !count &&
-        `Nothing was found.${"confidence" in model.parameters ? " A lower confidence may show more." : ""}`
+      ? isAnswered && hintFor(count, isTruncated)
       : "Add a photo to see what the model makes of it.",
     curl: model && curl(url, current?.file.name ?? "photo.jpg"),
     python: model && python(url, current?.file.name ?? "photo.jpg"),
@@ -198,6 +197,12 @@ function render() {
   }
   list.show(things, picked);
   viewer.show(sceneOf(current), pointedAt ?? picked);
+}
+
+function hintFor(count, isTruncated) {
+  if (isTruncated) return "More were found than max_detections allows. Raise it to see them all.";
+  const mayLower = "confidence" in model.parameters;
+  return !count && `Nothing was found.${mayLower ? " A lower confidence may show more." : ""}`;
 }
 
 function savePicture() {

@@ -22,7 +22,7 @@ from triton_python_model._repository.templates import UNFILLED, hook_stub
 from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.model import Model
+from triton_python_model.backend.model import Model, unread_keys_of
 from triton_python_model.errors import InferenceError
 from triton_python_model.parameters import declarations, fold
 from triton_python_model.pipeline import Pipeline
@@ -30,24 +30,31 @@ from triton_python_model.presets.kit import ASSUMED
 from triton_python_model.task.base import PostModel, result_class
 
 
-def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[str]:
+def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[Finding]:
+    name = model.config.name
     code = "".join(f.read_text("utf-8", "replace") for f in model.folder.rglob("*.py"))
     instance = model.instance
     if isinstance(model, PythonModel) and pre_of(model):
-        yield from replay_faults(model)
+        yield from (Finding(name, fault) for fault in replay_faults(model))
     if isinstance(instance, PostModel) and _has_stub(instance, code):
-        yield (
+        yield Finding(
+            name,
             f'its hook is still as `new` wrote it, at "{UNFILLED}". Fill it in or, if it is right '
-            "as it is, delete that line."
+            "as it is, delete that line.",
         )
     # A model's own code may read any parameter, and the client reads a bare classifier's top_k.
-    own, declared = _declared(model), {name: _declared(other) for name, other in others.items()}
+    own, declared = _declared(model), {other: _declared(others[other]) for other in others}
+    unread = unread_keys_of(instance) if isinstance(instance, Model) else []
     for key in model.config.parameters:
-        owners = [name for name, keys in declared.items() if fold(key) in keys]
+        owners = [other for other, keys in declared.items() if fold(key) in keys]
         is_read = key in code or (key == "top_k" and not isinstance(instance, Model))
         is_read |= key == THREADS and model.config.raw["backend"] == ONNX
         if owners and fold(key) not in own and not is_read:
-            yield f"the parameter {key!r} does nothing here. Move it to {' or '.join(owners)}."
+            yield Finding(
+                name, f"the parameter {key!r} does nothing here. Move it to {' or '.join(owners)}."
+            )
+        elif key in unread:
+            yield Finding(name, f"nothing here reads the parameter {key!r}.", is_warning=True)
 
 
 def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:

@@ -91,7 +91,7 @@ class _Check:
         )
         for name in wanted:
             if name in self._loaded:
-                self._add(name, loaded_faults(self._loaded[name], self._loaded))
+                self._findings += loaded_faults(self._loaded[name], self._loaded)
                 self._findings += assumption_notes(self._loaded[name]) if self._photos else ()
                 self._findings += class_name_findings(self._loaded[name], self._runner)
                 self._add(name, warm_up_faults(self._loaded[name]))

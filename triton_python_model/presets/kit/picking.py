@@ -134,14 +134,24 @@ def _wanted(model: PostModel, context: Context, found: Picked, suppress: bool | 
     if classes := parameters["classes"]:
         is_wanted = np.isin(found.classes, labels_of(model).indices(classes))
         found = _only(found, np.flatnonzero(is_wanted))
-    limit = parameters["max_detections"]
+    limit = parameters["max_detections"]  # One more than that shows whether any is dropped.
     if not suppress:
-        return _only(found, np.argsort(-found.scores, kind="stable")[:limit])
-    rivals = None if parameters["agnostic"] else found.classes
-    if callable(suppress):
-        return _only(found, suppress(found, rivals, limit))
-    iou = parameters["iou"]
-    return _only(found, nms(found.xyxy, found.scores, iou, classes=rivals, max_detections=limit))
+        kept = np.argsort(-found.scores, kind="stable")
+    else:
+        rivals = None if parameters["agnostic"] else found.classes
+        if callable(suppress):
+            kept = suppress(found, rivals, limit + 1)
+        else:
+            kept = nms(
+                found.xyxy,
+                found.scores,
+                parameters["iou"],
+                classes=rivals,
+                max_detections=limit + 1,
+            )
+    if len(kept) > limit:
+        context._truncations.append(limit)
+    return _only(found, kept[:limit])
 
 
 def _only(found: Picked, positions: Array) -> Picked:

@@ -1,0 +1,98 @@
+"""Telling the names that nothing reads from those that a user's own code may."""
+
+import difflib
+import re
+import sys
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from pathlib import Path
+
+from triton_python_model.errors import ConfigError
+from triton_python_model.parameters import ParameterResolver, Setting, fold
+
+ANY_NAME = "*"
+# The config parameters that are no settings. Triton, the loader or the client reads them.
+_OTHER_KEYS = {"execution_env_path", "force_cpu_only_input_tensors", "labels", "metadata"}
+# Other tools' names that are too unlike ours to be guessed.
+_ELSEWHERE = {
+    **dict.fromkeys(("threshold", "score", "min_score", "min_confidence"), "confidence"),
+    **dict.fromkeys(("color_order", "colour_order", "color_format", "swap_rb"), "channel_order"),
+    **dict.fromkeys(("nms", "nms_iou"), "iou"),
+    "resize_mode": "resize",
+}
+# A use of a request's parameters, with the name that it asks for if that is spelt out.
+_USE = re.compile(
+    r"""(?:\.(?:request_)?parameters|\bsettings_of)\b(?:(?:\[|\.get\()\s*["']([^"']+)["']\s*[],)])?"""
+)
+
+
+class UsersCode:
+    """What a user has added to a model. A subclass that only sets values adds none."""
+
+    def __init__(self, parts: Iterable[object], folder: str) -> None:
+        """`parts` are the objects that do the model's steps."""
+        self._folder = Path(folder)
+        self._classes = [base for part in parts for base in type(part).__mro__ if _has_code(base)]
+
+    def __bool__(self) -> bool:
+        return bool(self._classes)
+
+    def mentions(self, name: str) -> bool:
+        return self._text is None or fold(name) in fold(self._text)
+
+    def request_names(self) -> list[str]:
+        """The undeclared parameters that it may read. `ANY_NAME` is among them if that is open."""
+        names = [""] if self._text is None else _USE.findall(self._text)
+        return sorted({name or ANY_NAME for name in names})
+
+    @cached_property
+    def _text(self) -> str | None:
+        """With the other modules in the model's folder. None if it is in no file."""
+        if not self._classes:
+            return ""
+        modules = [sys.modules.get(base.__module__) for base in self._classes]
+        files = {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
+        for pattern in ("*.py", "*/*.py", "[0-9]*/**/*.py"):
+            files |= {f for f in self._folder.glob(pattern) if not f.name.startswith("test_")}
+        return "\n".join(file.read_text("utf-8", "replace") for file in files) or None
+
+
+def _has_code(base: type) -> bool:
+    if base.__module__.partition(".")[0] in ("triton_python_model", "builtins", "abc", "typing"):
+        return False
+    # Functions and properties are descriptors, and so are these two, which every class may have.
+    own = (value for name, value in vars(base).items() if name not in ("__dict__", "__weakref__"))
+    return any(hasattr(value, "__get__") and not isinstance(value, Setting) for value in own)
+
+
+def unread_keys(steps: Collection[ParameterResolver], code: UsersCode) -> list[str]:
+    """The config's parameters that are no setting of any step, and are nowhere in the code."""
+    keys = dict.fromkeys(key for step in steps for key in step.undeclared)
+    return [key for key in keys if fold(key) not in _OTHER_KEYS and not code.mentions(key)]
+
+
+def refuse_unread_keys(
+    steps: Collection[ParameterResolver], code: UsersCode, *, strictly: bool
+) -> None:
+    """Those that resemble a setting or, `strictly` and with no code that might read them, any."""
+    known = sorted({name for step in steps for name in step.declared})
+    for key in unread_keys(steps, code):
+        if meant := resembled(key, known):
+            raise ConfigError(
+                f"nothing reads the config parameter {key!r}. Did you mean {meant!r}?"
+            )
+        if strictly and not code:
+            raise ConfigError(
+                f"nothing reads the config parameter {key!r}. To keep keys of your own, set "
+                f"strict_config to false. This model's settings are {', '.join(known)}."
+            )
+
+
+def resembled(name: str, known: Collection[str]) -> str | None:
+    """The one of the `known` names that this is a misspelling of, or another tool's word for."""
+    name = re.sub("_thresh?(old)?$", "", fold(name))
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    longer = [other for other in known if len(name) > 3 and other.startswith(name)]
+    return next(
+        (other for other in (*close, _ELSEWHERE.get(name), *longer) if other in known), None
+    )

@@ -1,0 +1,122 @@
+"""Asking a model what it is, and refusing the request parameters that it would ignore."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from PIL import Image
+
+from triton_python_model._local.repository.ensembles import running_order
+from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.describing import DESCRIBE, description_in, joined
+from triton_python_model.backend.unread import ANY_NAME, resembled
+from triton_python_model.client.inputs import image_requests
+from triton_python_model.client.predictor import Transport
+from triton_python_model.errors import InferenceError, InvalidInputError, TritonModelError, describe
+from triton_python_model.formats.base import Json
+from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.parameters import fold
+
+Connect = Callable[[str], Transport]  # To another model of the same server, by its name.
+
+_NETWORKS = ("onnxruntime", "tensorrt", "pytorch", "tensorflow", "openvino", "dali")
+_UNKNOWN = {"reads": [ANY_NAME]}
+
+
+def takes_an_image(config: ModelConfig) -> bool:
+    """The server may have models of text too, which must not be sent a picture."""
+    specs = [spec for spec in config.inputs.values() if not spec.optional]
+    if len(specs) != 1 or (specs[0].name != "image" and JSON_OUTPUT not in config.outputs):
+        return False
+    (spec,) = specs
+    return spec.data_type == "TYPE_STRING" or (
+        spec.data_type == "TYPE_UINT8" and len(spec.dims) > 2
+    )
+
+
+def description_of(
+    model: Transport, connect: Connect, headers: Mapping[str, Any] | None = None
+) -> Json:
+    """For a model that takes an image. Raises InferenceError if it is not alive."""
+
+    def ask(whom: Transport, name: str) -> Json:
+        (tensors,) = image_requests(_any_image(), whom.config)
+        outputs = [JSON_OUTPUT] if JSON_OUTPUT in whom.config.outputs else []
+        sent = {DESCRIBE: name}
+        return description_in(
+            whom.infer(tensors, outputs=outputs, parameters=sent, headers=headers)
+        )
+
+    # An ensemble passes on only what its last step says, so its first is asked directly.
+    *others, (name, last) = _steps_within(model, connect)
+    try:
+        told = ask(model, name)
+    except InferenceError as error:
+        if error.code != "INVALID_ARG":  # A refusal is an answer too.
+            raise
+        told = _UNKNOWN
+    parts: list[Json] = [{"reads": ["top_k"] * (JSON_OUTPUT not in model.config.outputs)}]
+    for index, (name, step) in enumerate(others):
+        part: Json = {} if _backend(step) in _NETWORKS else _UNKNOWN
+        if part and step and not index:
+            with suppress(TritonModelError):  # The ensemble's own answer shows that it is alive.
+                part = {k: v for k, v in ask(step, name).items() if k in ("parameters", "reads")}
+        parts.append(part)
+    if _backend(last) != "python":  # Where Triton keeps configs to itself, it may be an ensemble.
+        told = told | ({"reads": []} if _backend(last) in _NETWORKS else _UNKNOWN)
+    return joined([*parts, told])
+
+
+def parameter_fault(names: Iterable[str], description: Json) -> str | None:
+    """What to say of the first of these names that the model would ignore."""
+    known = [*description["parameters"], *description["reads"]]
+    starts = tuple(fold(name[:-1]) for name in known if name.endswith(ANY_NAME))
+    for name in names:
+        if fold(name) not in map(fold, known) and not fold(name).startswith(starts):
+            meant = resembled(name, known)
+            return (
+                f"the model would ignore the parameter {describe(name)}. "
+                + (f"Did you mean {meant!r}? " if meant else "")
+                + f"A request can set {', '.join(sorted(set(known))) or 'nothing'}. Any other "
+                "setting belongs in config.pbtxt."
+            )
+    return None
+
+
+class ParameterCheck:
+    """Refuses a name that a model would ignore. It asks the model only for one that is new."""
+
+    def __init__(self, model: Transport, connect: Connect) -> None:
+        self._model, self._connect, self._description = model, connect, joined([])
+
+    def __call__(self, names: Iterable[str], headers: Mapping[str, Any] | None = None) -> None:
+        names = [name for name in names if name != DESCRIBE]
+        if parameter_fault(names, self._description) and takes_an_image(self._model.config):
+            self._description = description_of(self._model, self._connect, headers)
+            if fault := parameter_fault(names, self._description):
+                raise InvalidInputError(fault)
+
+
+def _steps_within(model: Transport, connect: Connect) -> Iterator[tuple[str, Transport | None]]:
+    """The models that do its work, within any inner ensembles. One out of reach is None."""
+    if not (steps := running_order(model.config)):
+        yield model.config.name, model
+    for step in steps:
+        try:
+            inner = connect(step.model)
+        except TritonModelError:
+            yield step.model, None
+        else:
+            yield from _steps_within(inner, connect)
+
+
+def _backend(model: Transport | None) -> str:
+    return str(model.config.raw.get("backend", "")) if model else ""
+
+
+@cache
+def _any_image() -> bytes:
+    Image.linear_gradient("L").save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
