@@ -91,7 +91,11 @@ class Labels:
     def expect(self, class_count: int) -> None:
         """Refuse a file of another length: its names would land on the wrong classes."""
         if self.names and class_count != len(self.names):
+            cause = ""
+            if "" in self.names:
+                gap = self.names.index("")
+                cause = f"Class {gap} has no name: ids start at 0, and a blank line counts. "
             raise ConfigError(
                 f"{self.source} has {len(self.names)} labels, but the network has {class_count} "
-                "classes. Give one line for each class, in the network's order."
+                f"classes. {cause}Give one line for each class, in the network's order."
             )

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -66,6 +67,7 @@ def test_under_another_suffix_it_is_not_taken_for_plain_names(tmp_path, suffix, 
         (".json", '{"categories":[{"id":3,"name":"b"},{"id":1,"name":"a"}]}', ["", "a", "", "b"]),
         (".json", '{"0": 0, "1": 1}', ["0", "1"]),
         (".csv", 'id,name\n0,"tench, Tinca tinca"\n2,NA', ["tench, Tinca tinca", "", "NA"]),
+        (".csv", "id,name\n0,7\n1,3", ["7", "3"]),
         (".csv", "name\ncat\ndog", ["cat", "dog"]),
         (".csv", "\nname\n\ncat\n\ndog\n\n", ["cat", "dog"]),
         (".csv", "name\r\ncat\r\n  \r\n\t\r\n\xa0\r\ndog", ["cat", "dog"]),
@@ -106,6 +108,18 @@ def test_names_stay_as_typed_at_their_indices(tmp_path, suffix, text, names):
         "ID, front\nname, first",
         "[vehicle] car, van\n[animal] cat",
         "tench,Tinca tinca\ngoldfish,Carassius",
+        "Boeing 747\nAirbus 320",
+        "size 1\nsize 2",
+        "Class 0\nClass 1",
+        "healthy\ngrade 1\ngrade 2",
+        "iPhone 11\nPixel 4\nGalaxy 9",
+        "Formula 1\nrally\nkart",
+        "#1 pencil\nC#\nkey #2",
+        "#ff0000\n#00ff00",
+        '12" pizza\n"Tiger" prawn\n\'70s',
+        '<blank>\n#\n"\n,\n:\n/\n0\n1\na\nU+0020',
+        "0123456789abc!\"#$%&'()*+,-./:;",
+        "!\"#$%&'()*+,-./0123456789:;<=>?abc",
     ],
 )
 def test_a_plain_file_stands_as_it_is(tmp_path, text):
@@ -133,7 +147,7 @@ def test_a_plain_file_stands_as_it_is(tmp_path, text):
         (".json", '{"0": "cat",\n"1": ', "not valid JSON.*line 2"),
         (".json", '{"name": "cat"}\n{"name": "dog"}', "not valid JSON"),
         (".txt", "[cat, dog]", "not a plain name"),
-        (".txt", '// Pets\n["cat", "dog"]', "line 2: .* is not a plain name"),
+        (".txt", '// Pets\n["cat", "dog"]', "line 1: .* is not a plain name"),
         (".txt", '```json\n["cat", "dog"]\n```', "not a plain name"),
         (".json", '{"categories": [{"id": 1}]}', "entry 1 needs an `id` and a `name`"),
         (".json", "[]", "no class names"),
@@ -152,12 +166,55 @@ def test_a_plain_file_stands_as_it_is(tmp_path, text):
         (".csv", "id,name\n0,tench, Tinca tinca", "line 2 has 3 columns"),
         (".csv", 'id,name\n0,"a\nb"', "line break"),
         (".csv", 'id,name\n0,"cat\n1,dog', "Check the quotes"),
+        (".csv", ",label\ndog,1\ncat,0", "line 1: the column `label` has only numbers"),
+        (".csv", "species,class\ncat,0\ndog,1", "the column `class` has only numbers"),
         (".csv", "nr,name\n1,dog\n0,cat", "line 2: is 1 an index"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_refused(tmp_path, suffix, text, message):
     with pytest.raises(ConfigError, match=f"labels{suffix}.*{message}"):
         read(tmp_path, suffix, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("cat 2\ndog 0\nbird 1", 1),
+        ("cat 1\ndog 2", 1),
+        ("person 0", 1),
+        ("/a/airfield 0\n/a/alcove 1", 1),
+        ("cat (0)\ndog (1)", 1),
+        ("cat -> 0\ndog -> 1", 1),
+        ("other\ncat 0\ndog 1", 2),
+        ("0 cat\n1 dog\nbird", 1),
+        ("cat: 2\ndog: 0\nbird: 1", 1),
+        ("cat: 120\ndog: 87", 1),
+        ("Animal 64 128 64\nArchway 192 0 128", 1),
+        ('"cat"\n"dog"', 1),
+        ("'cat'\n'dog'", 1),
+        ("\u201ccat\u201d\n\u201cdog\u201d", 1),
+        ('emu\n"tench, Tinca tinca"', 2),
+        ('0 "cat"\n1 "dog"', 1),
+        ("cat,\ndog", 1),
+        ("cat;;\ndog;;", 1),
+        ("0 cat,\n1 dog", 1),
+        ("cat, dog, bird", 1),
+        ("# classes\ncat\ndog", 1),
+        ("#classes\ncat\ndog", 1),
+        ("cat\n\n// dog\nbird", 3),
+        ("cat\ndog # or wolf", 2),
+        ("Pets:\ncat\ndog", 1),
+        ("classes\ncat\ndog", 1),
+        ("[Class names]\ncat\ndog", 1),
+        ("cat\n\ndog\n\nbird", 2),
+        ("* cat\n* dog", 1),
+        ("background:0,0,0::\ncat:128,0,0::", 1),
+    ],
+)
+def test_a_line_that_is_more_than_a_name_is_refused_and_a_list_settles_it(tmp_path, text, line):
+    with pytest.raises(ConfigError, match=f"labels.txt, line {line}: .*JSON list"):
+        read(tmp_path, ".txt", text)
+    assert read(tmp_path, ".json", json.dumps(text.split("\n"))) == text.split("\n")
 
 
 def test_only_yaml_needs_the_extra(tmp_path, monkeypatch):

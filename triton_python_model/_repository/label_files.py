@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +33,7 @@ def read_class_names(path: Path) -> list[str]:
         return _from_document(parse_literal(text, source), source)
     if suffix in (".csv", ".tsv"):
         return _from_table(text, source)
-    # An alphabet's brackets and quotes, one a line, are no syntax.
-    return _from_lines(plain, source) if max(map(len, plain)) > 1 else plain
+    return _from_lines(plain, source)
 
 
 def first_class(path: Path, names: Sequence[str]) -> int:
@@ -45,58 +44,87 @@ def first_class(path: Path, names: Sequence[str]) -> int:
 
 
 # A digit straight after the mark continues the number, as in `16:9` and `1,5 l`.
-_NUMBERED = re.compile(r"(-?[0-9]{1,18})(\s*[:=|](?!\d)|\s+-\s|[.)]?\s|$)\s*(.*)")
+_NUMBERED = re.compile(
+    r"(?P<index>-?[0-9]{1,18})(?P<mark>\s*[:=|](?!\d)|\s+-\s|[.)]?\s|$)\s*(?P<name>.*)"
+)
+_NUMBER_LAST = re.compile(r"(?P<name>.*[^\W\d])\W+(?P<index>[0-9]{1,18})[)\]]?")
+_COMMENT = re.compile(r"^(#\D|//.)")
 # One line of another format gives a file away. Columns and settings must be most lines.
 _MARKUP = re.compile(
-    r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["'](,$|:)|^```\w"""
-    rf"""|^[\[{{] *["'{{].|^\d+: +["']|^"\w+", *"|^\d+\t.*\t|^({"|".join(_KEYS)}|nc|train) *:"""
+    r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["']:|^```\w"""
+    rf"""|^[\[{{] *["'{{].|^\d+:?\s+["']|^"\w+", *"|^\d+\t.*\t|^({"|".join(_KEYS)}|nc|train) *:"""
+    r"""|^["'“‘].+["'”’]$|\w["')\s]*[,;:]+$|\s(#|//)\s"""  # Quotes, a mark at the end, or a comment.
 )
-# How JSON, YAML and CSV begin. A bracket alone proves nothing: `[blank]` is a name.
+# How JSON, YAML, CSV and a list with a title begin. A bracket proves nothing: `[blank]` is a name.
 _START = re.compile(
-    r"""[\[{](\s*["'{\[]|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:|---\n|- .*\n- """
-    r"|(?i:(class.?)?(id|index|name|label|class)[,;\t]\S)"
+    r"""[\[{](\s*["'{\[]|.*:|[^\]]*,[^\]]*\]$)|\{\n.*:|---\n|([-*•]) .*\n\2 |[\w -]+[,;] *\w.*\Z"""
+    r"|(?i:(class.?)?(id|index|name|label|class)[,;\t]\S"
+    r"|\[?(classes|labels|names|categories|(class|label|category).?names?)\]?\n)"
 )
-_FIELDS = re.compile(r"""\t|^"?\d+"?[,;]\D|[,;] *\d+$|\w *= *\S""")
+_FIELDS = re.compile(r"""\t|^"?\d+"?[,;]\D|([,;]|\D:) *\d+$|\w *= *\S|( +\d+){3}$""")
+
+
+def doubtful_line(names: Sequence[str]) -> int | None:
+    """The number of the first line that seems to be more than a name, or something else."""
+    lines = {number: line for number, line in enumerate(names, 1) if line}
+    if all(len(line) == 1 for line in lines.values()):
+        return None  # An alphabet's brackets and quotes are no syntax.
+
+    def matching(pattern: re.Pattern[str]) -> list[int]:
+        return [number for number, line in lines.items() if pattern.search(line)]
+
+    found = matching(_MARKUP) + (list(lines) if _START.match("\n".join(lines.values())) else [])
+    if not all(line.startswith("#") for line in lines.values()):  # Those are tags or colours.
+        found += matching(_COMMENT)
+    if len(lines) > 2 and not any(names[1::2]):  # Double spacing, which would shift the classes.
+        found.append(2)
+    if len(fields := matching(_FIELDS) + matching(SYNSET)) > len(lines) / 2:
+        found += fields
+    for pattern in (_NUMBERED, _NUMBER_LAST):
+        numbered = {n: m for n, line in lines.items() if (m := pattern.fullmatch(line))}
+        if len(numbered) > len(lines) / 2 and _are_indices(numbered.values(), first=1):
+            found += numbered
+    return min(found, default=None)
+
+
+def _are_indices(lines: Collection[re.Match[str]], first: int) -> bool:
+    """Indices start by `first` and lie close, and their names differ, unlike `size 1`, `size 2`."""
+    numbers = [int(line["index"]) for line in lines]
+    close = min(numbers) <= first and max(numbers) < 10 * len(numbers)
+    return close and len(_stems(lines) - {""}) > 0.75 * len(lines)
+
+
+def _stems(lines: Collection[re.Match[str]]) -> set[str]:
+    return {line["name"].lower().removesuffix("s") for line in lines}
 
 
 def _from_lines(plain: list[str], source: str) -> list[str]:
     lines = {f"{source}, line {n}": line for n, line in enumerate(plain, 1) if line}
     if all(map(SYNSET.fullmatch, lines.values())):
         return [SYNSET.sub(r"\1", line) for line in plain]
-    # Comments, sections and a heading do not make the rest of a table plain.
+    # Where each name has its index, a comment, a section or a heading cannot shift them.
     heading = re.compile(r"# |//|\[.+\]$|(id|idx|index) +(name|label|class)$", re.I)
     data = {place: line for place, line in lines.items() if not heading.match(line)}
-    markup = [place for place, line in lines.items() if _MARKUP.search(line)]
-    if markup := list(lines) if _START.match("\n".join(lines.values())) else markup:
-        raise _no_plain_name(markup[0], lines)
     found = {place: m for place, line in data.items() if (m := _NUMBERED.fullmatch(line))}
-    if len(found) == len(data) and any(m[3] for m in found.values()):
-        numbers = [int(m[1]) for m in found.values()]
-        words = {m[3].lower().removesuffix("s") for m in found.values()}
-        # With only a space, the number may belong to the name. Indices start at 0 and lie close,
-        # and their names differ, unlike `0 degrees`, `90 degrees`.
-        close = min(numbers) <= 0 and max(numbers) < 10 * len(numbers)
-        marked = all(m[2].strip(" .)") for m in found.values())
-        if marked or (close and len(words) > 0.75 * len(found)):
-            return in_order(((place, m[1], m[3]) for place, m in found.items()), source)
-        if len(words) == 1:
-            return plain
-        place, first = next(iter(found.items()))
+    is_table = len(found) == len(data) and not any(map(_MARKUP.search, data.values()))
+    if is_table and any(m["name"] for m in found.values()):
+        # With only a space, the number may belong to the name.
+        if all(m["mark"].strip(" .)") for m in found.values()) or _are_indices(found.values(), 0):
+            return in_order(((place, m["index"], m["name"]) for place, m in found.items()), source)
+        if len(_stems(found.values())) > 1:
+            place, first = next(iter(found.items()))
+            raise ConfigError(
+                f"{place}: the number in {describe(first[0])} may be an index or part of the name. "
+                f"For indices, write `{first['index']}: {first['name']}` on each line. "
+                f"Otherwise: {AS_LIST}"
+            )
+    if number := doubtful_line(plain):
         raise ConfigError(
-            f"{place}: the number in {describe(first[0])} may be an index or part of the name. "
-            f"For indices, write `{first[1]}: {first[3]}` on each line. Otherwise: {AS_LIST}"
+            f"{source}, line {number}: {describe(plain[number - 1])} is not a plain name. Write "
+            "only a name on each line, or an index and a name, as in `0: cat`. If the file is "
+            f"JSON, YAML or CSV, give it that suffix. If the line is a name as it stands: {AS_LIST}"
         )
-    fields = [place for place, line in data.items() if _FIELDS.search(line)]
-    if len(fields) > len(data) / 2:
-        raise _no_plain_name(fields[0], lines)
     return plain
-
-
-def _no_plain_name(place: str, lines: dict[str, str]) -> ConfigError:
-    return ConfigError(
-        f"{place}: {describe(lines[place])} is not a plain name. If the file is JSON, YAML or CSV, "
-        f"give it that suffix. Otherwise: {AS_LIST}"
-    )
 
 
 def _parse_yaml(text: str, source: str) -> object:
@@ -205,4 +233,11 @@ def _from_table(text: str, source: str) -> list[str]:
             if INTEGER.fullmatch(cell.strip()) and int(cell) != position:
                 raise ConfigError(f"{place}: is {cell} an index? Call its column `id` or drop it.")
         entries.append((place, row[indexed[0]] if indexed else position, row[named[0]]))
+    # A column such as `label` may hold the indices, with the names under some other heading.
+    are_numbers = all(INTEGER.fullmatch(row[named[0]].strip()) for _, row in rows)
+    if are_numbers and any(re.search(r"[^\W\d]", "".join(row)) for _, row in rows):
+        raise ConfigError(
+            f"{source}, line {start}: the column `{header[named[0]]}` has only numbers. "
+            "Call the names' column `name` and the indices' `id`, and drop any other."
+        )
     return in_order(entries, source)
