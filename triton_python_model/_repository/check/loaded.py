@@ -16,6 +16,7 @@ from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._repository.check.files import Finding
 from triton_python_model._repository.examples.replay import replay_faults
+from triton_python_model._repository.label_files import doubtful_line
 from triton_python_model._repository.layouts import in_service
 from triton_python_model._repository.onnx_file import RECORD, names_in, stated_names
 from triton_python_model._repository.templates import UNFILLED, hook_stub
@@ -23,10 +24,11 @@ from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import read_text
 from triton_python_model.backend.model import Model
 from triton_python_model.errors import InferenceError
+from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations, fold
 from triton_python_model.pipeline import Pipeline
 from triton_python_model.presets.kit import ASSUMED
-from triton_python_model.task.base import PostModel, result_class
+from triton_python_model.task.base import PostModel, labels_of, result_class
 
 
 def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterator[str]:
@@ -50,7 +52,15 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
 
 
 def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
-    """For a model that has one network and one set of names."""
+    """Lines that are no plain names, and names that are not those of the model's one network."""
+    labels = labels_of(model.instance) if isinstance(model.instance, PostModel) else Labels()
+    if number := doubtful_line(labels.names):
+        message = (
+            f"{labels.source}, line {number}: answers would have {labels.names[number - 1]!r} as "
+            f"the name of class {number - 1}. Unless it is, write only a name on each line, in the "
+            "network's order."
+        )
+        yield Finding(model.config.name, message, is_warning=True)
     if now := in_service(model, runner):
         parameters = now.network.config.parameters
         yield from _swap_findings(model.config.name, now.weights, now.labels.names, parameters)
