@@ -66,6 +66,8 @@ def _read(network: kit.Network) -> kit.Reading | None:
         network = kit.without_foreign_side_files(network, head, [scores.length])
     classes = kit.class_names(network)
     evidence = _evidence(network, scores, classes)
+    if network.labels and not evidence:
+        classes.expect(scores.length)
     usual = kit.preprocessing_from(kit.ASSUMED, TorchvisionPreprocess, size=224)
     settings = (kit.stated_preprocessing(network) or usual) | _activation(network, scores)
     for_client = {}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from triton_python_model import Context, Inputs, Setting
-from triton_python_model.errors import ResultError
+from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.ops.scores import are_probabilities, finite, probabilities
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
@@ -24,6 +24,7 @@ _MASKS = kit.Expected(
     "boxes [n, 4] as xyxy in input pixels, labels [n], scores [n], and masks [n, 1, h, w] or "
     "[n, h, w]",
 )
+_BACKGROUND = re.compile(r"^0?$|background|^_*(bg|n/a|none|unused|unlabell?ed)_*$", re.IGNORECASE)
 _TARGET_SIZES = "orig_target_sizes"
 _SCORES_NAME = re.compile("score|conf", re.IGNORECASE)
 
@@ -114,6 +115,12 @@ def _read(expected: kit.Expected, network: kit.Network) -> kit.Reading | None:
         evidence = f"it takes {_TARGET_SIZES}, and gives finished boxes, labels and scores"
     elif not has_batch_axis and not labels.is_float:
         evidence = "it gives boxes, labels and scores with no batch axis, as torchvision does"
+        # This order is an R-CNN's, which never gives class 0. No output shows how many there are.
+        if roles[0] == 1 and network.labels and not _BACKGROUND.search(network.labels[0]):
+            raise ConfigError(
+                f"an R-CNN's class 0 is the background, but --labels calls it "
+                f"{network.labels[0]!r}. Put the name `background` first."
+            )
     classes = kit.class_names(network, from_side_files=False)
     settings = _preprocessing(network, is_torchvision=not has_batch_axis)
     return kit.Reading(evidence, [boxes, labels, scores, *masks], settings, classes)

@@ -149,6 +149,8 @@ def _evidence(network: kit.Network, maps: kit.Tensor, shape: Shape, classes: Lab
         return "it has a whole number for each pixel"
     if is_input_sized and len(classes.names) in (shape[0], shape[2]):
         return f"it has a map of the input's size for each name in {classes.source}"
+    if is_input_sized and network.labels and min(shape[0], shape[2]) > 1:
+        classes.expect(shape[0] if shape[1:] == network.input_size else shape[2])
     return None
 
 

@@ -68,6 +68,8 @@ def choose_reading(
         if len(recognised) == 1:
             return recognised[0], readings[recognised[0]], ""
         fault = "nothing shows the network to be of a known family."
+        if misfits := [p for p, text in questions.items() if text.startswith("--labels has")]:
+            fault = f"it may be {misfits[0].offered.what}, but then --labels has the wrong count."
         fault = "the network can be read in several ways." if recognised else fault
         advice = _offers(recognised or readings)
         # Several presets of one family may ask the same.
