@@ -14,6 +14,7 @@ from triton_python_model.formats import (
     Embedding,
     Instances,
     Keypoints,
+    Matte,
     RawOutputs,
     Stuffs,
     Texts,
@@ -272,3 +273,9 @@ def test_refusals():
         draw(BLACK, Embedding(vector=[1]), font="absent.ttf")
     with pytest.raises(TypeError, match="one result"):
         draw(BLACK, [Detections.empty()])
+
+
+def test_a_cut_out_keeps_nothing_of_the_background():
+    photo, alpha = np.full((8, 8, 3), 200, np.uint8), np.eye(8, dtype=np.float32)
+    cut = np.asarray(draw(photo, Matte(alpha=alpha)))
+    assert np.array_equal(cut, alpha[..., None] * [200, 200, 200, 255])

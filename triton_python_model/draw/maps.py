@@ -16,9 +16,9 @@ _NO_VALUE, _SUBJECT = (128, 128, 128), (64, 224, 255)
 
 def cut_out(image: Image.Image, matte: Matte) -> Image.Image:
     """An RGBA copy, which is transparent but for the subject."""
-    cut = image.convert("RGBA")
-    cut.putalpha(Image.fromarray(matte.resized((image.height, image.width))._as_levels()[0]))
-    return cut
+    alpha = matte.resized((image.height, image.width))._as_levels()[0]
+    # Colours under clear pixels would let anyone restore the background.
+    return Image.fromarray(np.dstack([np.asarray(image) * (alpha > 0)[..., None], alpha]))
 
 
 def on_chequerboard(picture: Image.Image) -> Image.Image:
