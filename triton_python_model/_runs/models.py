@@ -40,7 +40,8 @@ _HOOK_ERROR, _CALLEE_ERROR = (
 class OpenModel:
     """Calling it gives one image's document."""
 
-    predict: Predict
+    predict: Callable[..., Json]
+    predictor: Predictor
     provenance: Callable[[], Provenance]  # What tells its answers from another model's.
 
     def __call__(self, image: Any) -> Json:
@@ -66,10 +67,13 @@ def local_model(
     folder = Path(os.path.abspath(Path(repository, name)))
     with fake_backend(), Runner(folder.parent, on_answer) as runner, _each_traceback_once():
         model = runner.model(folder.name, version)
-        predict = _predict_with(Predictor(model), arguments, runner._models.values())
+        predictor = Predictor(model)
+        predict = _predict_with(predictor, arguments, runner._models.values())
         asked = _asked(folder.name, arguments)
         yield OpenModel(
-            predict, lambda: asked | {"set of files": files_digest(runner.reached_from(model))}
+            predict,
+            predictor,
+            lambda: asked | {"set of files": files_digest(runner.reached_from(model))},
         )
 
 
@@ -86,7 +90,9 @@ def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]
     ) as model:
         served = {"version": model._connection._address.version or "the latest"}
         yield OpenModel(
-            _predict_with(model, arguments), lambda: _asked(model.endpoint, arguments) | served
+            _predict_with(model, arguments),
+            model,
+            lambda: _asked(model.endpoint, arguments) | served,
         )
 
 
