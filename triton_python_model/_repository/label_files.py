@@ -53,7 +53,8 @@ _COMMENT = re.compile(r"^(#\D|//.)")
 _MARKUP = re.compile(
     r"""^<\?xml|^<\w.*</\w+>|^\w+ *\{|\w *= *[\[({"']|^["'].+["']:|^```\w"""
     rf"""|^[\[{{] *["'{{].|^\d+:?\s+["']|^"\w+", *"|^\d+\t.*\t|^({"|".join(_KEYS)}|nc|train) *:"""
-    r"""|^["'“‘].+["'”’]$|\w["')\s]*[,;:]+$|\s(#|//)\s"""  # Quotes, a mark at the end, or a comment.
+    # Quotes of any kind, a mark at the end, or a comment after the name.
+    r"""|^["'\u2018\u201c].+["'\u2019\u201d]$|\w["')\s]*[,;:]+$|\s(#|//)\s"""
 )
 # How JSON, YAML, CSV and a list with a title begin. A bracket proves nothing: `[blank]` is a name.
 _START = re.compile(
