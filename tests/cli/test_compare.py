@@ -200,7 +200,30 @@ def test_coco_results(result, compare):
     assert (found["objects"]["only_a"], found["objects"]["only_b"]) == (1, 1)
     rows[0]["image_id"] = 3
     found = compare("ours", saved("theirs", json.dumps(rows)), "--annotations=truth")
-    assert "not a COCO results file for these annotations" in found["error"]
+    assert "for these annotations: they lack row 0's image_id, 3" in found["error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        ({"segmentation": [[]], "keypoints": [], "area": None}, None),
+        ({"bbox": [60, 20, 90, 80]}, "1 of 1 boxes leave their image, as corners or centres"),
+        ({"bbox": [0.6, 0.2, 0.3, 0.6]}, "fractions"),
+        ({"bbox": [60, 20, 30]}, "bbox"),
+        ({"score": None}, "a row lacks 'score'"),
+    ],
+)
+def test_coco_results_as_other_programs_write_them(change, error, compare):
+    truth = {
+        "images": [{"id": 1, "file_name": "1.png", "height": 100, "width": 100}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1}],
+        "categories": [{"id": 1, "name": "dog"}],
+    }
+    saved("truth", json.dumps(truth))
+    saved("ours", line(FOUND[1:2], "1.png"))
+    row = {"image_id": 1, "category_id": 1, "bbox": [60, 20, 30, 60], "score": 0.6}
+    found = compare("ours", saved("theirs", json.dumps([row | change])), "--annotations=truth")
+    assert error in found["error"] if error else found["agree"]
 
 
 def test_a_repository_against_a_server_a_file_and_another(side, repository, tmp_path, compare):

@@ -4,14 +4,18 @@ import json
 
 import numpy as np
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
+from tests.new.creating import create
 from tests.support.data import DATA
 from tests.support.echo import pixels, write_images, write_pipeline
 from tests.support.models import IMAGE, command, config, encoded, write_model
+from tests.support.networks import yolo_head
 from tests.support.pipelines import SEEING
 from triton_python_model import coco
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats import Classification, Detections, Instances
+from triton_python_model.formats import Classification, Detections, Instances, Keypoints
 from triton_python_model.ops.boxes import xyxy_to_ltwh
 from triton_python_model.ops.quads import oriented_corners
 
@@ -115,9 +119,12 @@ def test_categories_match_by_name_and_the_rest_are_reported(tmp_path, encoding):
         json.dumps(dataset(), ensure_ascii=False, indent=1), encoding, newline="\r\n"
     )
     files = ["--annotations", tmp_path / "truth.json", "--images", tmp_path]
-    rows = command(
-        "eval", write_pipeline(tmp_path / "m"), *files, "-p", "x_prefix=é_"
-    ).stdout.splitlines()
+    line = ("eval", write_pipeline(tmp_path / "m"), *files, "-p", "x_prefix=é_")
+    refused = command(*line)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "['bird'] are not among the model's names, and it predicts ['é_2']" in refused.stderr
+    (tmp_path / "m/post/labels.txt").write_text("0\n1\n2\nBird")  # It knows birds, and misses one.
+    rows = command(*line).stdout.splitlines()
     assert (rows[0].split()[0], rows[1].split()[:2]) == ("mAP", ["boxes", "0.667"])
     assert rows[3].endswith("categories: 'é_2' (1)")
     assert rows[5].endswith("never predicted: 'bird'")
@@ -145,7 +152,7 @@ def test_an_image_that_fails_stops_the_evaluation(tmp_path, file):
 def crowded(count):
     """One image with that many objects, and a result that has them all."""
     corners = np.array([[n * 10, 0] for n in range(count)])
-    truth = dataset() | {"images": dataset()["images"][:1]}
+    truth = dataset() | {"images": [dataset()["images"][0] | {"width": 10 * count}]}
     truth["annotations"] = [
         {"id": n, "image_id": 0, "category_id": 2, "bbox": [*corner, 8, 6]}
         for n, corner in enumerate(corners.tolist())
@@ -154,20 +161,127 @@ def crowded(count):
     return truth, [Detections(xyxy=xyxy, scores=[1] * count, labels=["bird"] * count)]
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_more_objects_than_coco_counts():
-    assert coco.evaluate(*crowded(100)).metrics["boxes"]["mAP"] == pytest.approx(1)
-    with pytest.warns(UserWarning, match="only the 100 best.*the id 0 with 200"):
-        coco.evaluate(*crowded(200))
+@pytest.mark.parametrize(("count", "recall_at_100"), [(100, 1), (200, 0.5)])
+def test_a_perfect_model_scores_one_in_any_crowd(count, recall_at_100):
+    truth, (found,) = crowded(count)
+    figures = coco.evaluate(truth, [found]).metrics["boxes"]
+    assert (figures["mAP"], figures["AR100"]) == pytest.approx((1, recall_at_100))
+    points = np.tile(np.c_[found.xyxy[:, :2], np.ones(count)][:, None], (1, 17, 1))
+    for item, pose in zip(truth["annotations"], points, strict=True):
+        item["keypoints"] = pose.ravel().tolist()
+    truth["categories"] = truth["categories"][2:]
+    poses = Keypoints(keypoints=points, xyxy=found.xyxy, scores=found.scores)
+    assert coco.evaluate(truth, [poses]).metrics["keypoints"]["mAP"] == pytest.approx(1)
 
 
-def test_the_command_warns_of_a_crowded_image(tmp_path):
-    write_images(tmp_path / "a", 1)
-    (tmp_path / "truth.json").write_text(json.dumps(crowded(101)[0]))
-    files = ["--annotations", tmp_path / "truth.json", "--images", tmp_path]
-    run = command("eval", write_pipeline(tmp_path / "m"), *files, "--json")
-    assert "warning: for boxes, COCO counts only the 100 best" in run.stderr
-    assert "boxes" in json.loads(run.stdout)["metrics"]
+def scattered(count=60):
+    """Poses of all sizes in one image, and results that are near them."""
+    random = np.random.default_rng(0)
+    sides = random.uniform(10, 190, (count, 1)) * [1, 1]
+    starts = random.uniform(0, 400 - sides)
+    points = starts[:, None] + random.random((count, 17, 2)) * sides[:, None]
+    truth = one_object()
+    truth["annotations"] = [
+        {"id": n + 1, "image_id": 1, "category_id": 1, "iscrowd": 0, "num_keypoints": 17}
+        | {"bbox": [*starts[n], *sides[n]], "area": sides[n].prod()}
+        | {"keypoints": np.c_[points[n], np.full(17, 2)].ravel().tolist()}
+        for n in range(count)
+    ]
+    del truth["categories"][1]
+    xyxy = np.hstack([starts, starts + sides]) + random.uniform(-4, 4, (count, 4))
+    points = np.dstack([points + random.normal(0, 5, points.shape), np.ones((count, 17))])
+    scores = random.random(count)
+    boxes = Detections(xyxy=xyxy, scores=scores, labels=["ship"] * count)
+    return truth, boxes, Keypoints(keypoints=points, xyxy=xyxy, scores=scores)
+
+
+@pytest.mark.parametrize(("kind", "key"), [("boxes", "bbox"), ("keypoints", "keypoints")])
+def test_the_figures_are_those_of_pycocotools(kind, key):
+    truth, boxes, poses = scattered(20)
+    found = boxes if kind == "boxes" else poses
+    figures = list(coco.evaluate(truth, [found]).metrics[kind].values())
+    reference = COCO()
+    reference.dataset = truth | {"info": {}}
+    reference.createIndex()
+    kept = ("image_id", "category_id", "score", key)
+    rows = [{k: row[k] for k in kept} for row in coco.to_coco(found, 1, {"ship": 1})]
+    run = COCOeval(reference, reference.loadRes(rows), key)
+    run.evaluate()
+    run.accumulate()
+    run.summarize()
+    assert 0.1 < figures[0] < 0.9
+    assert figures == pytest.approx(run.stats[: 9 if kind == "boxes" else 6].tolist())
+
+
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        {"area": 0},
+        {"area": 1},
+        {"area": None},
+        {"segmentation": [[]]},
+        {"segmentation": None},
+        {"iscrowd": None},
+        {"num_keypoints": 0},
+    ],
+    ids=str,
+)
+def test_a_placeholder_is_as_no_such_key(tmp_path, placeholder):
+    truth, *results = scattered(20)
+    expected = [coco.evaluate(truth, [found]) for found in results]
+    truth["annotations"] = [item | placeholder for item in truth["annotations"]]
+    (tmp_path / "a.json").write_text(json.dumps(truth))
+    for annotations in (truth, coco.read_annotations(tmp_path / "a.json")):
+        assert [coco.evaluate(annotations, [found]) for found in results] == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x, y, w, h: [x, y, x + w, y + h],
+        lambda x, y, w, h: [
+            0.7 * x,
+            0.7 * y,
+            0.7 * (x + w),
+            0.7 * (y + h),
+        ],  # Fewer than half leave.
+        lambda x, y, w, h: [x + w / 2, y + h / 2, w, h],
+    ],
+    ids=["corners", "corners in the upper left", "centres"],
+)
+def test_boxes_of_another_form_are_refused(change):
+    truth, found, _ = scattered()
+    for item in truth["annotations"]:
+        item["bbox"] = change(*item["bbox"])
+    with pytest.raises(
+        InvalidInputError, match=r"of 60 boxes leave their image.*each bbox as left"
+    ):
+        coco.evaluate(truth, [found])
+
+
+def test_boxes_may_pass_the_edges():
+    truth, *_ = scattered()
+    for item in truth["annotations"]:
+        item["bbox"][:2] = [1.5 * start - 75 for start in item["bbox"][:2]]
+    boxes = np.array([item["bbox"] for item in truth["annotations"]])
+    boxes[:, 2:] += boxes[:, :2]
+    assert (boxes > 420).any(axis=1).mean() > 0.15
+    found = Detections(xyxy=boxes, scores=[1] * 60, labels=["ship"] * 60)
+    assert coco.evaluate(truth, [found]).metrics["boxes"]["mAP"] == pytest.approx(1)
+
+
+def test_all_confidences_count_unless_one_is_given(tmp_path):
+    head = yolo_head()
+    head[0, 4:, 5] = 0.01, 0.1
+    (tmp_path / "names.txt").write_text("unseen\nship")
+    made = create(tmp_path, {"output0": head}, "--labels", tmp_path / "names.txt")
+    (tmp_path / "a.png").write_bytes(encoded(pixels(0, (400, 400))))
+    (tmp_path / "a.json").write_text(json.dumps(one_object(bbox=[100, 150, 200, 100])))
+    line = ("eval", made, "--annotations", tmp_path / "a.json", "--photos", tmp_path, "--json")
+    found = json.loads(command(*line).stdout)
+    assert found["metrics"]["boxes"]["mAP"] == pytest.approx(1)
+    assert 0.09 <= found["best_f1"]["ship"]["confidence"] <= 0.1
+    assert json.loads(command(*line, "-p", "confidence=0.5").stdout)["metrics"]["boxes"]["mAP"] == 0
 
 
 @pytest.mark.parametrize(
@@ -200,9 +314,9 @@ def test_a_namesake_with_no_annotations_takes_no_objects(place):
     assert coco.evaluate(truth, results).metrics["boxes"]["mAP"] == pytest.approx(1)
 
 
-def test_a_model_without_class_names_gets_a_warning():
+def test_a_model_without_class_names_is_refused():
     found = Detections(xyxy=[[0, 0, 1, 1]], scores=[1], labels=[0])
-    with pytest.warns(UserWarning, match="no predicted class is among"):
+    with pytest.raises(InvalidInputError, match=r"predicts \['0'\].*label file"):
         coco.evaluate(dataset(), [found] * 3)
 
 
@@ -309,9 +423,14 @@ def test_oriented_boxes_are_scored_by_their_outlines(annotation, found, figure):
     [
         ({"bbox": [10, 10, -5, 20]}, r"annotations\[0\], with the id 7, has the bbox \[10, 10, -5"),
         ({"bbox": [10, 10, 5, 20, 0.3]}, "the id 7, has the bbox"),
-        ({"bbox": [0.1, 0.2, 0.5, 0.5]}, r"annotations\[0\].*fractions"),
+        ({"bbox": [0.1, 0.2, 0.5, 0.5]}, r"fractions.*The image 1 has the bbox \[0.1"),
         ({"bbox": [1, 1, 5, 5], "segmentation": [[1, 1, 5, 5]]}, "the id 7, has the polygon"),
         ({"bbox": [1, 1, 5, 5], "segmentation": [1, 1, 5, 5, 1, 5]}, "has the polygon"),
+        ({"bbox": [1, 1, 5, 5], "segmentation": [[0.1, 0.1, 0.5, 0.5, 0.1, 0.5]]}, "fractions"),
+        ({"bbox": [1, 1, 5, 5], "segmentation": "[[1, 1, 5, 5, 1, 5]]"}, "neither polygons nor"),
+        ({"segmentation": {"size": [5, 5], "counts": [25]}}, r"RLE of the size \[400, 400\]"),
+        ({"bbox": [1, 1, 5, 5], "keypoints": [0.1, 0.5, 2]}, "fractions"),
+        ({"bbox": [1, 1, 5, 5], "area": [25]}, "the area of .* is not numbers"),
         ({"bbox": [1, 1, 5, 5], "keypoints": [1, 1]}, "has keypoints"),
         ({"bbox": [1, 1, 5, 5], "attributes": {"rotation": "left"}}, "has a rotation"),
     ],
@@ -355,5 +474,7 @@ def test_a_classifier_on_folders(tmp_path):
     assert found["confused"][0] == {"truth": "A", "predicted": "b", "count": 2}
     assert found["unmatched"] == {"d": 1}
     assert "'A' taken for 'b': 2" in command(*line).stdout
+    (tmp_path / "sorted/g").rename(tmp_path / "sorted/gee")
+    assert "['gee'] are not among the model's names" in command(*line).stderr
     (tmp_path / "sorted/loose.png").write_bytes(encoded(pixels(0)))
     assert "loose.png is in no folder of a class" in command(*line).stderr

@@ -20,7 +20,12 @@ from triton_python_model._runs.outcomes import until_the_model_fails
 from triton_python_model._runs.pictures import opaque_picture, picture_paths, save_picture
 from triton_python_model._runs.run import outcomes_of
 from triton_python_model._runs.terminal import report, with_progress
-from triton_python_model.coco.dataset import file_of, read_annotations
+from triton_python_model.coco.dataset import (
+    check_box_form,
+    file_of,
+    read_annotations,
+    without_blanks,
+)
 from triton_python_model.errors import InvalidInputError, ResultError, TritonModelError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json
@@ -85,7 +90,12 @@ class Answers:
         poses_differ = sum(bool(c.get("keypoints")) for c in annotations["categories"]) > 1
         rows: dict[Any, list[Json]] = {image["id"]: [] for image in annotations["images"]}
         try:
-            for row in json.loads(Path(self.name).read_bytes()):
+            listed = list(map(without_blanks, json.loads(Path(self.name).read_bytes())))
+            check_box_form(listed, annotations["images"])
+            for number, row in enumerate(listed):
+                for key, known in (("image_id", rows), ("category_id", names)):
+                    if row[key] not in known:
+                        raise ValueError(f"they lack row {number}'s {key}, {row[key]!r}")
                 rows[row["image_id"]].append(row | {"label": names[row["category_id"]]})
             for image in annotations["images"]:
                 result = _from_coco(
@@ -95,9 +105,10 @@ class Answers:
                 self.add(
                     {"source": source, "task": result.task, "task_outputs": [result.to_json()]}
                 )
-        except (ValueError, KeyError, TypeError, ResultError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, ResultError) as error:
+            cause = f"a row lacks {error}" if isinstance(error, KeyError) else error
             raise InvalidInputError(
-                f"{self.name} is not a COCO results file for these annotations: {error!r}"
+                f"{self.name} is not a COCO results file for these annotations: {cause}"
             ) from error
 
     def clip_step(self) -> int:

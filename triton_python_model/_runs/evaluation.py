@@ -4,20 +4,25 @@ import argparse
 import dataclasses
 import json
 import shlex
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from triton_python_model._runs.listing import find_images
-from triton_python_model._runs.models import any_model, reserved_stdout
+from triton_python_model._runs.models import OpenModel, any_model, reserved_stdout
 from triton_python_model._runs.outcomes import Outcome, predict_files
-from triton_python_model._runs.terminal import report, with_progress
-from triton_python_model.coco.dataset import plain_name
-from triton_python_model.errors import InvalidInputError
+from triton_python_model._runs.terminal import with_progress
+from triton_python_model.backend.describing import DESCRIBE, description_in
+from triton_python_model.client.inputs import image_requests
+from triton_python_model.coco.dataset import plain_name, require_same_names
+from triton_python_model.errors import InvalidInputError, TritonModelError
 from triton_python_model.formats import Classification, Result, parse_document
 from triton_python_model.formats.base import Json
+from triton_python_model.formats.document import JSON_OUTPUT
+from triton_python_model.parameters import fold
 
 _MOST_CONFUSIONS = 10
 
@@ -33,18 +38,39 @@ def evaluate_model(arguments: argparse.Namespace) -> int:
             raise InvalidInputError("eval asks for the best five classes itself. Leave out top_k.")
         arguments.parameter.append(("top_k", "5"))
         sources = list(classes := _images_by_class(arguments.images))
-    model, in_flight = any_model(arguments.target, arguments)
-    with reserved_stdout(), model as predict, warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
-        outcomes = predict_files(predict, sources, in_flight=in_flight)
-        results = _results(with_progress(outcomes, len(sources)))
+    opening, in_flight = any_model(arguments.target, arguments)
+    with reserved_stdout(), opening as model:
+        told, sent = _description(model, sources[0], arguments), dict(arguments.parameter)
+        confidence = told["parameters"].get("confidence")
+        # mAP and the best F1 are taken over all confidences.
+        if confidence and arguments.annotations and "confidence" not in map(fold, sent):
+            sent["confidence"] = confidence["minimum"] or 0
+        outcomes = predict_files(
+            partial(model.predict, parameters=sent), sources, in_flight=in_flight
+        )
+        results, names = _results(with_progress(outcomes, len(sources))), told["labels"]
         if arguments.annotations:
-            found = dataclasses.asdict(coco.evaluate(annotations, results, sigmas=arguments.sigmas))
+            scored = coco.evaluate(annotations, results, sigmas=arguments.sigmas, class_names=names)
+            found = dataclasses.asdict(scored)
             found["class_confidence"] = _to_paste(found["best_f1"])
         else:
             found = _score_classes(classes.values(), results)
+            require_same_names(found["never_predicted"], found["unmatched"], names)
     print(json.dumps(found) if arguments.json else _table(found))
     return 0
+
+
+def _description(model: OpenModel, image: str, arguments: argparse.Namespace) -> Json:
+    """Its class names and parameters, as far as it tells them."""
+    config, answer = model.predictor._config, {}
+    with suppress(TritonModelError, OSError):  # The run reports that, with the image's name.
+        answer = model.predictor.infer(
+            next(iter(image_requests(image, config))),
+            outputs=[JSON_OUTPUT] if JSON_OUTPUT in config.outputs else [],
+            parameters={**dict(arguments.parameter), DESCRIBE: config.name},
+            headers=dict(arguments.header),
+        )
+    return description_in(answer)
 
 
 def _results(outcomes: Iterable[Outcome]) -> Iterator[Result]:
@@ -132,11 +158,6 @@ def _summary(
     for (_, answer), count in wrong.items():
         if plain_name(answer) not in folders:
             unmatched[answer] += count
-    if unmatched.total() == totals.total():
-        report(
-            "warning: no predicted class is among the folders' names. Does the model have a label "
-            "file, with the same names?"
-        )
     predicted = {*map(plain_name, right), *(plain_name(answer) for _, answer in wrong)}
     return {
         "metrics": {"classes": {"top1": right.total() / totals.total(), "top5": top5}},

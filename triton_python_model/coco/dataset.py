@@ -5,7 +5,7 @@ import math
 import os
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -38,10 +38,11 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
         if not isinstance(items, list) or not items:
             raise InvalidInputError(f"{path} is not a COCO annotations file: it lists no {section}")
         for index, item in enumerate(items):
-            if missing := keys - set(item if isinstance(item, dict) else ()):
+            item = items[index] = without_blanks(item) if isinstance(item, dict) else {}
+            if missing := keys - item.keys():
                 raise InvalidInputError(f"{path}: {section}[{index}] lacks {sorted(missing)}")
             for key in item.keys() & _NUMERIC_KEYS:
-                if not _are_numbers(np.array(item[key], dtype=object).ravel().tolist()):
+                if not _are_numbers(item[key] if key == "bbox" else [item[key]]):
                     raise InvalidInputError(
                         f"{path}: the {key} of {section}[{index}] is not numbers"
                     )
@@ -57,7 +58,7 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
             item[key] = ids[str(item[key])]
     try:
         check_images(dataset)
-        check_objects(dataset)
+        checked_objects(dataset)
         ids_by_name(dataset)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from error
@@ -97,30 +98,71 @@ def check_images(annotations: Mapping[str, Any]) -> None:
                 )
 
 
-def check_objects(annotations: Mapping[str, Any]) -> None:
-    """Refuse an annotation that cannot be right."""
-    items = annotations["annotations"]
+def without_blanks(item: Mapping[str, Any]) -> Json:
+    """A copy without the keys whose values are a tool's way to say "none"."""
+    return {k: v for k, v in item.items() if isinstance(v, Real) or v not in (None, [], [[]], {})}
+
+
+def checked_objects(annotations: Mapping[str, Any]) -> list[Json]:
+    """Copies of the annotations, without blanks. Raises for one that cannot be right."""
+    items = list(map(without_blanks, annotations["annotations"]))
+    sizes = {image["id"]: [image["height"], image["width"]] for image in annotations["images"]}
     for index, item in enumerate(items):
-        if fault := _fault_of(item):
+        if fault := _fault_of(item, sizes.get(item["image_id"])):
             raise InvalidInputError(f"annotations[{index}], with the id {item['id']}, has {fault}")
-    boxed = [index for index, item in enumerate(items) if item.get("bbox")]
-    values = [value for index in boxed for value in items[index]["bbox"]]
-    if values and max(values) <= 1 and any(value % 1 for value in values):
-        raise InvalidInputError(
-            f"annotations[{boxed[0]}] has the bbox {items[boxed[0]]['bbox']}, and no box is larger "
-            "than a pixel. They seem to be fractions of the image; COCO's are pixels."
+    check_box_form(items, annotations["images"])
+    return items
+
+
+def check_box_form(items: Sequence[Json], images: Sequence[Json]) -> None:
+    """Refuse annotations or results whose boxes are fractions, corners or centres."""
+    sizes = {image["id"]: (image["width"], image["height"]) for image in images}
+    if not (items := [item for item in items if "bbox" in item and item["image_id"] in sizes]):
+        return
+    if odd := [box for item in items if not _are_numbers(box := item["bbox"]) or len(box) != 4]:
+        raise InvalidInputError(f"the bbox {reprlib.repr(odd[0])} is not four numbers")
+    boxes = np.array([item["bbox"] for item in items], float)
+    start, side = boxes[:, :2], boxes[:, 2:]
+    limit = np.array([sizes[item["image_id"]] for item in items]) + 1
+    # A sound box may pass the edge a little, and a few may pass it far.
+    leaves = (start + 0.9 * side > limit).any(axis=1)
+    as_corners = (start <= side) & (side <= 1.05 * limit)
+    as_centres = (side / 2 <= start + 1) & (start + side / 2 <= limit)
+    fits_otherwise = max(fits.all(axis=1).mean() for fits in (as_corners, as_centres)) > 0.95
+    if _are_fractions(boxes.ravel()):
+        fault = "no box is larger than a pixel, so they seem to be fractions of the image"
+    elif leaves.mean() > 0.5 or (fits_otherwise and leaves.sum() > max(4, len(items) / 10)):
+        fault = (
+            f"{leaves.sum()} of {len(items)} boxes leave their image, as corners or centres would"
         )
+    else:
+        return
+    item = items[leaves.argmax()]
+    raise InvalidInputError(
+        f"{fault}. The image {item['image_id']!r} has the bbox {item['bbox']}. Give each bbox as "
+        "left, top, width and height, in pixels and clipped to the image."
+    )
 
 
-def _fault_of(item: Mapping[str, Any]) -> str | None:
-    box, outlines, attributes = item.get("bbox"), item.get("segmentation"), item.get("attributes")
-    if box not in (None, []) and not (_are_numbers(box) and len(box) == 4 and min(box[2:]) >= 0):
+def _are_fractions(values: Any) -> bool:
+    return bool(max(values) <= 1 and any(value % 1 for value in values))
+
+
+def _fault_of(item: Mapping[str, Any], size: list[int] | None) -> str | None:
+    box, mask, attributes = item.get("bbox"), item.get("segmentation", []), item.get("attributes")
+    if box is not None and not (_are_numbers(box) and len(box) == 4 and min(box[2:]) >= 0):
         return f"the bbox {reprlib.repr(box)}. Give left, top, and a width and height from 0."
-    for polygon in outlines if isinstance(outlines, list) else ():
+    is_rle = isinstance(mask, dict) and "counts" in mask and list(mask.get("size", ())) == size
+    if not (is_rle or isinstance(mask, list)):
+        return f"a segmentation that is neither polygons nor an RLE of the size {size}"
+    for polygon in (outlines := [] if is_rle else mask):
         if not (_are_numbers(polygon) and len(polygon) >= 6 and len(polygon) % 2 == 0):
             return f"the polygon {reprlib.repr(polygon)}. Give x, y, x, y for three points or more."
-    if (points := item.get("keypoints")) and not (_are_numbers(points) and len(points) % 3 == 0):
+    if not (_are_numbers(points := item.get("keypoints", [])) and len(points) % 3 == 0):
         return "keypoints that are not x, y and v for each point"
+    for values in filter(None, (points[::3] + points[1::3], *outlines[:1])):
+        if box and max(box) > 2 and _are_fractions(values):
+            return "points that seem to be fractions of the image. Give pixels, as its bbox has."
     if isinstance(attributes, dict) and not _are_numbers([attributes.get("rotation") or 0]):
         return "a rotation that is no number of degrees"
     return None
@@ -155,6 +197,23 @@ def ids_by_name(annotations: Mapping[str, Any]) -> dict[str, Any]:
                 "Merge them, or rename one."
             )
     return {name: category["id"] for name, category in by_name.items()}
+
+
+def require_same_names(
+    annotated: Collection[str], others: Collection[str], known: Collection[str]
+) -> None:
+    """Refuse figures that may be low only because the two sides spell a class differently.
+
+    `others` were predicted but are not in the annotations. `known` are the model's names.
+    """
+    own = set(map(plain_name, known))
+    if others and (lacking := [name for name in annotated if plain_name(name) not in own]):
+        raise InvalidInputError(
+            f"the annotated classes {reprlib.repr(lacking)} are not among the model's names, and "
+            f"it predicts {reprlib.repr(list(others))}, which are not annotated. Give both sides "
+            "the same names, in the model's label file or in the annotations, or leave out the "
+            "classes that the model does not know."
+        )
 
 
 def plain_name(name: object) -> str:

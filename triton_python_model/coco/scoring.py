@@ -3,7 +3,6 @@
 import copy
 import io
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
@@ -15,7 +14,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from triton_python_model._tensors import Array, Size
-from triton_python_model.coco.dataset import check_images, check_objects, ids_by_name, plain_name
+from triton_python_model.coco.dataset import (
+    check_images,
+    checked_objects,
+    ids_by_name,
+    plain_name,
+    require_same_names,
+)
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, Instances, Keypoints, Result
 from triton_python_model.formats.base import Json
@@ -25,14 +30,11 @@ from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import xyxy_to_ltwh
 from triton_python_model.ops.quads import oriented_corners, quad_iou, upright_hulls
 
-_SIZES = ("small", "medium", "large")
-_BOX_METRICS = ("mAP", "AP50", "AP75", *(f"AP_{size}" for size in _SIZES), "AR1", "AR10", "AR100")
-_KEYPOINT_METRICS = ("mAP", "AP50", "AP75", "AP_medium", "AP_large", "AR")
-# For each kind: pycocotools' name, the key that it scores, and the figures that it gives first.
+# For each kind: pycocotools' name, and the key that it scores.
 _KINDS = {
-    "boxes": ("bbox", "bbox", _BOX_METRICS),
-    "masks": ("segm", "segmentation", _BOX_METRICS),
-    "keypoints": ("keypoints", "keypoints", _KEYPOINT_METRICS),
+    "boxes": ("bbox", "bbox"),
+    "masks": ("segm", "segmentation"),
+    "keypoints": ("keypoints", "keypoints"),
 }
 
 
@@ -92,15 +94,16 @@ def evaluate(
     results: Iterable[Result],
     *,
     sigmas: Sequence[float] | None = None,
+    class_names: Sequence[str] = (),
 ) -> Evaluation:
     """Score a result for each of the annotations' images, in their order.
 
     Categories match by name, whatever the letter case, and with "_" as a space. `sigmas` are the
-    keypoints' spreads; COCO's 17 have a default. An image with more objects than COCO counts
-    gives a warning.
+    keypoints' spreads; COCO's 17 have a default. If the results have names that the annotations
+    lack, each annotated category must be among the results' names or the model's `class_names`.
     """
     check_images(annotations)
-    check_objects(annotations)
+    annotations = {**annotations, "annotations": checked_objects(annotations)}
     categories, ids = annotations["categories"], ids_by_name(annotations)
     posed = [category for category in categories if category.get("keypoints")] or categories
     rows: list[Json] = []
@@ -123,20 +126,16 @@ def evaluate(
         if (corners := found.values_of(Corners)) is not None:
             own = [row | {"corners": outline} for row, outline in zip(own, corners, strict=True)]
         rows += own
-    if unmatched and not rows:
-        warnings.warn(
-            "no predicted class is among the annotations' categories, so every figure is 0. "
-            "Does the model have a label file, with the same names?",
-            stacklevel=2,
-        )
     unseen = {item["category_id"] for item in annotations["annotations"]}
     unseen -= {row["category_id"] for row in rows}
+    never_predicted = [category["name"] for category in categories if category["id"] in unseen]
+    require_same_names(never_predicted, unmatched, class_names)
     scores = {kind: _score(annotations, rows, kind, sigmas) for kind in kinds}
     best = scores[kinds[-1]][2] if kinds else {}
     return Evaluation(
         {kind: figures for kind, (figures, *_) in scores.items()},
         dict(unmatched),
-        [category["name"] for category in categories if category["id"] in unseen],
+        never_predicted,
         {kind: by_class for kind, (_, by_class, _) in scores.items()},
         {name: best[id_] for name, id_ in sorted(spellings.items()) if id_ in best},
     )
@@ -152,24 +151,25 @@ def _score(
     annotations: Mapping[str, Any], rows: list[Json], kind: str, sigmas: Sequence[float] | None
 ) -> tuple[dict[str, float | None], dict[str, float], dict[Any, dict[str, float]]]:
     """The figures, and the mAP and the best F1 of each category."""
-    iou_type, key, names = _KINDS[kind]
+    iou_type, key = _KINDS[kind]
     is_oriented = kind == "boxes" and any("corners" in row for row in rows)
     truth = COCO()
     truth.dataset = {"info": {}, **copy.deepcopy(dict(annotations))}
     for number, item in enumerate(truth.dataset["annotations"], 1):
-        if not item.get(key) or "bbox" not in item:
+        if key not in item or not any(item.get("bbox", ())):
             raise InvalidInputError(
                 f"cannot score {kind}: annotation {item['id']} lacks {key} or bbox"
             )
         item["id"] = number  # pycocotools reads a match with the id 0 as no match.
         item.setdefault("iscrowd", 0)
-        item.setdefault("area", item["bbox"][2] * item["bbox"][3])
+        if item.get("area", 0) <= 1:  # A placeholder, against which no keypoint would be near.
+            item["area"] = item["bbox"][2] * item["bbox"][3]
         if kind == "boxes" and (corners := _rotated_box(item)) is not None:
             item |= {"corners": corners, "bbox": xyxy_to_ltwh(upright_hulls(corners))[0].tolist()}
         elif is_oriented:
             item["corners"] = _polygon_box(item)
         if kind == "keypoints":
-            item.setdefault("num_keypoints", int(np.count_nonzero(item[key][2::3])))
+            item["num_keypoints"] = np.count_nonzero(item[key][2::3])
     # pycocotools takes an object's area from its box if there is one, so each kind goes alone.
     kept = ("image_id", "category_id", "score", "corners", key)
     scored = [{k: row[k] for k in kept if k in row} for row in rows]
@@ -185,31 +185,32 @@ def _score(
                     f"the model and the annotations have {sorted(counts)} keypoints, and there are "
                     f"{len(run.params.kpt_oks_sigmas)} sigmas. All must agree; see --sigmas."
                 )
-        _warn_of_crowding(truth.dataset["annotations"], kind, limit=run.params.maxDets[-1])
+        # COCO counts the 100 best objects, or 20 poses. With more, a perfect model would fail.
+        if _most_of_a_category(truth.dataset["annotations"]) > run.params.maxDets[-1]:
+            run.params.maxDets.append(max(_most_of_a_category(rows), run.params.maxDets[-1] + 1))
         run.evaluate()
         run.accumulate()
-        run.summarize()
-    figures = {name: None if v < 0 else float(v) for name, v in zip(names, run.stats, strict=False)}
     precisions = run.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))  # At all sizes.
     by_id = zip(run.params.catIds, precisions.tolist(), strict=True)
     by_name = {str(truth.cats[i]["name"]): value for i, value in by_id if value >= 0}
-    return figures, by_name, dict(_best_f1(run))
+    return _figures(run), by_name, dict(_best_f1(run))
 
 
-def _warn_of_crowding(items: list[Json], kind: str, limit: int) -> None:
-    counts = Counter(
-        (item["image_id"], item["category_id"])
-        for item in items
-        if not item["iscrowd"] and (kind != "keypoints" or item["num_keypoints"])
-    )
-    if crowded := {image_id for (image_id, _), count in counts.items() if count > limit}:
-        (image_id, _), most = counts.most_common(1)[0]
-        warnings.warn(
-            f"for {kind}, COCO counts only the {limit} best objects of a category in an image, so "
-            f"even a perfect model scores below 1 here. Images with more: {len(crowded)}, "
-            f"such as the id {image_id!r} with {most}.",
-            stacklevel=1,
-        )
+def _most_of_a_category(items: Iterable[Json]) -> int:
+    """In one image. Crowds, and poses with no point, are not there to be found."""
+    counted = (item for item in items if not item.get("iscrowd") and item.get("num_keypoints", 1))
+    return max(Counter((i["image_id"], i["category_id"]) for i in counted).values(), default=0)
+
+
+def _figures(run: Any) -> dict[str, float | None]:
+    """Those of `COCOeval.summarize`, which works only at COCO's own limit of objects."""
+    # The axes are overlap, recall, category, size and limit. The first size is all of them.
+    precision, recall = run.eval["precision"][..., -1], run.eval["recall"][:, :, 0]
+    tables = {"mAP": precision[..., 0], "AP50": precision[0, ..., 0], "AP75": precision[5, ..., 0]}
+    tables |= {f"AP_{size}": precision[..., i] for i, size in enumerate(run.params.areaRngLbl) if i}
+    recalls = {"AR": -1} if run.params.iouType == "keypoints" else {"AR1": 0, "AR10": 1, "AR100": 2}
+    tables |= {name: recall[..., limit] for name, limit in recalls.items()}
+    return {name: float(t[t >= 0].mean()) if t.max() >= 0 else None for name, t in tables.items()}
 
 
 def _best_f1(run: Any) -> Iterator[tuple[Any, dict[str, float]]]:
