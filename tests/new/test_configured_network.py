@@ -67,6 +67,12 @@ def test_a_misfit_is_still_refused(plan, tmp_path):
         new(tmp_path / "made", "--config", plan / "config.pbtxt", "--preset", "yolo-detection")
 
 
+def test_its_label_file_is_read_as_any_other(plan, tmp_path):
+    (plan / "names.txt").write_text("cat 1\ndog 0\n")
+    with pytest.raises(ConfigError, match=r"names\.txt, line 1: 'cat 1' is not a plain name"):
+        new(tmp_path / "made", "--config", plan / "config.pbtxt", "--preset", "yolo-detection")
+
+
 @pytest.mark.server
 @pytest.mark.parametrize(("batch", "leading"), [(4, []), (0, [1]), (0, [3])])
 @pytest.mark.few("4-leading0")

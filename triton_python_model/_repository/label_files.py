@@ -26,14 +26,14 @@ _KEYS = ("names", "id2label", "categories", "class_names", "classes", "labels")
 def read_class_names(path: Path) -> list[str]:
     """The names in a label file, in index order, with "" for a gap. Its suffix gives its form."""
     source, suffix = str(path), path.suffix.lower()
-    text, plain = read_text(path), list(Labels.read(path).names)
+    text, lines = read_text(path), Labels.read(path)
     if suffix in (".yaml", ".yml"):
         return _from_document(_parse_yaml(text, source), source)
     if suffix == ".json":
         return _from_document(parse_literal(text, source), source)
     if suffix in (".csv", ".tsv"):
         return _from_table(text, source)
-    return _from_lines(plain, source)
+    return names_in_lines(lines)
 
 
 def first_class(path: Path, names: Sequence[str]) -> int:
@@ -99,7 +99,9 @@ def _stems(lines: Collection[re.Match[str]]) -> set[str]:
     return {line["name"].lower().removesuffix("s") for line in lines}
 
 
-def _from_lines(plain: list[str], source: str) -> list[str]:
+def names_in_lines(file: Labels) -> list[str]:
+    """The names in index order, without any indices or synsets. Raises for doubtful lines."""
+    plain, source = list(file.names), file.source
     lines = {f"{source}, line {n}": line for n, line in enumerate(plain, 1) if line}
     if all(map(SYNSET.fullmatch, lines.values())):
         return [SYNSET.sub(r"\1", line) for line in plain]

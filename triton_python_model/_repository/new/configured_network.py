@@ -8,6 +8,7 @@ from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._repository.label_files import names_in_lines
 from triton_python_model._repository.network import (
     Batching,
     Signature,
@@ -50,7 +51,7 @@ class ConfiguredNetwork(Source):
             inputs=as_tensors(self.signature.inputs),
             metadata=self._config.parameters,
             side_files=side_files_in(self._folder),
-            labels=known.labels or find_labels(self._config, str(self._folder)).names,
+            labels=known.labels or names_in_lines(find_labels(self._config, str(self._folder))),
         )
         has_batch = self._config.batched or self.signature.batch > 1
         outputs = [
