@@ -5,6 +5,7 @@ import io
 import struct
 import tracemalloc
 import zlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from PIL import Image
 
 from tests.support.data import PHOTOS
 from tests.support.models import encoded
+from tests.support.tiffs import tiff
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile, decode_image
+from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile, decode_image, lossless_file
 
 # 16 wide and 24 high, in flat blocks of six colours that every format keeps.
 COLOURS = np.uint8(
@@ -22,6 +24,7 @@ COLOURS = np.uint8(
 CLEAN = COLOURS.repeat(8, axis=0).repeat(8, axis=1)
 PICTURE, PNG = Image.fromarray(CLEAN), encoded(CLEAN)
 FINE_JPEG = {"quality": 100, "subsampling": 0}
+FINE_AVIF = {"quality": 100, "subsampling": "4:4:4"}
 # How a camera stores the upright picture, for each EXIF orientation.
 STORED = {
     1: CLEAN,
@@ -54,6 +57,7 @@ def assert_clean(data, expected=CLEAN):
         ("JPEG", FINE_JPEG),
         ("PNG", {}),
         ("WEBP", {"lossless": True}),
+        ("AVIF", FINE_AVIF),
         ("TIFF", {}),
         ("TIFF", {"compression": "tiff_lzw"}),
     ],
@@ -81,9 +85,18 @@ FORMS = {
     "cmyk tiff": encoded(PICTURE.convert("CMYK"), "TIFF"),
     "progressive": encoded(PICTURE, "JPEG", progressive=True, **FINE_JPEG),
     "bmp": encoded(PICTURE, "BMP"),
-    "animated gif": encoded(PICTURE, "GIF", **ANIMATED),
-    "animated png": encoded(PICTURE, "PNG", **ANIMATED),
-    "animated webp": encoded(PICTURE, "WEBP", lossless=True, **ANIMATED),
+    "gif": encoded(PICTURE, "GIF"),
+    "avif": encoded(PICTURE, "AVIF", **FINE_AVIF),
+    "avif of another brand": encoded(PICTURE, "AVIF", **FINE_AVIF).replace(b"pavif", b"pmif1", 1),
+    "a large colour profile": encoded(PICTURE, icc_profile=bytes(1_200_000)),
+    "tiff after its thumbnail": tiff((CLEAN[::8, ::8], {254: 1}), (CLEAN, {})),
+    "tiff with an old kind of thumbnail": tiff((CLEAN, {}), (CLEAN[::8, ::8], {255: 2})),
+    "tiff with a mask and a pyramid": tiff(
+        (CLEAN, {}), (CLEAN[..., :1], {254: 4, 262: 4}), (CLEAN[::2, ::2], {254: 1})
+    ),
+    "one level of a pyramid": tiff((CLEAN, {254: 1})),
+    "planes with infrared": tiff((np.dstack([CLEAN, ~CLEAN[..., 0]]), {284: 2, 338: 0})),
+    "planes of 16 bits": tiff((CLEAN.astype(np.uint16) << 8, {284: 2})),
     "two jpegs in one": encoded(PICTURE, "MPO", **ANIMATED, **FINE_JPEG),
     "bytes after the end": encoded(PICTURE, "JPEG", **FINE_JPEG) + b"\0video" * 50,
     "no end marker": encoded(PICTURE, "JPEG", **FINE_JPEG)[:-2],
@@ -119,6 +132,46 @@ def test_sixteen_bits_of_white_is_zero():
     assert pixels_of(data.replace(black_is_zero, white_is_zero))[0, :, 0].tolist() == [255, 200, 0]
 
 
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_fewer_bits_in_a_file_of_sixteen_need_bit_depth(kind, bits):
+    top = 2**bits - 1
+    data = encoded(np.uint16([[0, top // 5, top]]), kind)
+    with pytest.raises(InvalidInputError, match=f"highest level is {top} of 65535.*bit_depth"):
+        pixels_of(data)
+    assert pixels_of(data, bit_depth=bits)[0, :, 0].tolist() == [0, 51, 255]
+    assert pixels_of(data, bit_depth="auto")[0, :, 0].tolist() == [0, 51, 255]
+    assert pixels_of(data, bit_depth=16)[0, 2, 0] == round(top / 257)
+
+
+def test_black_is_black_at_any_depth():
+    assert not pixels_of(encoded(np.zeros((2, 2), np.uint16))).any()
+
+
+@pytest.mark.parametrize("bit_depth", [None, 12, 16])
+def test_a_tiff_that_packs_twelve_bits_needs_no_setting(bit_depth):
+    data = tiff((np.uint8([[[0x33], [0x3F], [0xFF]]]), {256: 2, 258: 12}))
+    for file in (data, lossless_file(Image.open(io.BytesIO(data)))):
+        assert pixels_of(file, bit_depth=bit_depth)[0, :, 0].tolist() == [51, 255]
+
+
+def test_sixteen_bit_colour_that_uses_fewer():
+    data = tiff((CLEAN.astype(np.uint16) * 16, {}))
+    for bit_depth in (None, 12):
+        with pytest.raises(InvalidInputError, match=r"colour must use its full range.*bit_depth"):
+            pixels_of(data, bit_depth=bit_depth)
+    assert pixels_of(data, bit_depth=16).max() == 15
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2"])
+@pytest.mark.parametrize(("photometric", "shown"), [(1, [0, 51, 255]), (0, [255, 204, 0])])
+def test_a_pil_image_travels_with_all_its_bits(dtype, photometric, shown):
+    image = Image.fromarray(np.array([[0, 819, 4095]], dtype))
+    if not photometric:
+        image = Image.open(io.BytesIO(tiff((np.uint16(image)[..., None], {262: 0}))))
+    assert pixels_of(lossless_file(image), bit_depth=12)[0, :, 0].tolist() == shown
+
+
 def test_floats_from_0_to_1():
     assert pixels_of(encoded(np.float32([[0, 0.2, 1]]), "TIFF"))[0, :, 0].tolist() == [0, 51, 255]
 
@@ -143,6 +196,59 @@ def test_a_jpeg_has_pillows_pixels(mode, options):
     np.testing.assert_array_equal(pixels_of(data), Image.open(io.BytesIO(data)).convert("RGB"))
 
 
+@pytest.mark.parametrize("divisor", [2, 4, 8])
+def test_a_reduced_jpeg_has_pillows_pixels(divisor):
+    with Image.open(PHOTOS / "chelsea.jpg") as photo:
+        data = encoded(photo.crop((0, 0, 333, 201)), "JPEG")
+    height, width = 201 // divisor, 333 // divisor
+    (expected := Image.open(io.BytesIO(data))).draft(None, (width, height))
+    assert expected.width == width + 1
+    for file in (data, with_stray_bytes(data)):
+        opened = ImageFile(file, MAX_FILE_BYTES, 1_000_000)
+        np.testing.assert_array_equal(opened.pixels((height, width))[..., :3], expected)
+        np.testing.assert_array_equal(opened.decode((height, width)), expected)
+
+
+def with_stray_bytes(data):
+    return data.replace(b"\xff\xda", b"stray\xff\xda", 1)
+
+
+def with_stray_bytes_among_the_pixels(data):
+    return data.replace(b"\xff\xd1", b"a webcam's stray bytes\xff\xd1", 1)
+
+
+def with_samsungs_scan_header(data):
+    end = data.index(b"\xff\xda") + 14
+    return data[: end - 3] + bytes(3) + data[end:]
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "oddity"),
+    [
+        ("RGB", {}, bytes),
+        ("L", {}, bytes),
+        ("CMYK", {}, bytes),
+        ("RGB", {"progressive": True}, bytes),
+        ("RGB", {"restart_marker_rows": 1}, bytes),
+        ("RGB", {"restart_marker_rows": 1}, with_stray_bytes_among_the_pixels),
+        ("RGB", {}, with_stray_bytes),
+        ("RGB", {"progressive": True}, with_stray_bytes),
+        ("RGB", {}, lambda data: data[:-2] + b"stray bytes at the end" + data[-2:]),
+        ("RGB", {}, with_samsungs_scan_header),
+        ("RGB", {}, lambda data: with_samsungs_scan_header(data)[:-2]),
+    ],
+)
+def test_an_odd_jpeg_is_read_unless_it_is_cut(mode, options, oddity):
+    with Image.open(PHOTOS / "chelsea.jpg") as photo:
+        sound = encoded(photo.convert(mode), "JPEG", **options)
+    data, half = oddity(sound), len(sound) // 2
+    assert_clean(data, np.asarray(Image.open(io.BytesIO(sound)).convert("RGB")))
+    file = ImageFile(data[:half] + b"\xff\xd9", MAX_FILE_BYTES, 1_000_000)
+    for decode, at_least in product((file.decode, file.pixels), (None, (50, 50))):
+        with pytest.raises(InvalidInputError, match="JPEG file is truncated or damaged"):
+            decode(at_least)
+
+
 def png_header(width, height):
     chunk = b"IHDR" + struct.pack(">II5B", width, height, 8, 2, 0, 0, 0)
     return PNG[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + PNG[33:]
@@ -158,6 +264,20 @@ REFUSED = {
     "BMP file is truncated": encoded(PICTURE, "BMP")[:200],
     "is a HEIC image": b"\0\0\0\x18ftypheic\0\0\0\0",
     "HEIC": base64.b64encode(b"\0\0\0\x18ftypmif1\0\0\0\0"),
+    "TIFF file has 3 pages": tiff(*[(CLEAN, {254: 2}), (CLEAN[::8, ::8], {254: 1})] * 3),
+    "TIFF file has 2 pages": encoded(
+        CLEAN, "TIFF", big_tiff=True, save_all=True, append_images=[Image.new("L", (3, 3))]
+    ),
+    **{
+        f"{kind} file has 2 frames": encoded(PICTURE, kind, **ANIMATED)
+        for kind in ("GIF", "PNG", "WEBP", "AVIF")
+    },
+    "3 bands that are marked as grey": tiff((CLEAN, {262: 1})),
+    "bands that are marked as grey": tiff((CLEAN, {262: 1, 284: 2, 338: [0, 0]})),
+    "32-bit floats, 3 to a pixel": tiff((np.float32(CLEAN), {339: 3})),
+    "with compression 33003": tiff((CLEAN, {259: 33003})),
+    "camera's raw file": tiff((CLEAN, {254: 1, 330: 8})),
+    "TIFF file is truncated": tiff((CLEAN, {284: 2}))[:-100],
     "PDF": b"%PDF-1.7",
     "SVG": b"<svg/>",
     "not a known kind": encoded(PICTURE, "PPM"),

@@ -2,12 +2,12 @@
 
 import os
 
-_JPEG = {".jpg", ".jpeg", ".jpe", ".jif", ".jfif", ".pjpeg", ".mpo"}
-DECODED = _JPEG | {".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+JPEG = {".jpg", ".jpeg", ".jpe", ".jif", ".jfif", ".pjpeg", ".mpo"}
+DECODED = JPEG | {".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
 # These are sent too: a model's own decoder may read them, and else each gets its error. Cameras'
-# raw files are not. They start as a TIFF does, so their thumbnail would be read in their place.
+# raw files are not: they tend to lie beside JPEGs of the same photos.
 _REFUSED = {
-    *(".heic", ".heif", ".hif", ".avif", ".jxl"),
+    *(".heic", ".heif", ".hif", ".jxl"),
     *(".jp2", ".j2k", ".jpf", ".jpx"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
 }

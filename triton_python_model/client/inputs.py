@@ -1,6 +1,5 @@
 """From what a caller has (files, images, arrays) to a model's input tensors."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from triton_python_model._tensors import Array, shapes_agree, with_batch_axis
 from triton_python_model._text import refuse_an_address
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.errors import InvalidInputError, describe
-from triton_python_model.ops.images import decode_image, turned_as, upright_rgb
+from triton_python_model.ops.images import decode_image, lossless_file, upright_rgb
 from triton_python_model.ops.pixels import from_array, layouts_of
 
 Tensors = dict[str, Array]
@@ -131,18 +130,12 @@ def _as_tensor(image: Any, spec: TensorSpec) -> Array:
 
 
 def _as_file(image: bytes | Image.Image | Array) -> bytes:
-    """Files go as they are; pixels go as PNG, which loses nothing."""
+    """Files go as they are; pixels go in a file that loses nothing."""
     if isinstance(image, bytes):
         return image
-    # Transparency is kept, for a model that puts a background behind it.
-    if isinstance(image, np.ndarray):
-        picture = from_array(image)
-        if image.shape[-1] == 4 and image.shape[-3:-1] == (picture.height, picture.width):
-            picture.putalpha(Image.fromarray(image.reshape(image.shape[-3:])[:, :, 3]))
-    elif image.has_transparency_data and not image.mode.startswith("I"):
-        picture = turned_as(image, image.convert("RGBA"))
-    else:
-        picture = upright_rgb(image)
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    if not isinstance(image, np.ndarray):
+        return lossless_file(image)
+    picture = from_array(image)
+    if image.shape[-1] == 4 and image.shape[-3:-1] == (picture.height, picture.width):
+        picture.putalpha(Image.fromarray(image.reshape(image.shape[-3:])[:, :, 3]))
+    return lossless_file(picture)

@@ -5,23 +5,26 @@ import binascii
 import importlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from typing import IO, Literal
 
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
+from triton_python_model.ops import jpeg
 from triton_python_model.ops.transparency import Background, flattened
 
 __all__ = ["decode_image"]
 
 MAX_FILE_BYTES = 64 * 2**20
+# How many of 16 bits are in use. "auto" takes the fewest that fit, which is only for display.
+BitDepth = int | Literal["auto"] | None
 
 # Only these decoders ever see a caller's bytes. The keys name Pillow's plugins.
 _FORMATS = {
@@ -31,24 +34,24 @@ _FORMATS = {
     "Tiff": rb"II[*+]\x00|MM\x00[*+]",
     "Bmp": rb"BM",
     "Gif": rb"GIF8[79]a",
+    "Avif": rb"....ftyp(....){0,8}avi[fs]",
 }
 _REFUSED = {
-    "an AVIF image": rb"....ftypavi[fs]",
     "a HEIC image": rb"....ftyp(hei|hev|mif1|msf1)",
     "a PDF document": rb"%PDF",
     "SVG, HTML or XML": rb"\s*<",
     "a URL or a path, which is never opened": (
-        rb"[a-z0-9]+://|[^\x00-\x1f]{1,255}\.(?i:jpe?g|png|webp|tiff?|bmp|gif)$"
+        rb"[a-z0-9]+://|[^\x00-\x1f]{1,255}\.(?i:jpe?g|png|webp|tiff?|bmp|gif|avif)$"
     ),
 }
 _compiled = cache(partial(re.compile, flags=re.DOTALL))
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
-_JPEG_END = b"\xff\xd9"
-_SCAN, _APP1 = 0xDA, 0xE1  # The JPEG markers of the pixels, and of EXIF or XMP.
 _BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF tags.
 _WHITE_IS_ZERO = 0
+_FEWER_BITS = 14  # Sensors put up to so many in a 16-bit file, and leave them unscaled.
+_LARGEST_COPY = 50_000_000  # In pixels. Pillow decodes a larger JPEG in place, to save memory.
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -64,10 +67,17 @@ _UPRIGHT_STEPS = dict(enumerate([(1, 1), (1, -1), (-1, -1), (-1, 1)] * 2, start=
 
 
 def decode_image(
-    data: bytes, *, max_bytes: int = MAX_FILE_BYTES, max_pixels: int = MAX_IMAGE_PIXELS
+    data: bytes,
+    *,
+    max_bytes: int = MAX_FILE_BYTES,
+    max_pixels: int = MAX_IMAGE_PIXELS,
+    bit_depth: BitDepth = None,
 ) -> Image.Image:
-    """Decode a JPEG, PNG, WebP, TIFF, BMP or GIF: its bytes, their base64, or a `data:` URL."""
-    return ImageFile(data, max_bytes, max_pixels).decode()
+    """Decode a JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF: its bytes, their base64, or a `data:` URL.
+
+    A file of several pages or frames is refused. `bit_depth` is as in `PreImageModel`.
+    """
+    return ImageFile(data, max_bytes, max_pixels, bit_depth=bit_depth).decode()
 
 
 class ImageFile:
@@ -79,13 +89,13 @@ class ImageFile:
         max_bytes: int,
         max_pixels: int,
         background: Background = None,
-        bit_depth: int | None = None,
+        bit_depth: BitDepth = None,
     ) -> None:
         self._data, self._plugin = _identify(data, max_bytes)
         self.format = self._plugin.upper()
         self._max_pixels, self._background, self._bit_depth = max_pixels, background, bit_depth
         self._orientation = 1
-        size = _jpeg_size_if_upright(self._data) if self.format == "JPEG" else None
+        size = jpeg.size_if_upright(self._data) if self.format == "JPEG" else None
         check_image_size(size or (self._image.height, self._image.width), max_pixels)
         # Pillow gives a TIFF's size upright by itself, and decodes a PNG to look for EXIF.
         if size is None and (self.format == "JPEG" or "exif" in self._image.info):
@@ -95,82 +105,150 @@ class ImageFile:
 
     def decode(self, at_least: Size | None = None) -> Image.Image:
         """The pixels. Given `at_least`, a JPEG may come at a half, a quarter or an eighth."""
-        try:
-            with self._as_input_errors():
-                if at_least:
-                    self._image.draft(None, self._turned(at_least)[::-1])
-                return upright_rgb(self._image, self._background, self._bit_depth)
-        except InvalidInputError:
-            if not self._lacks_only_end_marker():
-                raise
-        self._data += _JPEG_END
-        del self._image
-        return self.decode(at_least)
+        may_copy = self.size[0] * self.size[1] <= _LARGEST_COPY
+        pixels = self._jpeg_pixels("RGB", at_least) if may_copy else None
+        if pixels is None:
+            return self._by_pillow(at_least)
+        return _upright(Image.fromarray(pixels), self._orientation)
 
     def pixels(self, at_least: Size | None = None) -> Array:
         """What `decode` gives, as an RGBX array. For a photo this takes no copy."""
-        is_whole_jpeg = self.format == "JPEG" and not at_least
-        pixels = _jpeg_pixels(self._data) if is_whole_jpeg else None
+        pixels = self._jpeg_pixels("RGBX", at_least)
         if pixels is None:
-            return rgbx.copied(self.decode(at_least))
+            return rgbx.copied(self._by_pillow(at_least))
         if self._orientation > 4:
             pixels = pixels.transpose(1, 0, 2)
         row_step, column_step = _UPRIGHT_STEPS[self._orientation]
         return pixels[::row_step, ::column_step]
 
+    def _jpeg_pixels(self, mode: str, at_least: Size | None) -> Array | None:
+        if self.format != "JPEG":
+            return None
+        if not at_least:
+            return jpeg.pixels(self._data, mode)
+        self._image.draft(None, self._turned(at_least)[::-1])
+        return jpeg.pixels(self._data, mode, (self._image.height, self._image.width))
+
+    def _by_pillow(self, at_least: Size | None) -> Image.Image:
+        with as_input_errors(self.format, self._max_pixels):
+            image = self._image
+            if self.format == "JPEG":
+                image, _ = open_pages(io.BytesIO(jpeg.checked(self._data)), self._max_pixels)
+                image.draft(None, at_least and self._turned(at_least)[::-1])
+            load_checked(image, self._bit_depth)
+            return upright_rgb(image, self._background, self._bit_depth)
+
     @cached_property
     def _image(self) -> Image.Image:
-        importlib.import_module(f"PIL.{self._plugin}ImagePlugin")
-        if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit must not undercut ours.
-            Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, self._max_pixels)
-        with self._as_input_errors():
-            image = Image.open(io.BytesIO(self._data), formats=[self.format])
-        _refuse_deep_colour(image, self._bit_depth)
+        with as_input_errors(self.format, self._max_pixels):
+            image, pages = open_pages(io.BytesIO(self._data), self._max_pixels)
+            if len(pages) > 1:
+                raise InvalidInputError(
+                    f"the {self.format} file has {len(pages):,} "
+                    f"{'pages' if self.format == 'TIFF' else 'frames'}. Send each as an image of "
+                    "its own, as `triton-model run` and `triton-model predict` do."
+                )
+            image.seek(pages[0])
         return image
-
-    def _lacks_only_end_marker(self) -> bool:
-        if self.format != "JPEG" or self._data.endswith(_JPEG_END):
-            return False
-        return _jpeg_pixels(self._data + _JPEG_END) is not None
 
     def _turned(self, size: Size) -> Size:
         return (size[1], size[0]) if self._orientation > 4 else size
 
-    @contextmanager
-    def _as_input_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (InvalidInputError, MemoryError):
-            raise
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-            raise InvalidInputError(
-                f"the image has more than {self._max_pixels:,} pixels (max_image_pixels)"
-            ) from error
-        except Exception as error:  # Pillow's decoders raise many kinds.
-            detail = "bad header" if isinstance(error, UnidentifiedImageError) else error
-            raise InvalidInputError(
-                f"the {self.format} file is truncated or damaged ({detail})"
-            ) from error
+
+def plugin_of(file: IO[bytes]) -> str | None:
+    """The name of Pillow's plugin for a file, by its first bytes. None for other kinds."""
+    start = file.read(64)
+    file.seek(0)
+    return _match(_FORMATS, start)
+
+
+def open_pages(
+    file: IO[bytes], max_pixels: int = MAX_IMAGE_PIXELS
+) -> tuple[Image.Image, Sequence[int]]:
+    """Pillow's image, not yet decoded, and where to `seek` for each of its pages or frames.
+
+    Raises what Pillow does.
+    """
+    if not (name := plugin_of(file)):
+        raise UnidentifiedImageError
+    plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
+    if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limits must not undercut ours.
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, max_pixels)
+    if name == "Png":  # This one, of 1 MB, holds for a colour profile too.
+        vars(plugin)["MAX_TEXT_CHUNK"] = max(plugin.MAX_TEXT_CHUNK, MAX_FILE_BYTES)
+    if name == "Tiff":
+        from triton_python_model.ops.tiff import TiffFile, page_positions
+
+        pages = page_positions(file)
+        file.seek(0)
+        return TiffFile(file), pages
+    image = Image.open(file, formats=[name.upper()])
+    # What follows a phone's JPEG is a gain map, a depth map or a preview.
+    return image, range(1 if name == "Jpeg" else getattr(image, "n_frames", 1))
+
+
+@contextmanager
+def as_input_errors(kind: str | None, max_pixels: int = MAX_IMAGE_PIXELS) -> Iterator[None]:
+    """Turns a decoder's exception into an InvalidInputError. `kind` is the file's format."""
+    try:
+        yield
+    except (InvalidInputError, MemoryError):
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise InvalidInputError(
+            f"the image has more than {max_pixels:,} pixels (max_image_pixels)"
+        ) from error
+    except Exception as error:  # Pillow's decoders raise many kinds.
+        detail = "bad header" if isinstance(error, UnidentifiedImageError) else error
+        raise InvalidInputError(f"the {kind} file is truncated or damaged ({detail})") from error
 
 
 def upright_rgb(
-    image: Image.Image, background: Background = None, bit_depth: int | None = None
+    image: Image.Image, background: Background = None, bit_depth: BitDepth = None
 ) -> Image.Image:
     """Any PIL image as `decode_image` would have given it."""
     image.load()  # This turns a TIFF upright, and finds EXIF that follows a PNG's pixels.
-    return turned_as(image, to_rgb(flattened(image, background), bit_depth))
+    return _upright(to_rgb(flattened(image, background), bit_depth), _orientation(image))
 
 
-def turned_as(source: Image.Image, image: Image.Image) -> Image.Image:
-    """`image`, turned upright by the EXIF of `source`."""
-    orientation = _orientation(source)
+def lossless_file(image: Image.Image) -> bytes:
+    """A PIL image as an upright file, with what a model's `background` and `bit_depth` need."""
+    image.load()
+    tags, file = getattr(image, "tag_v2", {}), io.BytesIO()
+    if image.mode.startswith("I;16") and tags.get(_BITS_PER_SAMPLE, (16,))[0] == 16:
+        levels = _upright(Image.fromarray(np.asarray(image, np.uint16)), _orientation(image))
+        levels.save(file, "TIFF", tiffinfo={_PHOTOMETRIC: tags.get(_PHOTOMETRIC, 1)})
+    else:
+        has_alpha = image.has_transparency_data and not _is_deep_grey(image)
+        picture = _upright(
+            image.convert("RGBA") if has_alpha else to_rgb(image), _orientation(image)
+        )
+        picture.save(file, "PNG", compress_level=1, icc_profile=None)
+    return file.getvalue()
+
+
+def load_checked(image: Image.Image, bit_depth: BitDepth) -> None:
+    """Decode an image, and refuse 16-bit colour that uses fewer bits."""
+    is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    image.load()
+    if not is_deep or _is_deep_grey(image) or image.format == "BMP" or bit_depth in (16, "auto"):
+        return
+    # Of 16-bit colour, Pillow keeps only the top byte, which fewer bits would hardly reach.
+    if bit_depth or max(np.ravel(image.getextrema()[:3])) < 2 ** (_FEWER_BITS - 8):
+        raise InvalidInputError(
+            "16-bit colour must use its full range, since bit_depth scales only grey images. "
+            "Scale it first or, if it is meant to be this dark, set bit_depth to 16."
+        )
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
         image.info.clear()  # Or the next reader of its EXIF would turn it again.
     return image
 
 
-def to_rgb(image: Image.Image, bit_depth: int | None = None) -> Image.Image:
+def to_rgb(image: Image.Image, bit_depth: BitDepth = None) -> Image.Image:
     """8-bit RGB. Alpha is dropped, as training pipelines drop it."""
     if _is_deep_grey(image):
         image = _to_eight_bits(image, bit_depth)
@@ -202,7 +280,7 @@ def _identify(data: bytes, max_bytes: int) -> tuple[bytes, str]:
     if plugin:
         return data, plugin
     what = _match(_REFUSED, data) or "not a known kind of image"
-    raise InvalidInputError(f"the file is {what}. Send a JPEG, PNG, WebP, TIFF, BMP or GIF file.")
+    raise InvalidInputError(f"the file is {what}. Send a JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF.")
 
 
 def _match(signatures: dict[str, bytes], data: bytes) -> str | None:
@@ -222,45 +300,12 @@ def _from_base64(data: bytes) -> bytes:
         return data
 
 
-def _jpeg_size_if_upright(data: bytes) -> Size | None:
-    """The height and width, if the header is sound and has no place for an orientation."""
-    at = 2
-    while at + 4 <= len(data) and data[at] == 0xFF and 0xC0 <= data[at + 1] < 0xFF:
-        if data[at + 1] == _APP1:
-            break
-        if data[at + 1] == _SCAN:
-            try:
-                height, width, *_ = simplejpeg.decode_jpeg_header(data)
-            except (ValueError, KeyError):
-                return None
-            return height, width
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
-    return None
-
-
-def _jpeg_pixels(data: bytes) -> Array | None:
-    """RGBX, not turned upright. simplejpeg gives Pillow's pixels, but straight into an array.
-
-    None for CMYK, and at the slightest damage: those are left to Pillow.
-    """
-    try:
-        if simplejpeg.decode_jpeg_header(data)[2] in ("CMYK", "YCCK"):
-            return None
-        pixels: Array = simplejpeg.decode_jpeg(data, "RGBX", fastdct=False, fastupsample=False)
-    except (ValueError, KeyError):  # The KeyError is for a rare kind of subsampling.
-        return None
-    return pixels
-
-
 def _is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
-def _to_eight_bits(image: Image.Image, bit_depth: int | None = None) -> Image.Image:
-    """A deep grey image as an 8-bit one. Pillow's own conversion would saturate at 255.
-
-    `bit_depth` says how many of 16 bits are in use.
-    """
+def _to_eight_bits(image: Image.Image, bit_depth: BitDepth) -> Image.Image:
+    """A deep grey image as an 8-bit one. Pillow's own conversion would saturate at 255."""
     tags, values = getattr(image, "tag_v2", {}), np.asarray(image)
     if image.mode == "I":
         raise InvalidInputError("32-bit and signed images have no fixed range: send 8 or 16 bits")
@@ -272,22 +317,28 @@ def _to_eight_bits(image: Image.Image, bit_depth: int | None = None) -> Image.Im
             )
         levels = np.rint(values * 255).astype(np.uint8)
     else:
-        bits = bit_depth or tags.get(_BITS_PER_SAMPLE, (16,))[0]
-        highest = 2**bits - 1
-        if values.max() > highest:
-            raise InvalidInputError(
-                f"the image has the level {values.max()}, which {bits} bits cannot hold (bit_depth)"
-            )
+        stored = tags.get(_BITS_PER_SAMPLE, (16,))[0]
+        highest = 2 ** _bits_in_use(int(values.max()), stored, bit_depth) - 1
         levels = ((values.astype(np.uint32) * 255 + highest // 2) // highest).astype(np.uint8)
     # Pillow inverts only the files of up to 8 bits.
     return Image.fromarray(~levels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else levels)
 
 
-def _refuse_deep_colour(unloaded: Image.Image, bit_depth: int | None) -> None:
-    """Of 16-bit colour, Pillow keeps only the top byte, which fewer bits would hardly reach."""
-    tiles = getattr(unloaded, "tile", ())
-    is_deep = any(";16" in str(tile.args) for tile in tiles) and unloaded.format != "BMP"
-    if bit_depth not in (None, 16) and is_deep and not _is_deep_grey(unloaded):
-        raise InvalidInputError(
-            "bit_depth is only for grey images. Scale 16-bit colour to its full range first."
-        )
+def _bits_in_use(brightest: int, stored: int, bit_depth: BitDepth) -> int:
+    """PNG's sBIT and TIFF's MaxSampleValue are no help: neither says how levels are scaled."""
+    needed = brightest.bit_length()
+    if isinstance(bit_depth, int):
+        if needed > bit_depth:
+            raise InvalidInputError(
+                f"the image has the level {brightest}, which {bit_depth} bits cannot hold "
+                "(bit_depth)"
+            )
+        return min(bit_depth, stored)
+    if stored < 16 or not 0 < needed <= _FEWER_BITS:
+        return stored
+    if bit_depth == "auto":
+        return max(needed, 8)
+    raise InvalidInputError(
+        f"the image's highest level is {brightest} of 65535, so it may have fewer than 16 bits. "
+        "Set the model's bit_depth to the camera's, such as 12, or to 16 if the image is just dark."
+    )
