@@ -26,7 +26,6 @@ from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import Json, dumps
 from triton_python_model.geometry import MAX_IMAGE_PIXELS
 from triton_python_model.ops.images import ImageFile
-from triton_python_model.ops.transparency import parse_background
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'"
@@ -148,4 +147,4 @@ def _preview(files: Iterator[Upload]) -> Response:
 
 
 def _opened(data: bytes) -> ImageFile:
-    return ImageFile(data, len(data), MAX_IMAGE_PIXELS, parse_background(["auto"]), bit_depth=16)
+    return ImageFile(data, len(data), MAX_IMAGE_PIXELS, background="auto", bit_depth="auto")

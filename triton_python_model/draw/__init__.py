@@ -39,10 +39,12 @@ def draw(
     if isinstance(image, np.ndarray):
         image = from_array(image)
     elif not isinstance(image, Image.Image):
-        image = decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+        data = image if isinstance(image, bytes) else Path(image).read_bytes()
+        image = decode_image(data, bit_depth="auto")
+    image = upright_rgb(image, bit_depth="auto")
     if isinstance(result, Matte) and result.corners is None:
-        return cut_out(upright_rgb(image), result)
-    canvas = Canvas(upright_rgb(image), font)
+        return cut_out(image, result)
+    canvas = Canvas(image, font)
     if isinstance(result, Map):
         draw_map(canvas, result)
         if isinstance(result, Depth):

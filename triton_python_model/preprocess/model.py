@@ -90,7 +90,8 @@ class PreImageModel(Model):
 
     def prepare(self, image: Image.Image) -> tuple[Array, Geometry]:
         """Resize and normalise an image as the settings say."""
-        return self._triton_pixels.output.from_image(to_rgb(image), Recipe.of(self))
+        rgb = to_rgb(image, self.bit_depth)
+        return self._triton_pixels.output.from_image(rgb, Recipe.of(self))
 
     def _triton_stages(
         self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]

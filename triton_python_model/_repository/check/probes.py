@@ -73,7 +73,7 @@ class _Probes:
     def _run(self, files: Sequence[Path]) -> None:
         documents = [self._predict(file, str(file)) for file in files]
         results = [parse_document(document)[0] for document in documents]
-        photos = [decode_image(file.read_bytes()) for file in files]
+        photos = [decode_image(file.read_bytes(), bit_depth="auto") for file in files]
         is_constant = 0 < len(self._network_outputs) == len(dict(self._network_outputs))
         self._compare_with_a_batch(files, documents)
         if not _has_positions(results[0]):

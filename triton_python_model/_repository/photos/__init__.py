@@ -28,7 +28,7 @@ def photos_among(paths: list[str] | None) -> list[Path]:
     for photo in photos:
         try:
             refuse_an_address(photo)
-            decode_image(photo.read_bytes())
+            decode_image(photo.read_bytes(), bit_depth="auto")
         except InvalidInputError as error:
             raise InvalidInputError(f"{photo}: {error}") from error
     if len(photos) < len(found):
