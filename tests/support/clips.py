@@ -52,6 +52,19 @@ def make_clip(
     return path
 
 
+def stamped_in_decoding_order(clip, path, muxer=None):
+    """A copy whose pts equal its dts, as one from an AVI file has them."""
+    with av.open(str(clip)) as source, av.open(str(path), "w", options=muxer) as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        packets = [packet for packet in source.demux() if packet.size]
+        first = packets[0].dts
+        for packet in packets:
+            packet.pts = packet.dts = packet.dts - first
+            packet.stream = stream
+            copy.mux(packet)
+    return path
+
+
 def make_sound(path):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("aac", 8000, layout="mono")

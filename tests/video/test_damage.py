@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from tests.support.clips import make_clip, numbered, packet_spans
+from tests.support.clips import make_clip, numbered, packet_spans, stamped_in_decoding_order
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.video import read_frames
 
@@ -147,6 +147,30 @@ def test_a_cut_that_ffmpeg_takes_for_the_end(tmp_path, name, options, past_the_s
     clip = make_clip(tmp_path / name, numbered(8, size), options={"bf": "0"}, **options)
     start, _ = packet_spans(clip)[5]
     assert frames_before_the_error(clip, clip.read_bytes()[: start + past_the_start]) == 5
+
+
+@pytest.mark.parametrize("flags", ["frag_keyframe+empty_moov", "frag_keyframe", "dash"])
+@pytest.mark.parametrize("past_the_start", [1, 7, 8, 30, 60, 90])
+def test_a_cut_in_a_fragments_header(tmp_path, flags, past_the_start):
+    muxer = {"movflags": f"{flags}+frag_keyframe"}
+    clip = make_clip(tmp_path / "a.mp4", numbered(100), options=REORDERED, muxer=muxer)
+    data = clip.read_bytes()
+    start = data.rindex(b"moof", 0, packet_spans(clip)[20][0]) - 4
+    assert frames_before_the_error(clip, data[: start + past_the_start]) == 20
+
+
+@pytest.mark.parametrize("packet", [29, 30, 31, 32])
+def test_a_cut_among_frames_that_are_stamped_in_decoding_order(tmp_path, packet):
+    clip = make_clip(tmp_path / "a.mp4", numbered(50), options=REORDERED)
+    clip = stamped_in_decoding_order(clip, tmp_path / "b.mp4", {"movflags": "faststart"})
+    start, _ = packet_spans(clip)[packet]
+    assert frames_before_the_error(clip, clip.read_bytes()[:start]) >= packet - 4
+
+
+def test_an_mxf_file_that_is_cut_between_frames(tmp_path):
+    clip = make_clip(tmp_path / "a.mxf", numbered(20), codec="mpeg2video")
+    start, _ = packet_spans(clip)[12]
+    assert 10 <= frames_before_the_error(clip, clip.read_bytes()[:start]) <= 12
 
 
 def test_a_cut_in_a_stream_that_began_late(tmp_path):

@@ -10,7 +10,7 @@ import av
 import numpy as np
 import pytest
 
-from tests.support.clips import LOSSLESS, make_clip, make_sound, numbered
+from tests.support.clips import LOSSLESS, make_clip, make_sound, numbered, stamped_in_decoding_order
 from tests.support.processes import open_files
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.video import read_frames
@@ -59,6 +59,16 @@ def test_kinds_of_file(tmp_path, name, options):
 def test_a_variable_rate_and_a_late_start(tmp_path, name):
     clip = make_clip(tmp_path / name, numbered(5), milliseconds=[7000, 7040, 7100, 7900, 7920])
     assert [frame.time for frame in read_frames(clip)] == [0, 0.04, 0.1, 0.9, 0.92]
+
+
+@pytest.mark.parametrize("name", ["b.mp4", "b.mkv", "b.ts"])
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_b_frames_that_are_stamped_in_decoding_order(tmp_path, name, codec):
+    options = {"bf": "3", "x264-params": "b-adapt=0", "x265-params": "log-level=0:b-adapt=0"}
+    clip = make_clip(tmp_path / "a.mp4", numbered(100), codec=codec, options=options)
+    frames = list(read_frames(stamped_in_decoding_order(clip, tmp_path / name)))
+    assert frames == list(read_frames(clip))
+    assert frames[-1].time == 3.96
 
 
 def test_frames_that_a_trim_hides_do_not_count(tmp_path):

@@ -26,6 +26,8 @@ _TS_PACKETS = {188: 0, 192: 4, 204: 0}  # For each size of packet, where its fir
 _FRAMES_TO_A_BREAK = 3  # FFmpeg marks a frame up to two before the one where the count breaks.
 _LONGEST_OGG_PAGE = 65_307
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_FRAGMENT_BOXES = (b"styp", b"sidx", b"mdat")
+_MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
 
 
 def file_url(path: str | os.PathLike[str]) -> str:
@@ -98,6 +100,12 @@ def is_cut_short(container: InputContainer, stream: av.VideoStream, last: range)
                 return not _ends_with_a_last_page(file, size)
             case "yuv4mpegpipe":
                 return last.stop < size
+            case "mxf":  # Its first partition says where its last begins.
+                pack = start.partition(_MXF_HEADER)[2]
+                fields = pack[3 + (pack[2] & 0x7F if pack[2] & 0x80 else 0) :] if pack else b""
+                return int.from_bytes(fields[24:32], "big") >= size
+            case "mov,mp4,m4a,3gp,3g2,mj2" if _ends_inside_a_fragment(file, start, size):
+                return True
     index = stream.index_entries
     return len(index) > 0 and index[len(index) - 1].pos >= size
 
@@ -149,6 +157,19 @@ def _is_before_a_join(file: BinaryIO, start: int, stream_id: int) -> bool:
                 is_joined = True
             frames, expected, is_new_file = frames + begins_frame, (count + 1) % 16, False
     return is_joined
+
+
+def _ends_inside_a_fragment(file: BinaryIO, start: bytes, size: int) -> bool:
+    """An MP4 is a row of boxes. In a fragment, `moof` lists the frames that `mdat` holds."""
+    at, kind, is_fragmented = 0, b"", b"mvex" in start
+    while at + 8 <= size:
+        file.seek(at)
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\xff"))
+        if (length := long_length if length == 1 else length) < 8:  # It runs to the file's end.
+            return False
+        at += length
+        is_fragmented |= kind == b"moof"
+    return is_fragmented and (kind == b"moof" or (at != size and kind in _FRAGMENT_BOXES))
 
 
 def _flv_length(file: BinaryIO, start: bytes, tag: int) -> float:

@@ -6,9 +6,12 @@ frames would get wrong numbers.
 
 from __future__ import annotations
 
+import heapq
+import math
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Container, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -79,6 +82,7 @@ class _Decoder:
         self.stream, self._container = stream, container
         self._signs_of_damage = logged_errors
         self._period = 1 / frame_rate(stream)
+        self._stamps_only_rise = True  # Those of the packets, so far.
         # H.264 marks the frames that it has patched up, but only on one thread. Told to be strict,
         # it would also refuse the harmless stray data that many security cameras write.
         if stream.codec_context.name == "h264":
@@ -109,12 +113,35 @@ class _Decoder:
     def _frames(self) -> Iterator[av.VideoFrame]:
         """In the order in which they are shown. Raises _Damage after the last sound one."""
         previous = None
-        for frame in _up_to_a_corrupt_one(self._decoded()):
+        for frame in _up_to_a_corrupt_one(self._with_stamps_in_order(self._decoded())):
             if self._signs_of_damage and previous and not self._follows(previous, frame):
                 break
             yield (previous := frame)
         if self._signs_of_damage:
             raise _Damage(self._signs_of_damage[0])
+
+    def _with_stamps_in_order(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        """A copy from AVI stamps B-frames in decoding order. Sorted, those stamps are right."""
+        waiting: deque[av.VideoFrame] = deque()
+        stamps: list[int] = []
+
+        def release(keep: int) -> Iterator[av.VideoFrame]:
+            while len(waiting) > keep:
+                frame, stamp = waiting.popleft(), heapq.heappop(stamps)
+                # Of the frames that a cut clip's decoder still held, none has a known place.
+                frame.pts = None if self._signs_of_damage and frame.dts is None else stamp
+                yield frame
+
+        for frame in frames:
+            may_be_shuffled = self._stamps_only_rise and self.stream.codec_context.has_b_frames
+            if may_be_shuffled and frame.pts is not None:
+                waiting.append(frame)
+                heapq.heappush(stamps, frame.pts)
+                yield from release(keep=_LONGEST_B_RUN)
+            else:
+                yield from release(keep=0)
+                yield frame
+        yield from release(keep=0)
 
     def _timestamp(self, frame: av.VideoFrame) -> Fraction | None:
         """In seconds, on the clip's own clock."""
@@ -144,7 +171,7 @@ class _Decoder:
             self._signs_of_damage.append(error.strerror or str(error))
 
     def _packets(self) -> Iterator[av.Packet[av.VideoStream]]:
-        packets, place = self._container.demux(self.stream), range(0)
+        packets, place, stamp = self._container.demux(self.stream), range(0), -math.inf
         while True:
             packet = None
             # At the file's end, PyAV can trip over a stream that began late, as a cut FLV's may.
@@ -152,6 +179,9 @@ class _Decoder:
                 packet = next(packets, None)
             if packet is None:
                 break
+            if packet.pts is not None:
+                self._stamps_only_rise &= packet.pts > stamp
+                stamp = packet.pts
             if packet.pos is not None:
                 place = range(packet.pos, packet.pos + packet.size)
             if is_partial(self._container, packet, place.start):
