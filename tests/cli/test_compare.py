@@ -169,11 +169,21 @@ def test_a_file_that_windows_saved(encoding, compare):
         ([line(FOUND), line(FOUND, "./a.png")], "b has two answers for ./a.png"),
         ([line(POSE)], "A has TASK_DETECTION and B has TASK_KEYPOINT"),
         ([line(FOUND).replace('"top"', '"up"')], "an answer for a.png is broken"),
+        ([json.dumps(json.loads(line(FOUND)), indent=2)], "b, line 1: each result must be on a"),
+        ([f"[{line(FOUND).strip()}]"], "b, line 1: each result must be on a"),
+        ([line(FOUND).replace("source", "file")], 'b, line 1: it has no "source"'),
+        (['{"source": "a.png"}'], "b, line 1: not as `run` and `predict` write it"),
         (["[]"], "need --annotations"),
     ],
 )
 def test_a_bad_file_is_named(lines, message, compare):
     assert message in compare(saved("a", line(FOUND)), saved("b", *lines))["error"]
+
+
+def test_lines_that_windows_or_pandas_has_rewritten(compare):
+    ours = line(FOUND, "photos/a.png"), line(FOUND, "v.mp4", frame=2)
+    theirs = line(FOUND, "photos\\a.png", frame=None), "\ufeff" + line(FOUND, ".\\v.mp4", frame=2.0)
+    assert compare(saved("a", *ours), saved("b", *theirs))["agree"]
 
 
 def test_nothing_is_not_agreement(compare):

@@ -14,10 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from triton_python_model._runs import is_clip
 from triton_python_model._runs.listing import find_images
 from triton_python_model._runs.models import any_model, reserved_stdout
 from triton_python_model._runs.outcomes import until_the_model_fails
+from triton_python_model._runs.pages import read_pages
 from triton_python_model._runs.pictures import opaque_picture, picture_paths, save_picture
+from triton_python_model._runs.result_file import NOT_UTF8, LineError, parse_line
 from triton_python_model._runs.run import outcomes_of
 from triton_python_model._runs.terminal import report, with_progress
 from triton_python_model.coco.dataset import file_of, read_annotations
@@ -36,11 +39,9 @@ class Answers:
         self._lines = sqlite3.connect("")  # With no name, it is a temporary file.
         self._lines.execute("CREATE TABLE lines (key TEXT PRIMARY KEY, line TEXT)")
 
-    def add(self, line: Json, text: str | None = None) -> None:
+    def add(self, line: Json) -> None:
         try:
-            self._lines.execute(
-                "INSERT INTO lines VALUES (?, ?)", (_key(line), text or json.dumps(line))
-            )
+            self._lines.execute("INSERT INTO lines VALUES (?, ?)", (_key(line), json.dumps(line)))
         except sqlite3.IntegrityError:
             raise InvalidInputError(f"{self.name} has two answers for {_name_of(line)}") from None
 
@@ -62,17 +63,18 @@ class Answers:
         try:
             with _opened(self.name) as file:
                 for number, text in enumerate(file, 1):  # noqa: B007 - the error names it
-                    if text.strip():
-                        (entry,) = (line := json.loads(text))["task_outputs"]
+                    if text.strip("\ufeff \t\n"):
+                        (entry,) = (line := parse_line(text))["task_outputs"]
                         if not (isinstance(line["task"], str) and len(entry.values()) == 1):
-                            raise ValueError
-                        self.add(line, text)
+                            raise TypeError
+                        self.add(line)
         except InvalidInputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise InvalidInputError(
-                f"{self.name}, line {number}: not a whole line as `run` and `predict` write them"
-            ) from None
+        except UnicodeError:
+            raise InvalidInputError(f"{self.name}: {NOT_UTF8}") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = error if isinstance(error, LineError) else "not as `run` and `predict` write it"
+            raise InvalidInputError(f"{self.name}, line {number}: {cause}") from None
 
     def read_coco(self, annotations: Json, folder: str, other: "Answers") -> None:
         """Each annotated image takes the `other` side's path that ends in its file's name."""
@@ -102,12 +104,13 @@ class Answers:
 
     def clip_step(self) -> int:
         """The `--every` that its frames were taken at."""
-        return math.gcd(*{line.get("frame", 0) for line in self}) or 1
+        return math.gcd(*{line.get("frame", 0) for line in self if is_clip(line["source"])}) or 1
 
 
 def _is_coco(file: str) -> bool:
     with _opened(file, errors="replace") as text:
-        return bool(text.read(1000).lstrip().startswith("["))
+        start: str = text.read(1000)
+    return start.lstrip().startswith("[") and '"task_outputs"' not in start
 
 
 def _name_of(line: Json) -> str:
@@ -121,7 +124,7 @@ def _opened(file: str, errors: str = "strict") -> Any:
 
 
 def _key(line: Json) -> str:
-    return json.dumps([os.path.abspath(line["source"]), line.get("frame")])
+    return json.dumps([os.path.abspath(line["source"]), line.get("frame", 0)])
 
 
 def _from_coco(rows: list[Json], corner: tuple[int, int], poses_differ: bool) -> Result:
@@ -297,8 +300,10 @@ def _draw(worst: Iterable[Differing], folder: Path) -> None:
         source, frame = line["source"], line.get("frame")
         name = f"{rank:02}_{Path(source).stem}{'' if frame is None else f'_{frame}'}.jpg"
         try:
-            image = source
-            if frame is not None:
+            image: Any = source
+            if frame is not None and not is_clip(source):
+                image = next(read_pages(source, skip=range(frame))).read()
+            elif frame is not None:
                 from triton_python_model.video import read_frames
 
                 image = next(read_frames(source, skip=range(frame))).image

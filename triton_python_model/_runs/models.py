@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from triton_python_model._runs.outcomes import Predict
 from triton_python_model._runs.result_file import Provenance, files_digest
 from triton_python_model._runs.spelling import parameter_warnings
 from triton_python_model._runs.terminal import report
+from triton_python_model._runs.versions import Versions
 from triton_python_model.client.inputs import image_input
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.client.remote import TritonRemoteModel
@@ -75,18 +76,29 @@ def local_model(
 
 @contextmanager
 def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]:
-    with TritonRemoteModel(
-        url,
-        arguments.model or "",
-        version=arguments.model_version or "",
-        timeout=arguments.timeout,
-        retries=arguments.retries,
-        headers=dict(arguments.header),
-        root_certificates=arguments.root_certificates,
-    ) as model:
+    with (
+        TritonRemoteModel(
+            url,
+            arguments.model or "",
+            version=arguments.model_version or "",
+            timeout=arguments.timeout,
+            retries=arguments.retries,
+            headers=dict(arguments.header),
+            root_certificates=arguments.root_certificates,
+        ) as model,
+        ExitStack() as stack,
+    ):
+        predict, versions = _predict_with(model, arguments), Versions(model._connection, stack)
+
+        def predict_with_one_version(image: Any) -> Json:
+            document = predict(image)
+            versions.check()
+            return document
+
         served = {"version": model._connection._address.version or "the latest"}
+        served |= {f"version of {name!r}": number for name, number in versions.at_start.items()}
         yield OpenModel(
-            _predict_with(model, arguments), lambda: _asked(model.endpoint, arguments) | served
+            predict_with_one_version, lambda: _asked(model.endpoint, arguments) | served
         )
 
 

@@ -5,20 +5,22 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
 from PIL import Image
 
-from triton_python_model._runs.pictures import save_picture
+from triton_python_model._runs.pages import Page
+from triton_python_model._runs.pictures import page_picture_path, save_picture
+from triton_python_model._runs.versions import ModelChangedError
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, TritonModelError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import Json
 
-Predict = Callable[[str | Image.Image], Json]
+Predict = Callable[[str | bytes | Image.Image], Json]
 
 _REFUSALS_OF_THE_IMAGE = ("INVALID_ARG", "413")
 _NAMES_AN_IMAGE = re.compile(r"\bimage \d+: ")  # As the errors of a model that is alive do.
@@ -44,32 +46,41 @@ class Outcome:
     @property
     def line(self) -> Json:
         """For a result file."""
-        place = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        place = {k: v for k, v in (("frame", self.frame), ("time", self.time)) if v is not None}
         return {"source": self.source, **place, **(self.document or {})}
 
 
 def predict_files(
-    predict: Predict,
-    sources: Iterable[str],
-    *,
-    in_flight: int = 1,
-    pictures: Mapping[str, str] | None = None,
+    predict: Predict, sources: Iterable[str], *, in_flight: int = 1
 ) -> Generator[Outcome, None, None]:
-    """An outcome for each file, in their order. Only an unavailable server ends it early."""
+    """An outcome for each file, which is sent whole."""
+    return predict_pages(predict, (Page(s, None, s) for s in sources), in_flight, {})
 
-    def work(source: str) -> Json:
-        document = predict(source)
+
+def predict_pages(
+    predict: Predict, pages: Iterable[Page], in_flight: int, pictures: Mapping[str, str]
+) -> Generator[Outcome, None, None]:
+    """An outcome for each page, in their order."""
+
+    def work(page: Page) -> Json:
+        document = predict(page.read())
         if pictures:
-            save_picture(draw(source, parse_document(document)[0]), pictures[source])
+            path = page_picture_path(pictures[page.source], page.frame)
+            save_picture(draw(page.read(), parse_document(document)[0]), path)
         return document
 
-    return map_in_flight(lambda source: attempt(source, partial(work, source)), sources, in_flight)
+    def outcome(page: Page) -> Outcome:
+        return replace(attempt(page.source, partial(work, page)), frame=page.frame)
+
+    return map_in_flight(outcome, pages, in_flight)
 
 
 def attempt(source: str, work: Callable[[], Json]) -> Outcome:
-    """A failure becomes the outcome, unless the server is unavailable."""
+    """A failure becomes the outcome, unless the server is unavailable or its model has changed."""
     try:
         return Outcome(source, work())
+    except ModelChangedError:
+        raise
     except (TritonModelError, OSError, ValueError) as error:
         if isinstance(error, InferenceError) and error.code == "UNAVAILABLE":
             raise

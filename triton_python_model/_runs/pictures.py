@@ -14,6 +14,7 @@ from triton_python_model.draw.maps import on_chequerboard
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Detections, parse_document
 from triton_python_model.formats.base import Json
+from triton_python_model.ops.images import as_input_errors, open_pages
 
 SIGNATURE = "triton-model --draw"
 # Any other kind of image is drawn as a PNG, and any other kind of clip as an MP4.
@@ -26,9 +27,9 @@ def is_our_picture(file: str) -> bool:
 
         return read_comment(file) == SIGNATURE
     try:
-        with Image.open(file) as picture:
-            return bool(picture.getexif().get(ExifTags.Base.Software) == SIGNATURE)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        with open(file, "rb") as opened, as_input_errors(None):
+            return bool(open_pages(opened)[0].getexif().get(ExifTags.Base.Software) == SIGNATURE)
+    except (OSError, InvalidInputError):
         return False
 
 
@@ -76,6 +77,14 @@ def picture_paths(images: Mapping[str, str], folder: Path) -> dict[str, str]:
         taken.add(path.casefold())
         paths[source] = path
     return paths
+
+
+def page_picture_path(path: str, frame: int | None) -> str:
+    """The pictures of a file's pages go in a folder, which is named after the file's `path`."""
+    if frame is not None:
+        stem, suffix = os.path.splitext(path)
+        _refuse_to_replace(path := os.path.join(f"{stem}.frames", f"{frame}{suffix}"))
+    return path
 
 
 def _refuse_to_replace(path: str, *, is_a_source: bool = False) -> None:

@@ -7,16 +7,17 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import groupby
 from typing import BinaryIO
 
-from triton_python_model._runs import is_clip
+from triton_python_model._runs import JPEG, is_clip, suffix_of
 from triton_python_model._runs.dumps import Dumps
 from triton_python_model._runs.listing import describe_others, find_images
 from triton_python_model._runs.models import OpenModel, reserved_stdout
 from triton_python_model._runs.outcomes import (
     Outcome,
     Predict,
-    predict_files,
+    predict_pages,
     until_the_model_fails,
 )
+from triton_python_model._runs.pages import has_pages, read_pages
 from triton_python_model._runs.pictures import picture_paths
 from triton_python_model._runs.result_file import Done, open_results, write_line
 from triton_python_model._runs.terminal import report, with_progress
@@ -51,7 +52,7 @@ def run_images(
                 arguments.output, predict.provenance, resume=arguments.resume
             )
             stack.enter_context(output)
-        sources = [source for source in images if is_clip(source) or not done.has_image(source)]
+        sources = [source for source in images if not _is_done(source, done)]
         if skipped := len(images) - len(sources):
             report(f"note: {arguments.output} has {skipped} of the images, which are skipped")
         every_outcome = outcomes_of(
@@ -91,6 +92,13 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
         raise InvalidInputError(f"--draw takes a folder, but {arguments.draw} is a file")
 
 
+def _is_done(source: str, done: Done) -> bool:
+    """Earlier releases gave a file of several pages one line, which is its first page's."""
+    if is_clip(source) or not done.has_image(source):
+        return False
+    return suffix_of(source) in JPEG or not has_pages(source)
+
+
 def outcomes_of(
     predict: Predict,
     sources: Iterable[str],
@@ -103,7 +111,8 @@ def outcomes_of(
     done, pictures = done or Done(), pictures or {}
     for are_clips, group in groupby(sources, is_clip):
         if not are_clips:
-            yield from predict_files(predict, group, in_flight=in_flight, pictures=pictures)
+            pages = (page for file in group for page in read_pages(file, done.pages_of(file)))
+            yield from predict_pages(predict, pages, in_flight, pictures)
             continue
         from triton_python_model._runs.clips import predict_clip
 

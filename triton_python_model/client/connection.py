@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPException
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ T = TypeVar("T")
 class Connection:
     def __init__(self, target: Target, *, retries: int, headers: Mapping[str, Any]) -> None:
         self._address, self._retries, self._headers = target.address, retries, dict(headers)
+        self._target = target
+        self.versions_seen: set[str] = set()  # Those of the model that have answered.
         self._pool = Pool(partial(_channel_type(target), target))
         self._raw_clients = _RawClients(target)
         if target.address.model:  # Without a model, it can only call `index`.
@@ -36,6 +39,17 @@ class Connection:
         """The server's models: the `name` of each, and its `state` once it has been tried."""
         sent = self._headers_with(None)
         return self._with_retries(lambda channel: channel.index(sent))
+
+    def version(self) -> str:
+        """The model's version that would answer now."""
+        sent = self._headers_with(None)
+        metadata = self._with_retries(lambda channel: channel.metadata(sent))
+        return str(max(metadata.get("versions") or [""], key=lambda text: (len(text), text)))
+
+    def to_model(self, name: str) -> "Connection":
+        """A new connection, to another model of the same server."""
+        target = replace(self._target, address=replace(self._address, model=name, version=""))
+        return Connection(target, retries=self._retries, headers=self._headers)
 
     @property
     def api(self) -> Any:
@@ -72,6 +86,10 @@ class Connection:
             lambda channel: channel.infer(
                 sent, inputs=inputs, outputs=wanted, request_id=request_id, parameters=plain
             )
+        )
+        response = result.get_response()
+        self.versions_seen.add(
+            response.model_version if self._address.is_grpc else response.get("model_version", "")
         )
         found = {name: result.as_numpy(name) for name in names}
         # tritonclient's arrays are read-only views of the response.
