@@ -43,6 +43,7 @@ class Dumps:
     def saving(self, outcomes: Iterable[Outcome], names: Mapping[str, str]) -> Iterator[Outcome]:
         """Each outcome must come before the next request starts. One that failed is saved too."""
         used: Counter[str] = Counter()
+        self._calls.clear()  # Those with which the model described itself.
         for outcome in outcomes:
             frame = "" if outcome.frame is None else f".{outcome.frame}"
             self._save(self.folder / f"{_numbered(names[outcome.source] + frame, used)}.dump")

@@ -6,22 +6,19 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from triton_python_model._runs.listing import find_images
-from triton_python_model._runs.models import OpenModel, any_model, reserved_stdout
+from triton_python_model._runs.models import any_model, reserved_stdout
 from triton_python_model._runs.outcomes import Outcome, predict_files
 from triton_python_model._runs.terminal import with_progress
-from triton_python_model.backend.describing import DESCRIBE, description_in
-from triton_python_model.client.inputs import image_requests
+from triton_python_model.client.describing import parameter_fault
 from triton_python_model.coco.dataset import plain_name, require_same_names
-from triton_python_model.errors import InvalidInputError, TritonModelError
+from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Classification, Result, parse_document
 from triton_python_model.formats.base import Json
-from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.parameters import fold
 
 _MOST_CONFUSIONS = 10
@@ -36,15 +33,16 @@ def evaluate_model(arguments: argparse.Namespace) -> int:
     else:
         if "top_k" in dict(arguments.parameter):
             raise InvalidInputError("eval asks for the best five classes itself. Leave out top_k.")
-        arguments.parameter.append(("top_k", "5"))
         sources = list(classes := _images_by_class(arguments.images))
     opening, in_flight = any_model(arguments.target, arguments)
     with reserved_stdout(), opening as model:
-        told, sent = _description(model, sources[0], arguments), dict(arguments.parameter)
+        told, sent = model.describe(), dict(arguments.parameter)
         confidence = told["parameters"].get("confidence")
         # mAP and the best F1 are taken over all confidences.
         if confidence and arguments.annotations and "confidence" not in map(fold, sent):
             sent["confidence"] = confidence["minimum"] or 0
+        if not (arguments.annotations or parameter_fault(["top_k"], told)):
+            sent["top_k"] = 5
         outcomes = predict_files(
             partial(model.predict, parameters=sent), sources, in_flight=in_flight
         )
@@ -58,19 +56,6 @@ def evaluate_model(arguments: argparse.Namespace) -> int:
             require_same_names(found["never_predicted"], found["unmatched"], names)
     print(json.dumps(found) if arguments.json else _table(found))
     return 0
-
-
-def _description(model: OpenModel, image: str, arguments: argparse.Namespace) -> Json:
-    """Its class names and parameters, as far as it tells them."""
-    config, answer = model.predictor._config, {}
-    with suppress(TritonModelError, OSError):  # The run reports that, with the image's name.
-        answer = model.predictor.infer(
-            next(iter(image_requests(image, config))),
-            outputs=[JSON_OUTPUT] if JSON_OUTPUT in config.outputs else [],
-            parameters={**dict(arguments.parameter), DESCRIBE: config.name},
-            headers=dict(arguments.header),
-        )
-    return description_in(answer)
 
 
 def _results(outcomes: Iterable[Outcome]) -> Iterator[Result]:

@@ -5,8 +5,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,16 +15,15 @@ from typing import Any, BinaryIO
 from triton_python_model._local.fake.module import fake_backend
 from triton_python_model._local.fake.monitoring import model_log
 from triton_python_model._local.repository.entry import entry_model
-from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._runs.listing import tidied
-from triton_python_model._runs.outcomes import Predict
 from triton_python_model._runs.result_file import Provenance, files_digest
-from triton_python_model._runs.spelling import parameter_warnings
-from triton_python_model._runs.terminal import report
+from triton_python_model._runs.versions import Versions
+from triton_python_model.client.describing import best_description, parameter_fault
 from triton_python_model.client.inputs import image_input
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.client.remote import TritonRemoteModel
+from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json, result_type
 from triton_python_model.parameters import fold
 
@@ -41,7 +40,7 @@ class OpenModel:
     """Calling it gives one image's document."""
 
     predict: Callable[..., Json]
-    predictor: Predictor
+    describe: Callable[[], Json]
     provenance: Callable[[], Provenance]  # What tells its answers from another model's.
 
     def __call__(self, image: Any) -> Json:
@@ -67,31 +66,43 @@ def local_model(
     folder = Path(os.path.abspath(Path(repository, name)))
     with fake_backend(), Runner(folder.parent, on_answer) as runner, _each_traceback_once():
         model = runner.model(folder.name, version)
-        predictor = Predictor(model)
-        predict = _predict_with(predictor, arguments, runner._models.values())
+        describe = partial(best_description, model, runner.model)
+        predict = _predict_with(Predictor(model), describe, arguments)
         asked = _asked(folder.name, arguments)
         yield OpenModel(
             predict,
-            predictor,
+            describe,
             lambda: asked | {"set of files": files_digest(runner.reached_from(model))},
         )
 
 
 @contextmanager
 def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]:
-    with TritonRemoteModel(
-        url,
-        arguments.model or "",
-        version=arguments.model_version or "",
-        timeout=arguments.timeout,
-        retries=arguments.retries,
-        headers=dict(arguments.header),
-        root_certificates=arguments.root_certificates,
-    ) as model:
+    with (
+        TritonRemoteModel(
+            url,
+            arguments.model or "",
+            version=arguments.model_version or "",
+            timeout=arguments.timeout,
+            retries=arguments.retries,
+            headers=dict(arguments.header),
+            root_certificates=arguments.root_certificates,
+        ) as model,
+        ExitStack() as stack,
+    ):
+        predict = _predict_with(model, model._describe, arguments)
+        versions = Versions(model._connection, stack)
+
+        def predict_with_one_version(image: Any, **options: Any) -> Json:
+            document = predict(image, **options)
+            versions.check()
+            return document
+
         served = {"version": model._connection._address.version or "the latest"}
+        served |= {f"version of {name!r}": number for name, number in versions.at_start.items()}
         yield OpenModel(
-            _predict_with(model, arguments),
-            model,
+            predict_with_one_version,
+            model._describe,
             lambda: _asked(model.endpoint, arguments) | served,
         )
 
@@ -106,13 +117,13 @@ def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def _predict_with(
-    model: Predictor, arguments: argparse.Namespace, loaded: Iterable[LocalModel] = ()
-) -> Predict:
+    model: Predictor, describe: Callable[[], Json], arguments: argparse.Namespace
+) -> Callable[..., Json]:
     # What is wrong for every image is said once.
     image_input(model._config)
     sent = dict(arguments.parameter)
-    for warning in parameter_warnings(sent, loaded) if sent else ():
-        report(f"warning: {warning}")
+    if sent and (fault := parameter_fault(sent, describe())):
+        raise InvalidInputError(fault)
     task = arguments.task and result_type(arguments.task).task
     headers = dict(getattr(arguments, "header", ()))
     return partial(model.predict, task=task, parameters=sent, headers=headers)

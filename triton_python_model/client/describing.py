@@ -14,7 +14,7 @@ from triton_python_model.backend.describing import DESCRIBE, description_in, joi
 from triton_python_model.backend.unread import ANY_NAME, resembled
 from triton_python_model.client.inputs import image_requests
 from triton_python_model.client.predictor import Transport
-from triton_python_model.errors import InferenceError, InvalidInputError, TritonModelError, describe
+from triton_python_model.errors import InferenceError, TritonModelError, describe
 from triton_python_model.formats.base import Json
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.parameters import fold
@@ -74,7 +74,7 @@ def parameter_fault(names: Iterable[str], description: Json) -> str | None:
     known = [*description["parameters"], *description["reads"]]
     starts = tuple(fold(name[:-1]) for name in known if name.endswith(ANY_NAME))
     for name in names:
-        if fold(name) not in map(fold, known) and not fold(name).startswith(starts):
+        if fold(name) not in (DESCRIBE, *map(fold, known)) and not fold(name).startswith(starts):
             meant = resembled(name, known)
             return (
                 f"the model would ignore the parameter {describe(name)}. "
@@ -85,18 +85,17 @@ def parameter_fault(names: Iterable[str], description: Json) -> str | None:
     return None
 
 
-class ParameterCheck:
-    """Refuses a name that a model would ignore. It asks the model only for one that is new."""
-
-    def __init__(self, model: Transport, connect: Connect) -> None:
-        self._model, self._connect, self._description = model, connect, joined([])
-
-    def __call__(self, names: Iterable[str], headers: Mapping[str, Any] | None = None) -> None:
-        names = [name for name in names if name != DESCRIBE]
-        if parameter_fault(names, self._description) and takes_an_image(self._model.config):
-            self._description = description_of(self._model, self._connect, headers)
-            if fault := parameter_fault(names, self._description):
-                raise InvalidInputError(fault)
+def best_description(
+    model: Transport, connect: Connect, headers: Mapping[str, Any] | None = None
+) -> Json:
+    """As far as it tells. One that takes no image, or fails on ours, may read any parameter."""
+    try:
+        if takes_an_image(model.config):
+            return description_of(model, connect, headers)
+    except InferenceError as error:
+        if error.code == "UNAVAILABLE":
+            raise
+    return joined([_UNKNOWN])
 
 
 def _steps_within(model: Transport, connect: Connect) -> Iterator[tuple[str, Transport | None]]:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import ast
 import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import numpy as np
 
 from triton_python_model._tensors import Array, cast, is_floating, numpy_type, triton_type
+from triton_python_model.backend.describing import joined
 from triton_python_model.client.address import parse_address
 from triton_python_model.client.channel import Target
 from triton_python_model.client.connection import Connection
-from triton_python_model.client.inputs import as_input
+from triton_python_model.client.describing import best_description, parameter_fault
+from triton_python_model.client.inputs import Tensors, as_input
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InvalidInputError, ResultError
+from triton_python_model.formats.base import Json
 
 
 class TritonRemoteModel(Predictor):
@@ -52,6 +55,7 @@ class TritonRemoteModel(Predictor):
         target = Target(address, timeout, trusted)
         self._connection = Connection(target, retries=retries, headers=headers or {})
         super().__init__(self._connection, address.task)
+        self._description = joined([])
 
         self.InferInput = self._connection.api.InferInput
         self.InferRequestedOutput = self._connection.api.InferRequestedOutput
@@ -99,6 +103,27 @@ class TritonRemoteModel(Predictor):
                 f"an output of model {self.endpoint!r} at {self.url}: {error}, the first input's "
                 "type. Pass a wider input, or use infer()."
             ) from error
+
+    def _send(self, tensors: Tensors, **options: Any) -> Tensors:
+        self._refuse_unread(options.get("parameters") or {}, options.get("headers"))
+        return super()._send(tensors, **options)
+
+    def _refuse_unread(
+        self, names: Collection[str], headers: Mapping[str, Any] | None = None
+    ) -> None:
+        """Triton takes any parameter. So the model is asked, once for each name that is new."""
+        is_new = names and parameter_fault(names, self._description)
+        if is_new and (fault := parameter_fault(names, self._describe(headers))):
+            raise InvalidInputError(fault)
+
+    def _describe(self, headers: Mapping[str, Any] | None = None) -> Json:
+        with ExitStack() as stack:
+
+            def connect(name: str) -> Connection:
+                return stack.enter_context(closing(self._connection.to_model(name)))
+
+            self._description = best_description(self._connection, connect, headers)
+        return self._description
 
     def close(self) -> None:
         self._connection.close()
