@@ -278,6 +278,7 @@ REFUSED = {
     "with compression 33003": tiff((CLEAN, {259: 33003})),
     "camera's raw file": tiff((CLEAN, {254: 1, 330: 8})),
     "TIFF file is truncated": tiff((CLEAN, {284: 2}))[:-100],
+    "big-endian BigTIFF": b"MM\0+\0\x08\0\0" + bytes(8),
     "PDF": b"%PDF-1.7",
     "SVG": b"<svg/>",
     "not a known kind": encoded(PICTURE, "PPM"),

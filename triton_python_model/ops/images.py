@@ -31,13 +31,14 @@ _FORMATS = {
     "Jpeg": rb"\xff\xd8\xff",
     "Png": rb"\x89PNG",
     "WebP": rb"RIFF....WEBP",
-    "Tiff": rb"II[*+]\x00|MM\x00[*+]",
+    "Tiff": rb"II[*+]\x00|MM\x00\*",
     "Bmp": rb"BM",
     "Gif": rb"GIF8[79]a",
     "Avif": rb"....ftyp(....){0,8}avi[fs]",
 }
 _REFUSED = {
     "a HEIC image": rb"....ftyp(hei|hev|mif1|msf1)",
+    "a big-endian BigTIFF, which Pillow cannot read": rb"MM\x00\+",
     "a PDF document": rb"%PDF",
     "SVG, HTML or XML": rb"\s*<",
     "a URL or a path, which is never opened": (
