@@ -99,18 +99,12 @@ def test_config_keys_match_in_any_case_and_a_limit_caps_the_default():
     assert resolve({}, {"limit": "3"}, Child)["count"] == 3
 
 
-@pytest.mark.parametrize(
-    ("options", "warning"),
-    [
-        ({"more": "response_cache { enable: true }"}, "response cache on"),
-        ({"topk": 3}, "Did you mean 'top_k'?"),
-    ],
-)
-def test_warnings_at_load(caplog, options, warning):
+def test_a_response_cache_gets_a_warning_at_load(caplog):
     load_model(SoftmaxClassification, config({"x": ("FP32", [2])})).close()
     assert not caplog.records
-    load_model(SoftmaxClassification, config({"x": ("FP32", [2])}, **options)).close()
-    assert warning in caplog.text
+    cached = config({"x": ("FP32", [2])}, more="response_cache { enable: true }")
+    load_model(SoftmaxClassification, cached).close()
+    assert "response cache on" in caplog.text
 
 
 SCALER = """

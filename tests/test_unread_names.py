@@ -129,6 +129,8 @@ REFUSED = [
     ("detect", "min_score", "Did you mean 'confidence'"),
     ("detect", "conf", "Did you mean 'confidence'"),
     ("detect", "colour", "A request can set agnostic, blur, class_confidence, classes, confidence"),
+    ("detect", "resize", "belongs in config.pbtxt"),
+    ("kind", "max_detections", "A request can set include_class_id, top_k"),
     ("named", "conf", "min_score"),
     ("both", "crop_classes", "belongs in config.pbtxt"),
     ("both", "top_k", "kind.top_k"),

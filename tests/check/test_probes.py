@@ -10,6 +10,7 @@ from tests.new.creating import create, new
 from tests.support.data import DATA, PHOTOS
 from tests.support.networks import yolo_head
 from tests.support.pipelines import painted, write_pipeline_model, write_seeing
+from tests.test_unread_names import add_key
 from triton_python_model._cli import main
 from triton_python_model._repository import photos as own
 from triton_python_model._repository.check.repository import check_repository
@@ -98,9 +99,8 @@ def test_a_constant_network_is_judged_only_on_the_users_photos(tmp_path, capfd):
 @pytest.mark.parametrize("model", ["pre", "infer", "ensemble"])
 def test_a_setting_in_the_wrong_config_is_refused(model, tmp_path):
     made = create(tmp_path, {"y": yolo_head()})
-    with (made / model / "config.pbtxt").open("a") as file:
-        file.write('parameters { key: "confidence" value { string_value: "0.9" } }\n')
-        file.write('parameters { key: "owner" value { string_value: "us" } }\n')
+    add_key(made / model, "confidence", as_stored=True)
+    add_key(made / model, "metadata" if model == "pre" else "owner")
     assert said(made, ()) == [
         f"error: {model}: the parameter 'confidence' does nothing here. Move it to post."
     ]

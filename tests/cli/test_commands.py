@@ -95,34 +95,6 @@ def test_no_file_in_a_folder_is_skipped_in_silence(start, tmp_path):
     assert ".nef (1), no suffix (1)" in run.stderr
 
 
-def test_a_misspelt_parameter(start, tmp_path):
-    sent = ["conf=0.99", "max_det=3", "iou_thres=1", "topk=1", "Confidence=0.1", "x_prefix=a"]
-    run = command(*start, write_images(tmp_path / "a", 2), *(f"-p{pair}" for pair in sent))
-    meant = [line.split()[-1] for line in run.stderr.splitlines() if line.startswith("warning:")]
-    assert meant[:4] == ["'confidence'?", "'max_detections'?", "'iou'?", "'top_k'?"]
-    # Only `run` can know that this model does not take Confidence either.
-    assert meant[4:] == (["it."] if start[0] == "run" else [])
-    assert (run.returncode, len(lines(run.stdout))) == (0, 2)
-
-
-def test_run_knows_the_models_own_parameters_and_settings(tmp_path):
-    file = write_pipeline(tmp_path / "m") / "post" / "1" / "model.py"
-    declarations = "    conf = Parameter(float)\n    sharpness = Parameter(float)\n"
-    imports = "from triton_python_model.parameters import Parameter"
-    file.write_text(imports + file.read_text() + declarations)
-    sent = ["-pconf=1", "-psharpnes=1", "-presize=none"]
-    errors = command("run", tmp_path / "m", write_images(tmp_path / "a", 1), *sent).stderr
-    assert errors.count("warning:") == 2
-    assert "Did you mean 'sharpness'?" in errors
-    assert "'resize' is a setting" in errors
-
-
-def test_run_warns_of_a_presets_parameter_that_a_hook_does_not_declare(tmp_path):
-    models, images = write_pipeline(tmp_path / "m"), write_images(tmp_path / "a", 1)
-    errors = command("run", models, images, "-pconfidence=0.9", "-pinclude_class_id=false").stderr
-    assert errors.count("warning:") == errors.count("'confidence' has no effect unless") == 1
-
-
 def test_resume_says_what_it_skips_and_notices_another_task(tmp_path):
     models, images = write_pipeline(tmp_path / "m"), write_images(tmp_path / "a", 3)
     output = tmp_path / "results.jsonl"

@@ -144,6 +144,14 @@ def test_a_trained_cascade_its_controls_and_the_code_to_copy(page, tmp_path):
         printed = subprocess.check_output([runner, "-c", code], **options)
         assert json.loads(printed.replace("'", '"')) == saved(page, "JSON")
 
+    page.get_by_role("button", name="Remove spoon").click()
+    page.get_by_label("max_detections", exact=True).fill("1")
+    expect(page.get_by_text("More were found than max_detections allows")).to_be_visible()
+    page.get_by_label("classify.top_k").fill("2")
+    (entry,) = saved(page, "JSON")["task_outputs"]
+    (best,) = entry["detection"]["objects"]
+    assert len(best["attributes"]["classify"]["classification"]["top_k"]) == 2
+
     page.get_by_label("confidence slider").press("End")
     expect(page.get_by_text("Nothing was found. A lower confidence")).to_be_visible()
     page.get_by_label("confidence", exact=True).fill("7")

@@ -323,3 +323,11 @@ def test_the_size_limit_counts_the_file_not_its_base64():
     assert decode_image(base64.b64encode(PNG), max_bytes=len(PNG)).size == PICTURE.size
     with pytest.raises(InvalidInputError, match="max_file_bytes"):
         decode_image(base64.b64encode(PNG), max_bytes=len(PNG) - 1)
+
+
+def test_a_decoded_jpeg_keeps_its_exif_and_its_profile():
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x010F] = "A maker"
+    Image.new("RGB", (8, 8)).save(file, "JPEG", exif=exif, icc_profile=b"profile")
+    image = decode_image(file.getvalue())
+    assert (image.getexif()[0x010F], image.info["icc_profile"]) == ("A maker", b"profile")

@@ -256,7 +256,8 @@ def test_a_broken_plugin_is_named_and_stops_no_other(tmp_path):
 
     (tmp_path / "loaded").unlink()
     assert "at-import" in re.sub(r"-\s+", "-", succeeds("new", "--help", **here).stdout)
-    succeeds("run", "m", PHOTO, "-p", "confidence=0.4", **here)
+    succeeds("run", "m", PHOTO, **here)
+    succeeds("run", "m", PHOTO, "--model=x", "-p", "confidence=0.4", **here)
     assert not (tmp_path / "loaded").exists()
 
 

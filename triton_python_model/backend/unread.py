@@ -76,16 +76,17 @@ def refuse_unread_keys(
 ) -> None:
     """Those that resemble a setting or, `strictly` and with no code that might read them, any."""
     known = sorted({name for step in steps for name in step.declared})
+    faults = []
     for key in unread_keys(steps, code):
         if meant := resembled(key, known):
-            raise ConfigError(
-                f"nothing reads the config parameter {key!r}. Did you mean {meant!r}?"
+            faults.append(f"nothing reads the config parameter {key!r}. Did you mean {meant!r}?")
+        elif strictly and not code:
+            faults.append(
+                f"nothing reads the config parameter {key!r}. Move it to the step that does or, to "
+                "keep keys of your own, set strict_config to false."
             )
-        if strictly and not code:
-            raise ConfigError(
-                f"nothing reads the config parameter {key!r}. To keep keys of your own, set "
-                f"strict_config to false. This model's settings are {', '.join(known)}."
-            )
+    if faults:
+        raise ConfigError(" ".join([*faults, f"This model's settings are {', '.join(known)}."]))
 
 
 def resembled(name: str, known: Collection[str]) -> str | None:

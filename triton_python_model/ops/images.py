@@ -110,7 +110,9 @@ class ImageFile:
         pixels = self._jpeg_pixels("RGB", at_least) if may_copy else None
         if pixels is None:
             return self._by_pillow(at_least)
-        return _upright(Image.fromarray(pixels), self._orientation)
+        image = Image.fromarray(pixels)
+        image.info.update(self._image.info)  # A hook may want its EXIF or its colour profile.
+        return _upright(image, self._orientation)
 
     def pixels(self, at_least: Size | None = None) -> Array:
         """What `decode` gives, as an RGBX array. For a photo this takes no copy."""

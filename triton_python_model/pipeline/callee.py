@@ -46,7 +46,7 @@ class Calls:
     ) -> None:
         self.sent: Mapping[str, Any] = job.sent if job else {}
         self._request = job.request if job else None
-        self.passed: dict[str, Mapping[str, Any]] = {}  # The latest parameters for each callee.
+        self.passed: dict[str, Mapping[str, Any]] = {}  # The parameters that each callee has got.
         self.addressed: set[str] = set()  # The callees that get `NAME.parameter` from the request.
         self._settings, self._loaded_by, self._start = settings, loaded_by, time.monotonic()
         self._lock = threading.Condition()

@@ -95,7 +95,7 @@ class Process(Stage):
             if not isinstance(view, View):
                 raise ResultError(f"call takes a View, or a list of them; got {describe(view)}")
         calls = self.calls
-        calls.passed[name] = parameters
+        calls.passed[name] = {**calls.passed.get(name, {}), **parameters}
         ids = {_CLASS_IDS: True} if self._hook.values[_CLASS_IDS] else {}
         sent = {**ids, **parameters, **self._callers_for(name, calls), DESCRIBE: None}
         return self.callee(name).results(calls, views, sent)
