@@ -27,12 +27,13 @@ def a_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    constant_network(Path("yolo.onnx"), {"y": yolo_head()}, metadata={"names": "['cat', 'dog']"})
+    for file, names in (("yolo.onnx", ["cat", "dog"]), ("retrained.onnx", ["a", "b"])):
+        metadata = {"task": "detect", "names": str(names)}
+        constant_network(Path(file), {"y": yolo_head()}, metadata=metadata)
     constant_network(Path("resnet.onnx"), OUTPUTS["softmax-classification"])
-    constant_network(Path("retrained.onnx"), {"y": yolo_head()}, metadata={"names": "['a', 'b']"})
     shutil.copytree(PHOTOS, "photos")
     shutil.copy(PHOTOS / "rocket.jpg", "photo.jpg")
-    np.save("input.npy", Recipe((64, 64), "letterbox").tensor("photo.jpg"))
+    np.save("input.npy", Recipe((64, 64)).tensor("photo.jpg"))
 
 
 def commands_of(page):
@@ -71,7 +72,7 @@ def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
     )
     lines = list(map(json.loads, Path("results.jsonl").read_text().splitlines()))
     assert len(lines) == 4
-    assert "image_sizes" in printed[3] and "is now at version 1" in printed[-1]
+    assert "image_sizes" in printed[4] and "is now at version 1" in printed[-1]
     assert all("dog" in str(line["task_outputs"]) for line in lines)
     assert Path("pictures/photo.jpg").is_file()
     assert "dog" in json.loads(by_curl)["outputs"][0]["data"][0]
@@ -79,6 +80,7 @@ def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
 
 @pytest.mark.weights
 def test_the_pipelines():
+    Path("preprocessor_config.json").write_text('{"image_processor_type": "ViTImageProcessor"}')
     package = Path(importlib.util.find_spec("rapidocr_onnxruntime").origin).parent
     for role in ("cls", "rec", "det"):
         shutil.copy(next(package.glob(f"models/*_{role}_*.onnx")), f"{role}.onnx")

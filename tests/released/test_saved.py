@@ -138,6 +138,12 @@ def test_the_version_before_its_update_is_still_the_way_back(saved, capsys):
         assert check_repository(saved) == []
 
 
+@pytest.mark.parametrize("saved", ["version_3/updated"], indirect=True)
+def test_check_names_the_folder_that_git_has_dropped(saved):
+    (saved / "ensemble/2").rmdir()
+    assert "Create ensemble/2, with a file such as .gitkeep" in str(check_repository(saved))
+
+
 @pytest.mark.parametrize("saved", ["version_3/matte"], indirect=True)
 def test_weights_that_lie_in_a_folder_can_be_updated(saved, tmp_path):
     weights = (saved / "infer/1/model.onnx").rename(tmp_path / "weights.onnx")

@@ -20,6 +20,7 @@ from triton_python_model.formats.document import JSON_OUTPUT, entry_schema
 from triton_python_model.labels import Labels
 
 DESCRIBE = "describe_model"
+UNKNOWN: Json = {"reads": [ANY_NAME]}  # A model that tells nothing may read any parameter.
 
 
 def outputs_to_answer_in(job: Job, model_name: str) -> list[str]:
@@ -36,15 +37,12 @@ def of_task(result: type[Result], labels: Labels) -> Json:
 
 
 def description_in(outputs: Tensors) -> Json:
-    """From a model's answer to the question. One that is not of this library may name a task,
-    and may read any parameter.
-    """
-    unknown = {"reads": [ANY_NAME]}
+    """From a model's answer to the question. One that is not of this library may name a task."""
     texts = [array for array in outputs.values() if array.dtype == object]
     for text in [outputs[JSON_OUTPUT]] if JSON_OUTPUT in outputs else texts:
         with suppress(ValueError, TypeError):
-            return joined([unknown | orjson.loads(text.item())])
-    return joined([unknown])
+            return joined([UNKNOWN | orjson.loads(text.item())])
+    return joined([UNKNOWN])
 
 
 def joined(parts: Iterable[Json]) -> Json:

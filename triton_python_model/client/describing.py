@@ -10,7 +10,7 @@ from PIL import Image
 
 from triton_python_model._local.repository.ensembles import running_order
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.backend.describing import DESCRIBE, description_in, joined
+from triton_python_model.backend.describing import DESCRIBE, UNKNOWN, description_in, joined
 from triton_python_model.backend.unread import ANY_NAME, resembled
 from triton_python_model.client.inputs import image_requests
 from triton_python_model.client.predictor import Transport
@@ -22,7 +22,6 @@ from triton_python_model.parameters import fold
 Connect = Callable[[str], Transport]  # To another model of the same server, by its name.
 
 _NETWORKS = ("onnxruntime", "tensorrt", "pytorch", "tensorflow", "openvino", "dali")
-_UNKNOWN = {"reads": [ANY_NAME]}
 
 
 def takes_an_image(config: ModelConfig) -> bool:
@@ -56,16 +55,16 @@ def description_of(
     except InferenceError as error:
         if error.code != "INVALID_ARG":  # A refusal is an answer too.
             raise
-        told = _UNKNOWN
+        told = UNKNOWN
     parts: list[Json] = [{"reads": ["top_k"] * (JSON_OUTPUT not in model.config.outputs)}]
     for index, (name, step) in enumerate(others):
-        part: Json = {} if _backend(step) in _NETWORKS else _UNKNOWN
+        part: Json = {} if _backend(step) in _NETWORKS else UNKNOWN
         if part and step and not index:
             with suppress(TritonModelError):  # The ensemble's own answer shows that it is alive.
                 part = {k: v for k, v in ask(step, name).items() if k in ("parameters", "reads")}
         parts.append(part)
     if _backend(last) != "python":  # Where Triton keeps configs to itself, it may be an ensemble.
-        told = told | ({"reads": []} if _backend(last) in _NETWORKS else _UNKNOWN)
+        told = told | ({"reads": []} if _backend(last) in _NETWORKS else UNKNOWN)
     return joined([*parts, told])
 
 
@@ -95,7 +94,7 @@ def best_description(
     except InferenceError as error:
         if error.code == "UNAVAILABLE":
             raise
-    return joined([_UNKNOWN])
+    return joined([UNKNOWN])
 
 
 def _steps_within(model: Transport, connect: Connect) -> Iterator[tuple[str, Transport | None]]:

@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from itertools import starmap
 from typing import Any
 
 from PIL import Image
 
 from triton_python_model.backend.context import Context, Inputs
-from triton_python_model.backend.describing import DESCRIBE, joined, of_task
+from triton_python_model.backend.describing import DESCRIBE, UNKNOWN, joined, of_task
 from triton_python_model.backend.hooks import Hook
 from triton_python_model.backend.job import Job, collect
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.triton import CALLERS
-from triton_python_model.backend.unread import ANY_NAME
 from triton_python_model.errors import CalleeError, ConfigError, ResultError, describe
 from triton_python_model.formats import Result
 from triton_python_model.formats.base import Json
@@ -57,9 +55,7 @@ class Process(Stage):
         """Only running the hook shows its task, and which callees get the request's parameters."""
         result, passed = trial.images[0], trial.scratch.passed
         has_answered = isinstance(result, Result)  # Or the image is still its input.
-        whole = joined(
-            [of_task(type(result), self._labels) if has_answered else {"reads": [ANY_NAME]}]
-        )
+        whole = joined([of_task(type(result), self._labels) if has_answered else UNKNOWN])
         declared = [name for name, tasks in self._declared_callees().items() if tasks]
         with self._calls_for(trial) as calls:
             for name in dict.fromkeys([*passed, *declared]):
@@ -134,6 +130,8 @@ class Process(Stage):
         callee, callers = self.callee(name), self._callers_for(name, calls)
         view, parts = View(Image.linear_gradient("L")), []
         if callee.first_step:
-            with suppress(CalleeError):  # It may not take `image` under that name.
+            try:
                 parts.append(self.callee(callee.first_step).describe(calls, view, callers))
+            except CalleeError:  # It may not take `image` under that name.
+                parts.append(UNKNOWN)
         return joined([*parts, callee.describe(calls, view, callers)])

@@ -18,7 +18,11 @@ def folder_faults(folder: ModelFolder) -> Iterator[str]:
     if config["name"] != name:
         yield f"the config's name is {config['name']!r}. Make it {name!r}, as the folder is."
     if not folder.versions:
-        yield f"there is no version folder to serve. Create {name}/1."
+        (version, *_) = config.get("version_policy", {}).get("specific", {}).get("versions") or [1]
+        yield (
+            f"there is no version folder to serve. Create {name}/{version}, with a file such as "
+            ".gitkeep in it, since Git drops an empty folder."
+        )
     elif not folder.kind:
         yield 'the backend is not known. Add backend: "python", or another, to the config.'
     for version in folder.versions if config["default_model_filename"] else ():
