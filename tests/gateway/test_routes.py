@@ -38,12 +38,12 @@ ANSWERS = {
     "softmax-classification": ("CLASSIFICATION", "top_k=2"),
     "semantic-segmentation": ("SEMANTIC_SEGMENTATION", "include_class_id=true"),
     "ctc-text": ("OCR", "confidence=0"),
-    "image-embedding": ("EMBEDDING", "unknown=passes"),
+    "image-embedding": ("EMBEDDING", "include_class_id=false"),
     "matte": ("MATTE", "full_size=true"),
     "depth": ("DEPTH", "full_size=false"),
     "raw": ("UNSPECIFIED", "x=1"),
     "cascade": ("DETECTION", "classes=dog"),
-    "outside": ("SALIENCY", "x=1"),
+    "outside": ("SALIENCY", "include_class_id=false"),
 }
 OUTSIDE = """
 from triton_python_model import PostModel
@@ -182,7 +182,13 @@ def test_a_model_tells_its_names_and_the_configs_defaults(models):
     assert detector["parameters"]["confidence"] == confidence
     assert detector["parameters"]["max_detections"]["maximum"] == 10_000
     assert detector["parameters"]["classes"]["items"] == {"type": "string"}
-    assert models["cascade"] == detector | {"name": "cascade"}
+    top_k = {
+        "softmax-classification.top_k": models["softmax-classification"]["parameters"]["top_k"]
+    }
+    assert models["cascade"] == detector | {
+        "name": "cascade",
+        "parameters": detector["parameters"] | top_k,
+    }
 
 
 def test_a_pipeline_offers_only_the_parameters_that_it_passes_on(models):
@@ -252,10 +258,9 @@ REFUSALS = [
     ("confidence=2", form(CAT), "parameter 'confidence' must be a number from 0 to 1; got '2'"),
     ("confidence=%00%FF", form(CAT), "parameter 'confidence' must be a number"),
     ("classes=cow", form(CAT), "classes: 'cow' is not a label"),
-    ("conf=0.5", form(CAT), "the model has no parameter 'conf'. Did you mean 'confidence'?"),
+    ("conf=0.5", form(CAT), "the model would ignore the parameter 'conf'. Did you mean"),
     ("iou=1&IOU=0", form(CAT), "the query has 'iou' twice"),
     ("describe_model=", form(CAT), "the parameter 'describe_model' is reserved"),
-    *((f"{n}=1", form(CAT), n) for n in ("timeout", "priority", "sequence_id", "triton_x")),
 ]
 
 
@@ -263,7 +268,14 @@ REFUSALS = [
 def test_a_bad_file_or_value_is_named(query, arguments, cause, url):
     status, message = curl(f"{url}/models/cascade?{query}", *arguments).failure
     assert status == 400
-    assert message.startswith(cause) or f'Parameter "{cause}"' in message
+    assert message.startswith(cause)
+
+
+@pytest.mark.parametrize("name", ["timeout", "priority", "sequence_id", "triton_x"])
+@pytest.mark.parametrize("model", ["cascade", "own"])  # The second may read any name.
+def test_a_name_that_triton_keeps_is_refused(name, model, url):
+    status, message = curl(f"{url}/models/{model}?{name}=1", *form(CAT)).failure
+    assert status == 400 and name in message
 
 
 def test_a_failure_shows_its_path_only_in_the_log(url, caplog, sides):

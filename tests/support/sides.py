@@ -7,6 +7,7 @@ from functools import cached_property
 from triton_python_model._local.fake.messages import arrays_of
 from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
+from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InferenceError
 from triton_python_model.testing import load_model, make_request
 
@@ -49,6 +50,7 @@ class Side:
         if self.name == "fake":
             responses = target.execute([make_request(inputs, **rest) for inputs, rest in calls])
             return [caught(arrays_of, response) for response in responses]
+        target = Predictor(target._connection)  # The client's own question would join the batch.
         with ThreadPoolExecutor(len(calls)) as pool:
             return list(pool.map(lambda call: caught(target.infer, call[0], **call[1]), calls))
 

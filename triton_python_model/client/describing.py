@@ -11,6 +11,7 @@ from PIL import Image
 from triton_python_model._local.repository.ensembles import running_order
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, UNKNOWN, description_in, joined
+from triton_python_model.backend.triton import CALLERS
 from triton_python_model.backend.unread import ANY_NAME, resembled
 from triton_python_model.client.inputs import image_requests
 from triton_python_model.client.predictor import Transport
@@ -73,7 +74,9 @@ def parameter_fault(names: Iterable[str], description: Json) -> str | None:
     known = [*description["parameters"], *description["reads"]]
     starts = tuple(fold(name[:-1]) for name in known if name.endswith(ANY_NAME))
     for name in names:
-        if fold(name) not in (DESCRIBE, *map(fold, known)) and not fold(name).startswith(starts):
+        if fold(name) not in (DESCRIBE, CALLERS, *map(fold, known)) and not fold(name).startswith(
+            starts
+        ):
             meant = resembled(name, known)
             return (
                 f"the model would ignore the parameter {describe(name)}. "

@@ -2,10 +2,7 @@
 
 import re
 import shutil
-import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
@@ -13,6 +10,7 @@ from triton_python_model._local.repository.folders import CONFIG_FILE, model_pat
 from triton_python_model._repository.dockerfile import stop_copying
 from triton_python_model._repository.saving import replace_file
 from triton_python_model._repository.update.config_text import edited
+from triton_python_model._repository.update.polling import wait_until_polled
 from triton_python_model._repository.versions import (
     RETIRED,
     kept_configs,
@@ -20,10 +18,6 @@ from triton_python_model._repository.versions import (
     shared_files,
 )
 from triton_python_model._text import read_text
-
-_POLLS = re.compile(r"^\S*tritonserver .*--model-control-mode[= ]poll")
-_POLL_SECONDS = re.compile(r"--repository-poll-secs[= ](\d+)")
-_USUAL_POLL_SECONDS, _SECONDS_TO_LOAD = 15, 5
 
 
 def retire(entry: Path) -> list[str]:
@@ -39,10 +33,8 @@ def retire(entry: Path) -> list[str]:
     mentioned = {name for path in staying for name in _names_in(path)}
     leaving = [path for path in leaving if path.name not in mentioned]
     files = list(shared_files(entry))
-    if (leaving or files) and (seconds := seconds_until_polled()):
-        # Triton unloads what is gone before it loads what is new, so it must see the switch first.
-        print(f"Waiting {seconds} s for the Triton that polls on this machine.", file=sys.stderr)
-        time.sleep(seconds)
+    if leaving or files:  # Triton unloads what is gone before it loads what is new.
+        wait_until_polled(entry)
 
     for config, key, file in files:
         own = f"{config.parent.name}/{file.name}"
@@ -61,17 +53,6 @@ def retire(entry: Path) -> list[str]:
         path.rename(entry / RETIRED / path.name)
     where = f"{entry.name}/{RETIRED}"
     return [f"Moved to {where}, where Triton does not load them: {', '.join(names)}."] * bool(names)
-
-
-def seconds_until_polled() -> int:
-    """Until each Triton on this machine that polls has taken up a change. 0 if there is none."""
-    seconds = 0
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            if _POLLS.search(words := file.read_text(errors="replace").replace("\0", " ")):
-                (interval, *_) = [*_POLL_SECONDS.findall(words), _USUAL_POLL_SECONDS]
-                seconds = max(seconds, int(interval) + _SECONDS_TO_LOAD)
-    return seconds
 
 
 def _names_in(model: Path) -> Iterator[str]:

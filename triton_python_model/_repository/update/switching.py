@@ -41,7 +41,8 @@ from triton_python_model._repository.update.planning import (
     plan_names,
     plan_weights,
 )
-from triton_python_model._repository.update.retiring import retire, seconds_until_polled
+from triton_python_model._repository.update.polling import poll_interval
+from triton_python_model._repository.update.retiring import retire
 from triton_python_model._repository.update.writing import Written, write_version
 from triton_python_model._repository.versions import RETIRED, kept_configs, names_used_by
 from triton_python_model._text import read_text
@@ -233,7 +234,7 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
             (entry.path / RETIRED / name).rename(repository / name)
     if models and (repository / DOCKERFILE).exists():
         update_dockerfile(repository, models, "", None)
-    if models and seconds_until_polled():
+    if models and poll_interval(entry.path):
         time.sleep(1)  # So that `serve` has them in its mirror before Triton needs them.
     replace_file(config, pinned(read_text(kept), version).encode())
     if list(kept.parent.iterdir()) == [kept]:  # Git would drop the folder, and Triton not start.
