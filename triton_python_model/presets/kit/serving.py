@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -174,8 +174,23 @@ def read_ctc(
     changes = np.flatnonzero(np.diff(classes, prepend=-1)).tolist()
     starts = [step for step in changes if characters[classes[step]]]
     glyphs = [characters[index] for index in classes[starts]]
+    if characters[-1] == " " and "\u7684" in characters:  # The commonest character of Chinese.
+        glyphs = _with_spaces(glyphs, starts, steps[:, -1])
     text = _in_reading_order(glyphs) if reading_order else "".join(glyphs)
     return text, float(steps[starts, classes[starts]].mean()) if starts else 0.0
+
+
+def _with_spaces(glyphs: list[str], starts: list[int], chances: Array) -> list[str]:
+    """A reader of Chinese prefers the blank to most spaces between Latin words. Its chance of a
+    space still peaks there, and stays far lower within a word.
+    """
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(chances, 2), 5).max(axis=1)
+    peaks = np.cumsum((chances > 0.015) & (chances == around))[starts]
+    spaced = glyphs[:1]
+    for pair, count in zip(pairwise(glyphs), np.diff(peaks), strict=True):
+        is_gap = count and " " not in pair and "".join(pair).isascii()
+        spaced += [" ", pair[1]] if is_gap else [pair[1]]
+    return spaced
 
 
 def _in_reading_order(glyphs: list[str]) -> str:
