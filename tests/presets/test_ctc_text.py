@@ -51,13 +51,26 @@ def test_pp_ocrs_recogniser_alone_reads_cropped_lines(recogniser, side, tmp_path
     with Sides(new(tmp_path / "made", "--onnx", recogniser)) as sides:
         model = sides.named(side)["ensemble"]
         found = parse_document(model.predict([written(line) for line in LINES]))
-        assert [texts.texts[0].replace(" ", "") for texts in found] == [
-            line.replace(" ", "") for line in LINES
-        ]
-        assert " " in found[1].texts[0]
+        assert [texts.texts[0] for texts in found] == LINES
         assert found[0].xyxy.tolist() == [[0, 0, *written(LINES[0]).size]]
         assert len(parse_document(model.predict(written("  ")))[0]) == 0
         assert "max_resized_pixels" in str(caught(model.predict, Image.new("RGB", (9000, 10))))
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_line_on_a_clear_ground(recogniser, level, tmp_path):
+    image = Image.new("RGBA", (170, 40), (level, level, level, 0))
+    ImageDraw.Draw(image).text((4, 2), LINES[0], (level,) * 3, ImageFont.load_default(30))
+    with load_model(new(tmp_path / "made", "--onnx", recogniser) / "ensemble") as model:
+        assert parse_document(model.predict(encoded(image)))[0].texts.tolist() == LINES[:1]
+
+
+@pytest.mark.parametrize(("third", "text"), [("\u7684", "a bab\u7684"), ("c", "ababc")])
+def test_only_a_reader_of_chinese_has_its_faint_spaces_kept(third, text):
+    steps = np.eye(5)[[1, 0, 2, 0, 1, 0, 0, 2, 0, 3]]
+    steps[[1, 3, 6, 8], 4] = 0.1, 0.05, 0.005, 0.1  # A peak, its tail, noise, and no word's end.
+    assert kit.read_ctc(steps, ["", "a", "b", third, " "]) == (text, 1)
 
 
 @pytest.mark.weights

@@ -83,7 +83,9 @@ def _read(network: kit.Network) -> kit.Reading | None:
         std=0.5,
     )
     settings = pixels | kit.settings_from(kit.TRIAL, **shown)
-    settings |= kit.settings_from("one line", max_resized_pixels=_WIDEST * height**2)
+    settings |= kit.settings_from(
+        "one line", max_resized_pixels=_WIDEST * height**2, background="auto"
+    )
     # Otherwise it may be a reader with attention, whose doubled letters we would drop.
     evidence = "it lists its characters as PP-OCR's readers do" if listed else None
     return kit.Reading(evidence, [output], settings, names)
