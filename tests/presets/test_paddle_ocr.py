@@ -2,22 +2,24 @@
 
 import importlib.util
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from tests.new.creating import new
 from tests.support.data import DATA
 from tests.support.models import encoded
 from tests.support.networks import constant_network
-from tests.support.sides import Sides
+from tests.support.sides import Sides, caught
 from tests.support.weights import update
+from triton_python_model import View
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.formats import parse_document
 from triton_python_model.presets import kit
 from triton_python_model.presets.paddle_ocr import lines
@@ -127,11 +129,102 @@ def test_a_lone_character_that_the_first_look_misses(sides):
     assert read(sides.named("fake"), table).texts.tolist() == cells
 
 
-def test_a_row_runs_the_way_that_its_letters_do():
-    box = np.array([[0, 0], [90, 0], [90, 20], [0, 20]])
-    corners = np.array([np.add(box, (x, y)) for y in (0, 50, 100) for x in (0, 200)], float)
-    texts = ["لوحة", "السيارة", "Gate", "A", "12", "34"]
-    assert lines.reading_order(corners, texts).tolist() == [1, 0, 2, 3, 5, 4]
+PROSE = [
+    "The river rose in the night, and by",
+    "morning it had covered the low road",
+    "that runs from the mill to the town.",
+    "Nobody could cross it on foot, so we",
+    "waited at the inn until the water fell",
+    "and the carts began to move again.",
+]
+
+
+def drawn_on(size, *placed):
+    """Each of the `placed` is a text, its x and y, and its size."""
+    image = Image.new("RGB", size, "white")
+    for text, x, y, letters in placed:
+        ImageDraw.Draw(image).text((x, y), text, "black", ImageFont.load_default(letters))
+    return image
+
+
+def paragraph(rows, x, y, letters):
+    return [(text, x, y + 1.3 * letters * row, letters) for row, text in enumerate(rows)]
+
+
+@pytest.mark.parametrize("letters", [18, 30])
+def test_prose_keeps_its_spaces(sides, letters):
+    rows = [f"{left} {right}" for left, right in zip(PROSE[::2], PROSE[1::2], strict=True)]
+    image = drawn_on((40 * letters, 20 * letters), *paragraph(rows, 30, 30, letters))
+    assert read(sides.named("fake"), image).texts.tolist() == rows
+
+
+@pytest.mark.parametrize("degrees", [0, 7, 90])
+def test_two_columns_are_read_in_turn(sides, degrees):
+    heading = "A short account of the flood, and of the days that followed it"
+    columns = paragraph(PROSE[:3], 30, 90, 22) + paragraph(PROSE[3:], 440, 90, 22)
+    image = drawn_on((860, 600), (heading, 30, 30, 24), *columns, ("Page 12", 30, 260, 22))
+    found = read(sides.named("fake"), image.rotate(degrees, Image.BICUBIC, True, fillcolor="white"))
+    assert squeezed(found.texts) == squeezed([heading, *PROSE, "Page 12"])
+
+
+def test_a_gutter_of_one_em_parts_the_columns(sides):
+    font = ImageFont.load_default(22)
+    left = [(t, 400 - font.getlength(t), y, 22) for t, _, y, _ in paragraph(PROSE[:3], 0, 90, 22)]
+    image = drawn_on((860, 800), *left, *paragraph(PROSE[3:], 421, 90, 22))
+    assert squeezed(read(sides.named("fake"), image).texts) == squeezed(PROSE)
+
+
+def test_a_long_screenshot_with_lines_across_its_seams(side):
+    tops = (300, 945, 1905, 5000, 9970)  # The seams are 960 apart.
+    placed = [(text, 20, top, 22) for text, top in zip(PROSE, tops, strict=False)]
+    found = read(side, drawn_on((600, 10_000), *placed))
+    assert found.texts.tolist() == PROSE[:5]
+    assert np.abs(found.xyxy[:, 1] - tops).max() < 8
+
+
+def test_a_page_too_long_for_opencv_to_warp(sides):
+    image = drawn_on((400, 40_000), (PROSE[0], 10, 39_000, 22))
+    assert read(sides.named("fake"), image).texts.tolist() == PROSE[:1]
+
+
+def test_a_line_across_a_wide_image_is_whole(sides):
+    line = " ".join(PROSE * 2)
+    found = read(sides.named("fake"), drawn_on((6000, 200), (line, 700, 80, 22)))
+    assert squeezed(found.texts) == squeezed([line])
+
+
+def test_a_large_scan_with_a_heading_and_small_print(sides):
+    image = drawn_on((5000, 7000), ("Notice", 600, 300, 500), *paragraph(PROSE, 3000, 4200, 18))
+    assert squeezed(read(sides.named("fake"), image).texts) == squeezed(["Notice", *PROSE])
+
+
+def with_setting(repository, folder, name, value):
+    config = shutil.copytree(repository, folder / "copy") / "ocr" / "config.pbtxt"
+    setting = f'parameters {{ key: "{name}" value {{ string_value: "{value}" }} }}'
+    config.write_text(f"{config.read_text()}\n{setting}\n")
+    return load_model(config.parent)
+
+
+def test_a_photo_of_a_page_takes_one_look(repository, tmp_path):
+    """Its text lies in four parts, so a closer look would be refused."""
+    image = drawn_on((3024, 4032), *paragraph(PROSE, 600, 800, 44))
+    image = image.rotate(2, Image.BICUBIC, fillcolor="sienna").filter(ImageFilter.GaussianBlur(1))
+    noise = np.random.default_rng(0).integers(0, 16, (4032, 3024, 1), np.uint8)
+    with with_setting(repository, tmp_path, "max_tiles", 1) as model:
+        (found,) = parse_document(model.predict(np.asarray(image) // 4 * 3 + noise))
+    assert squeezed(found.texts) == squeezed(PROSE)
+
+
+def test_too_much_small_text_is_refused(sides):
+    image = drawn_on((100, 130_000), *(("Gate", 10, y, 22) for y in range(400, 130_000, 960)))
+    message = str(caught(sides.named("fake")["ocr"].predict, image))
+    assert "take 135 tiles; the limit is 128 (max_tiles)" in message
+
+
+def test_a_line_past_the_limit_is_refused():
+    line = View(Image.new("RGB", (30_001, 20)))
+    with pytest.raises(InvalidInputError, match="30,001 pixels long; the limit is 30,000"):
+        lines.as_batch(line.pixels, [line], lines.DIRECTION_SIZE)
 
 
 @pytest.mark.parametrize("where", ["fake", pytest.param("grpc", marks=pytest.mark.server)])

@@ -2,23 +2,28 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from triton_python_model import Context, Parameter, Pipeline, Setting, Texts, View
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, finite
 from triton_python_model.presets import kit
-from triton_python_model.presets.kit import Array
-from triton_python_model.presets.paddle_ocr import lines, regions, turns
+from triton_python_model.presets.kit import Array, Size
+from triton_python_model.presets.paddle_ocr import gutters, lines, order, parts, regions, turns
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
 # Of a line, in the detector's pixels. It breaks up thick lines, but a second pass doubles the cost.
 _SMALL_THICKNESS, _BEST_THICKNESS, _TOO_THICK_IN_A_CROP, _TOO_THICK = 13, 32, 44, 64
+_TOO_THIN = 17  # About 10 px text. Below that it begins to miss lines, and to run them together.
+_PARAGRAPH = 0.3  # Its lines cover at least so much of it.
 _SHORT_IN_A_TABLE = 3
+_SURE, _STRETCH = 0.9, 1.4  # A long line that scores less is read again, so much wider.
 _TRAINED_WIDTH = 320  # Of the recogniser. Half of it reads nearly as well, in half the time.
 
 
@@ -41,6 +46,7 @@ class PaddleOcr(Pipeline):
     growth = Setting(float, 1.6, minimum=0)
     line_height = Setting(int, 48, minimum=8)
     background = ("auto",)
+    max_tiles = 128
 
     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
 
@@ -54,23 +60,29 @@ class PaddleOcr(Pipeline):
 
     def process_image(self, image: View, context: Context) -> Texts:
         rgb = image.pixels
-        found = turns.squared_up(_find_lines(self, rgb))
+        found = turns.squared_up(_parted(image, rgb, _find_lines(self, rgb)))
         turned = turns.all_four(found)
         best, texts, scores = turns.choose(
             found,
-            lambda mask: _upside_down(self, rgb, _views_of(image, turned[mask])),
+            lambda mask: _upside_down(self, rgb, _views_of(image, turns.heads_of(turned[mask]))),
             lambda mask, unlikely: _read(self, rgb, _views_of(image, turned[mask]), unlikely),
         )
         is_piece, wholes = regions.broken_lines(turned[best])
+        wholes = _parted(image, rgb, wholes)
         again = _read(self, rgb, _views_of(image, wholes), False)
         corners, texts, scores = (
             np.concatenate([first[~is_piece], second])
             for first, second in zip((turned[best], texts, scores), (wholes, *again), strict=True)
         )
+        # Narrow letters are dropped where they crowd the recogniser's steps.
+        doubtful = np.flatnonzero((scores < _SURE) & (turns.length_of(corners) > lines.LONG))
+        wider = _read(self, rgb, _views_of(image, corners[doubtful]), False, _STRETCH)
+        for row, text, score in zip(doubtful, *wider, strict=True):
+            scores[row], texts[row] = max((scores[row], texts[row]), (score, text))
         read = Texts(corners=corners, texts=texts, scores=scores)
         confident = above(scores, context.parameters["confidence"])
         read = read[[row for row in confident if texts[row].strip()]]
-        return read[lines.reading_order(np.asarray(read.corners), list(read.texts))]
+        return read[order.reading_order(np.asarray(read.corners), list(read.texts))]
 
     def callees(self) -> Mapping[str, Collection[str]]:
         return {name: () for name in (self.detection, self.recognition, self.direction) if name}
@@ -91,18 +103,56 @@ def _views_of(image: View, corners: Array) -> list[View]:
     return image.crops(Texts(corners=corners, texts=np.full(len(corners), "")))
 
 
+def _look(model: PaddleOcr, rgb: Array, scale: float) -> Array:
+    pixels, geometry = regions.detector_input(rgb, scale, model.min_side)
+    text_map = _run(model, "detection", pixels[None])[0, 0]
+    found = regions.find(text_map, model.pixel_threshold, model.region_threshold, model.growth)
+    return regions.as_lines(geometry.points_to_image(found, clip=False), geometry.image_size)
+
+
+def _check_count(model: PaddleOcr, wanted: list[parts.Part]) -> None:
+    if len(wanted) > model.max_tiles:
+        raise InvalidInputError(
+            f"its small text would take {len(wanted):,} tiles; the limit is {model.max_tiles:,} "
+            "(max_tiles). Send the page in pieces, or raise that in the model's config."
+        )
+
+
+def _look_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], size: Size) -> Array:
+    """The `page` shows an image of this `size`, at any scale."""
+    if not wanted:
+        return np.empty((0, 4, 2))
+    _check_count(model, wanted)
+
+    def map_of(part: Array) -> Array:
+        pixels, geometry = regions.detector_input(part, 1, model.min_side)
+        return geometry.map_to_image(_run(model, "detection", pixels[None])[0, 0])
+
+    thresholds = 255 * model.pixel_threshold, 255 * model.region_threshold
+    found = regions.find(parts.joined_map(page, wanted, map_of), *thresholds, model.growth)
+    return regions.as_lines(found * size[::-1] / page.shape[1::-1], size)
+
+
 def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
-    """Text that proves too large for the detector is looked for again, in a smaller picture."""
-    size = rgb.shape[0], rgb.shape[1]
-
-    def detect(scale: float) -> Array:
-        pixels, geometry = regions.detector_input(rgb, scale, model.min_side)
-        text_map = _run(model, "detection", pixels[None])[0, 0]
-        found = regions.find(text_map, model.pixel_threshold, model.region_threshold, model.growth)
-        return regions.as_lines(geometry.points_to_image(found, clip=False), size)
-
-    scale = regions.first_scale(size, model.min_side, model.max_side)
-    found = detect(scale)
+    """Text that proves too small or too large for the detector is looked for at another scale."""
+    size, detect = (rgb.shape[0], rgb.shape[1]), partial(_look, model, rgb)
+    scale = first = regions.first_scale(size, model.min_side, model.max_side)
+    found, closest = detect(scale), 0.0
+    scales = parts.closer_scales(first)
+    if len(scales) > 2:  # Refuse now, and not after the looks between.
+        _check_count(model, parts.with_stray_marks(rgb, found, first))
+    for earlier, closer in pairwise(scales):
+        is_thin = turns.thickness_of(found) * earlier < _TOO_THIN
+        page = regions.resized(rgb, closer)
+        wanted = parts.with_stray_marks(page, found * closer, earlier / closer)
+        wanted += [p for p in parts.meeting(page, found[is_thin] * closer) if p not in wanted]
+        if len(again := _look_in_parts(model, page, wanted, size)):
+            # A paragraph of small print may have been taken for one thick line.
+            is_small = (turns.thickness_of(again) * earlier < _TOO_THIN) & ~turns.are_short(again)
+            kept = regions.clear_of(again[is_small], found[~is_thin], size, _PARAGRAPH)
+            for more in (again, found[is_thin]):
+                kept = np.concatenate([kept, regions.clear_of(kept, more, size)])
+            found, closest = kept, closer
     if not len(found) and min(size) * scale > _TOO_THICK:  # One line may fill the image.
         found = detect(_BEST_THICKNESS / min(size))
         return found[turns.thickness_of(found) > min(size) / 2]
@@ -122,10 +172,23 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
     if turns.are_short(found).sum() >= _SHORT_IN_A_TABLE:
         # It passes over some lone characters, and finds most of those when they are small.
         usual = float(np.median(turns.thickness_of(found)))
-        again = detect(min(_SMALL_THICKNESS / usual, scale / 2))
+        small = min(_SMALL_THICKNESS / usual, max(scale, closest) / 2)
+        if small > first:
+            page, short = regions.resized(rgb, small), found[turns.are_short(found)] * small
+            again = _look_in_parts(model, page, parts.meeting(page, short), size)
+        else:
+            again = detect(small)
         again = again[turns.thickness_of(again) < 2 * usual]
         found = np.concatenate([found, regions.clear_of(found, again, size)])
     return found
+
+
+def _parted(image: View, rgb: Array, found: Array) -> Array:
+    lengths, ground = np.abs(turns.sides_of(found)), regions.border_colour(rgb)
+    is_long = (lengths > 2 * gutters.COLUMN * np.roll(lengths, 1, axis=1))[:, :2]
+    views = _views_of(image, turns.all_four(found)[:, :2][is_long])
+    pieces = [gutters.parted(rgb, view, ground) for view in views]
+    return np.concatenate([found[~is_long.any(axis=1)], *pieces])
 
 
 def _upside_down(model: PaddleOcr, rgb: Array, views: Sequence[View]) -> Array:
@@ -139,14 +202,17 @@ def _upside_down(model: PaddleOcr, rgb: Array, views: Sequence[View]) -> Array:
 
 
 def _read(
-    model: PaddleOcr, rgb: Array, views: Sequence[View], unlikely: bool
+    model: PaddleOcr, rgb: Array, views: Sequence[View], unlikely: bool, stretch: float = 1
 ) -> tuple[Array, Array]:
     texts, scores = np.full(len(views), "", object), np.zeros(len(views))
     limit = kit.batch_size_of(model, model.recognition)
     narrowest = _TRAINED_WIDTH // 2 if unlikely else _TRAINED_WIDTH
-    for rows, width in lines.batches_by_width(views, model.line_height, narrowest, limit):
-        batch = lines.as_batch(rgb, [views[row] for row in rows], (model.line_height, width))
-        for row, steps in zip(rows, _run(model, "recognition", batch), strict=True):
+    for rows, width in lines.batches_by_width(views, model.line_height * stretch, narrowest, limit):
+        batch = lines.as_batch(
+            rgb, [views[row] for row in rows], (model.line_height, width), stretch
+        )
+        read = lines.in_windows(batch, partial(_run, model, "recognition"))
+        for row, steps in zip(rows, read, strict=True):
             characters = lines.characters_for(model.alphabet, steps.shape[1])
             texts[row], scores[row] = kit.read_ctc(steps, characters, reading_order=True)
     return texts, scores

@@ -46,6 +46,14 @@ def first_scale(image_size: Size, min_side: int, max_side: int) -> float:
     return max(min(1, max_side / max(image_size)), min_side / shorter)
 
 
+def resized(pixels: Array, scale: float) -> Array:
+    if scale == 1:
+        return pixels
+    size = np.maximum(np.round(np.array(pixels.shape[1::-1]) * scale), 1).astype(int)
+    shrunk: Array = opencv().resize(pixels, size, interpolation=opencv().INTER_AREA)
+    return shrunk
+
+
 def detector_input(rgb: Array, scale: float, min_side: int) -> tuple[Array, Geometry]:
     """The input's sides are multiples of 32. A small image gets a margin, for text at its edge."""
     cv2, image_size = opencv(), rgb.shape[:2]
@@ -55,17 +63,17 @@ def detector_input(rgb: Array, scale: float, min_side: int) -> tuple[Array, Geom
     height, width = (size if margin else input_size).tolist()
     top, left = ((input_size - (height, width)) // 2).tolist()
 
-    resized = cv2.resize(
+    placed = cv2.resize(
         rgb, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR
     )
     if margin:
         canvas = np.full((*input_size, 3), border_colour(rgb), np.uint8)
-        canvas[top : top + height, left : left + width] = resized
-        resized = canvas
+        canvas[top : top + height, left : left + width] = placed
+        placed = canvas
     geometry = Geometry.placed(
-        (image_size[0], image_size[1]), resized.shape[:2], (height, width), (left, top)
+        (image_size[0], image_size[1]), placed.shape[:2], (height, width), (left, top)
     )
-    return as_planes(resized), geometry
+    return as_planes(placed), geometry
 
 
 def find(text_map: Array, pixel_threshold: float, region_threshold: float, growth: float) -> Array:
@@ -107,12 +115,12 @@ def holds(outer: Array, inner: Array) -> Array:
     return is_inside
 
 
-def clear_of(others: Array, corners: Array, image_size: Size) -> Array:
-    """The regions that hardly touch the `others`."""
+def clear_of(others: Array, corners: Array, image_size: Size, most: float = _RIM) -> Array:
+    """The regions of which the `others` cover less than the fraction `most`."""
     taken = np.zeros(image_size, np.uint8)
     for quad in others:
         opencv().fillConvexPoly(taken, quad.astype(np.int32), 1)
-    clear: Array = corners[[_mean_within(taken, quad) < _RIM for quad in corners]]
+    clear: Array = corners[[_mean_within(taken, quad) < most for quad in corners]]
     return clear
 
 

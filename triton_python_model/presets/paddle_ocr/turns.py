@@ -13,6 +13,7 @@ from triton_python_model.presets.kit import Array
 # Lengths over thicknesses. A short region has no axis of its own, few characters are as long as
 # a word, and none is long.
 _SHORT, _WORD, _LONG = 1.5, 2, 3
+_HEAD = 8  # The length of what the direction network sees of a line.
 _FAIR, _SURE = 0.75, 0.9  # Scores of a reading.
 _NEIGHBOURS = 0.3  # What their agreement adds to the score of a word as long as it is thick.
 _UPRIGHT = 0.02  # The vote of the picture itself. That of a word beside a line is about 1.
@@ -62,7 +63,7 @@ def choose(
 
 def squared_up(corners: Array) -> Array:
     """The rectangle round a 7 lies at any slant, so short regions take that of their neighbours."""
-    length = _proportions_of(corners).max(axis=1)
+    length = length_of(corners)
     slants = np.exp(4j * np.angle(sides_of(corners)[:, 0]))  # The same for all four turns.
     wanted = _from_neighbours(corners, slants * _weight_of(length))
     angles, centres = np.angle(wanted) / 4, corners.mean(axis=1)
@@ -90,9 +91,23 @@ def thickness_of(corners: Array) -> Array:
     return thickness
 
 
+def length_of(corners: Array) -> Array:
+    """In thicknesses."""
+    length: Array = _proportions_of(corners).max(axis=1)
+    return length
+
+
+def heads_of(corners: Array) -> Array:
+    """Each line's beginning. All of a long one is a blur in the direction network's input."""
+    starts = corners[:, [0, 0, 3, 3]]
+    heads: Array = (
+        starts + (corners - starts) * np.fmin(_HEAD / length_of(corners), 1)[:, None, None]
+    )
+    return heads
+
+
 def are_short(corners: Array) -> Array:
-    is_short: Array = _proportions_of(corners).max(axis=1) < _SHORT
-    return is_short
+    return length_of(corners) < _SHORT
 
 
 def _proportions_of(corners: Array) -> Array:
