@@ -24,7 +24,7 @@ def parted(rgb: Array, view: View, ground: list[float]) -> Array:
         if min(start - stops[-1], width - end) > COLUMN * height:
             tall, reach, rim = cut(rgb, view, ground, _REACH), _REACH * height, height // 4
             is_ink = np.ptp([tall[:reach], tall[-reach:]], axis=1).max(axis=2) > ink
-            is_open = ~is_ink[:, start + rim : end - rim].any(axis=1)
+            is_open = (~is_ink[:, start:end]).sum(axis=1) > height / 2
             if (is_open & (is_ink.mean(axis=1) > 0.5)).any():
                 stops += [start + rim, end - rim]
     shares = np.reshape([*stops, width], (-1, 2, 1)) / width
