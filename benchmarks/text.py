@@ -7,11 +7,13 @@ import io
 import json
 import os
 import random
+import re
 import string
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,12 @@ FONTS = (
 )
 COLOURS = (("black", "white"), ("black", "gold"), ("white", "navy"), ("lime", "black"))
 WORDS = ("Gate", "Pallet", "Exit", "Weight", "Total", "Order", "Batch", "North", "Depot", "Serial")
+PROSE = (
+    "the a of to in it is and was for on as by we at that with from they have not but all one had "
+    "river morning letter window people market garden little between through another question "
+    "should before every village answered carried quickly yellow journey office winter figure "
+    "government different important, however, again, today, first (later) don't well-known 12 1987"
+)
 Case = tuple[bytes, list[str]]  # An image file, and its lines.
 
 
@@ -103,12 +111,57 @@ def mixed_page(rng: random.Random) -> Case:
     return printed(rng, mask, lines)
 
 
+def wrapped(rng: random.Random, font: Any, width: int, count: int) -> list[str]:
+    """So many lines of made-up sentences. An empty one parts two paragraphs."""
+    lines = [""]
+    while len(lines) <= count:
+        sentence = " ".join(rng.choices(PROSE.split(), k=rng.randint(6, 20)))
+        for word in f"{sentence.capitalize().rstrip(',')}.".split():
+            if font.getlength(f"{lines[-1]} {word}") > width:
+                lines.append("")
+            lines[-1] = f"{lines[-1]} {word}".lstrip()
+        lines += ["", ""] * (rng.random() < 0.2)
+    return lines[:count]
+
+
+def prose(rng: random.Random, columns: int = 1) -> Case:
+    """Several columns have a heading across them and a footer, and half of those are slanted."""
+    font = font_of(rng, size := rng.choice((14, 18, 24, 32)))
+    width, gutter = rng.randint(30, 45) * size // columns, rng.choice((2, 3)) * size
+    pitch, across = round(size * rng.uniform(1.25, 1.7)), columns * (width + gutter) - gutter
+    mask, lines = Image.new("L", (across + 4 * size, 16 * pitch)), []
+    blocks = [(index * (width + gutter), 3, width, 10) for index in range(columns)]
+    if columns > 1:
+        blocks = [(0, 1, across, 1), *blocks, (0, 14, across, 1)]
+    for left, top, measure, count in blocks:
+        for index, text in enumerate(wrapped(rng, font, measure, count), top):
+            ImageDraw.Draw(mask).text((2 * size + left, index * pitch), text, 255, font)
+            lines += [text] * bool(text)
+    degrees = rng.choice((0, rng.uniform(-8, 8))) * (columns > 1)
+    return printed(rng, mask.rotate(degrees, Image.Resampling.BICUBIC, expand=True), lines)
+
+
+def long_page(rng: random.Random) -> Case:
+    """A screenshot, a banner or a large scan, with a line here and there."""
+    width, height = rng.choice(((600, 10_000), (1200, 6000), (10_000, 600), (4800, 6400)))
+    mask, lines = Image.new("L", (width, height)), []
+    for top in range(0, height, height // 10):
+        font = font_of(rng, rng.choice((14, 18, 22)))
+        lines += wrapped(rng, font, 500, 1)
+        place = rng.randrange(10, width - 510), top + rng.randrange(5, height // 10 - 35)
+        mask.paste(written(lines[-1], font), place)
+    return printed(rng, mask, lines)
+
+
 def rendered(seed: int) -> dict[str, list[Case]]:
     rng = random.Random(seed)
     return {
         "Tight crops": [tight_crop(rng) for _ in range(60)],
         "Tables": [table(rng) for _ in range(20)],
         "Mixed directions": [mixed_page(rng) for _ in range(12)],
+        "Prose": [prose(rng) for _ in range(9)],
+        "Columns": [prose(rng, columns) for columns in (2, 2, 3) * 2],
+        "Long pages": [long_page(rng) for _ in range(6)],
     }
 
 
@@ -120,23 +173,37 @@ def pages() -> list[Case]:
     ]
 
 
-def count_right(truth: Iterable[str], texts: Iterable[str]) -> int:
-    """Whole lines, spaces aside. A text counts for one line only."""
-    drawn, read = (Counter(text.replace(" ", "") for text in side) for side in (truth, texts))
+def count_right(truth: list[str], texts: list[str], *, in_order: bool) -> int:
+    """Whole lines, with their spaces. A text counts for one line only."""
+    if in_order:
+        matches = SequenceMatcher(None, truth, texts, autojunk=False).get_matching_blocks()
+        return sum(match.size for match in matches)
+    return (Counter(truth) & Counter(texts)).total()
+
+
+def count_spaces(truth: list[str], texts: list[str]) -> int:
+    """The spaces that are kept, each known by the character on either side."""
+    drawn, read = (
+        Counter(gap for text in side for gap in re.findall(r"(?=(\S \S))", text))
+        for side in (truth, texts)
+    )
     return (drawn & read).total()
 
 
 def compare(group: str, cases: list[Case], ways: Mapping[str, Callable[[bytes], Any]]) -> None:
-    right, seconds = dict.fromkeys(ways, 0), dict.fromkeys(ways, 0.0)
+    right, spaces, seconds = Counter[str](), Counter[str](), dict.fromkeys(ways, 0.0)
     for read in ways.values():
         read(cases[0][0])
     for file, truth in cases:
         for name, read in ways.items():
             start = time.process_time()
-            texts = read(file)
+            texts = list(read(file))
             seconds[name] += time.process_time() - start
-            right[name] += count_right(truth, texts)
-    row(group, sum(len(truth) for _, truth in cases), *right.values(), *seconds.values())
+            right[name] += count_right(truth, texts, in_order=group == "Columns")
+            spaces[name] += count_spaces(truth, texts)
+    drawn = [line for _, truth in cases for line in truth]
+    totals = len(drawn), *right.values(), count_spaces(drawn, drawn), *spaces.values()
+    row(group, *totals, *seconds.values())
 
 
 def main(repository: Path) -> None:
@@ -151,7 +218,7 @@ def main(repository: Path) -> None:
             "RapidOCR": lambda file: [line[1] for line in rapid(file)[0] or ()],
             "`PaddleOcr`": lambda file: parse_document(model.predict(file))[0].texts,
         }
-        row("OCR", "Lines", *(f"{what}, {name}" for what in ("Right", "CPU s") for name in ways))
+        row("OCR", "Lines", *ways, "Spaces", *ways, *(f"CPU s, {name}" for name in ways))
         for group, cases in groups.items():
             compare(group, cases, ways)
 
