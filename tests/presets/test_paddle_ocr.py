@@ -310,8 +310,9 @@ def test_a_recogniser_with_another_dictionary_goes_in_and_comes_out(networks, tm
         tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
     onnx.save(network, tmp_path / "turned.onnx")
     assert len(last_layer) == 2
+    page().save(tmp_path / "page.png")
     for flag in (f"--onnx={tmp_path / 'turned.onnx'}", "--to-version=1"):
-        update(models, flag)
+        update(models, flag, "--photos", tmp_path / "page.png")
         with load_model(models / "ocr") as model:
             assert squeezed(parse_document(model.predict(page()))[0].texts) == squeezed(WORDS)
 
