@@ -22,7 +22,7 @@ from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
 
 CALLERS, ROUNDS = 8, 10
-# By round. An ensemble's update adds processes, so it comes before memory is first compared.
+# By round. An ensemble's update starts new processes, so it comes before memory is first compared.
 CHANGES = {0: new_weights, 4: a_reloaded_callee, 7: the_way_back}
 PROTOCOLS = ("http", "grpc")
 # At module level, so that forked workers inherit these very objects, and not pickled copies.
