@@ -175,7 +175,7 @@ def test_all_faults_are_reported_at_once(repository):
     ("change", "message"),
     [
         ((ENSEMBLE, "input {", "response_cache { enable: true }\ninput {"), "response cache"),
-        ((POST, "input {", 'parameters { key: "team" value {} }\ninput {'), "nothing here reads"),
+        ((POST, '"strict_config"', '"team"'), "nothing here reads"),
         (
             (INFER, '"onnxruntime_onnx"', '"tensorrt_plan" default_model_filename: "model.onnx"'),
             "not checked further",
