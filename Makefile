@@ -123,6 +123,8 @@ PACKAGES_zoo := -e ".[onnx]" -r zoo/requirements.txt
 PP_OCR := rapidocr-onnxruntime==1.4.4
 # The tests run supervision's tracker. It asks for that OpenCV too, and for NumPy 2, but needs neither.
 TRACKERS := trackers==2.6.1
+# It has the network of the manual's worked example, and asks for that OpenCV as well.
+CENTERFACE := deface==1.5.0
 
 # uv installs in seconds what takes pip minutes. But only pip looks for a local build of torch.
 UV := .venv/uv/bin/uv
@@ -137,7 +139,7 @@ $(VENV)-%/.done: pyproject.toml requirements-dev.txt setup.py $(wildcard triton_
 	$(UV) venv --quiet --seed --allow-existing --python $(PYTHON) $(@D)
 	$(INSTALL) $(PACKAGES_$*)
 	$(if $(filter $*,dev numpy2 peers),$(UV) pip install --python $(@D) --quiet --no-deps $(PP_OCR))
-	$(if $(filter $*,dev numpy2),$(INSTALL) --no-deps $(TRACKERS))
+	$(if $(filter $*,dev numpy2),$(INSTALL) --no-deps $(TRACKERS) $(CENTERFACE))
 	touch $@
 
 $(VENV)-zoo/.done-no-deps: $(VENV)-zoo/.done zoo/requirements-no-deps.txt

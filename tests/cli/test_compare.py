@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.new.creating import create
 from tests.support.clips import LOSSLESS, make_clip, numbered
 from tests.support.echo import write_images, write_pipeline
+from tests.support.networks import OUTPUTS
 from triton_python_model import coco
 from triton_python_model._cli import main
 from triton_python_model.formats import (
@@ -172,8 +174,9 @@ def test_a_file_that_windows_saved(encoding, compare):
         ([json.dumps(json.loads(line(FOUND)), indent=2)], "b, line 1: each result must be on a"),
         ([f"[{line(FOUND).strip()}]"], "b, line 1: each result must be on a"),
         ([line(FOUND).replace("source", "file")], 'b, line 1: it has no "source"'),
-        (['{"source": "a.png"}'], "b, line 1: not as `run` and `predict` write it"),
-        (["[]"], "need --annotations"),
+        (['{"source": "a.png"}'], 'b, line 1: it has no "scores"'),
+        (['{"source": "a.png", "task_outputs": []}'], "not as `run` and `predict` write it"),
+        (["[]"], "needs --annotations"),
     ],
 )
 def test_a_bad_file_is_named(lines, message, compare):
@@ -272,3 +275,93 @@ def test_memory_does_not_grow_with_the_lines(compare):
 
     peak(1)
     assert peak(2000) < peak(200) + 50_000
+
+
+def plain(**keys):
+    return json.dumps({"source": "a.png", **keys}) + "\n"
+
+
+RANKED = Classification(scores=[0.1, 0.7, 0.2], labels=["cat", "dog", "fox"], top_k=2)
+READ = Texts(xyxy=BOXES[:2], texts=["EXIT", "12"], scores=[1, 1])
+BOXED = {"boxes": BOXES.tolist(), "scores": [0.9, 0.6, 0.3], "labels": ["Cat", "dog", "fox"]}
+
+
+@pytest.mark.parametrize(
+    ("result", "same", "changes"),
+    [
+        (FOUND, BOXED, {"boxes": (BOXES + 2).tolist()}),
+        (FOUND, BOXED, {"labels": ["cat", "dog", "owl"]}),
+        (FOUND, BOXED, {"boxes": [], "scores": [], "labels": []}),
+        (POSE, {"boxes": [[10, 10, 50, 50]], "scores": [0.9], "labels": [0]}, {"scores": [0.8]}),
+        (
+            RANKED,
+            {"scores": [0.1, 0.7, 0.2], "labels": ["cat", "dog", "fox"]},
+            {"scores": [0.05, 0.7, 0.25]},
+        ),
+        (RANKED, {"scores": 0.7, "labels": "dog"}, {"labels": "cat"}),
+        (
+            replace(RANKED, top_k=1),
+            {"scores": [0.7, 0.2], "labels": ["dog", "fox"]},
+            {"scores": [0.6, 0.2]},
+        ),
+        (READ, {"text": "EXIT\n12"}, {"text": "EXIT\n13"}),
+        (READ, {"text": ["EXIT", "12"]}, {"text": ""}),
+    ],
+)
+def test_plain_answers(result, same, changes, compare):
+    ours, theirs = saved("a", line(result)), saved("b", plain(**same))
+    assert compare(ours, theirs)["agree"] and compare(theirs, ours)["agree"]
+    other = saved("c", plain(**same | changes))
+    assert compare(other, ours)["agree"] is compare(theirs, other)["agree"] is False
+
+
+def test_plain_boxes_are_clipped_and_drawn(compare):
+    Image.new("RGB", (90, 80)).save("a.png")
+    beyond = saved("b", plain(**BOXED | {"boxes": [BOXED["boxes"][0], [60, 20, 99, 99], [0] * 4]}))
+    found = compare(saved("a", line(FOUND)), beyond, "--draw=pictures")
+    assert found["objects"] == {"all": 4, "differ": 2, "only_a": 1, "only_b": 1}
+    both = Image.open("pictures/01_a.jpg")
+    assert both.width > 2 * both.height
+
+
+def test_plain_indices_get_a_models_class_ids(tmp_path, compare):
+    made = create(tmp_path, OUTPUTS["softmax-classification"], metadata={"names": "['a', 'b']"})
+    Image.new("RGB", (9, 9)).save("a.png")
+    assert compare(str(made), saved("b", plain(scores=[1], labels=[1])))["agree"]
+    assert not compare(str(made), saved("b", plain(scores=[1], labels=[0])))["agree"]
+    assert "include_class_id" in compare(saved("a", line(RANKED)), "b")["error"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (plain(**BOXED | {"scores": [1]}), "1 scores and 3 labels"),
+        (plain(**BOXED | {"boxes": [[1, 2, 3]] * 3}), '"boxes" are [3, 3]'),
+        (plain(**BOXED | {"boxes": [[9, 9, 3, 3]] * 3}), "not left, top, right and bottom"),
+        (plain(**BOXED | {"scores": [1, None, "x"]}), '"scores" are not all numbers'),
+        (plain(**BOXED | {"labels": [0.5, 1, 2]}), "neither names nor indices"),
+        (plain(text=5), "neither text nor"),
+        ("{'source': 'a.png', 'text': ''}", "not a whole line of JSON"),
+        (f"[{plain(text='')}]", "one JSON list"),
+    ],
+)
+def test_a_refusal_shows_lines_that_it_takes(text, message, compare):
+    error = compare(saved("a", line(FOUND)), saved("b", text))["error"]
+    assert message in error
+    shown = [row for row in error.splitlines() if row.startswith("  {")]
+    assert [compare(saved("b", row), "b")["agree"] for row in shown] == [True] * 3
+
+
+@pytest.mark.parametrize("keys", [{"text": "a"}, {"scores": [1], "labels": ["a"]}])
+def test_plain_answers_of_another_kind(keys, compare):
+    assert "one side has" in compare(saved("a", line(FOUND)), saved("b", plain(**keys)))["error"]
+
+
+@pytest.mark.parametrize("annotations", [{}, {"annotations": []}])
+def test_coco_results_for_images_with_no_annotations(annotations, compare):
+    images = [{"id": 1, "file_name": "a.png", "height": 100, "width": 100}]
+    ids = {"cat": 1, "dog": 2, "fox": 3}
+    categories = [{"id": number, "name": name} for name, number in ids.items()]
+    saved("info", json.dumps({"images": images, "categories": categories} | annotations))
+    theirs = saved("b", json.dumps(coco.to_coco(FOUND, 1, ids, (100, 100))))
+    assert compare(saved("a", line(FOUND)), theirs, "--annotations=info")["agree"]

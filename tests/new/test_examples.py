@@ -133,12 +133,9 @@ def _one_pixel(x):
     ("spoil", "message"),
     [
         (lambda f: np.save(f, LETTERBOX.tensor(PHOTOS / "chelsea.jpg")), "of another photo"),
-        (
-            _changed(lambda x: x[..., :32]),
-            r"is \[3, 64, 32\], but the network takes \[1, 3, 64, 64",
-        ),
+        (_changed(lambda x: x[..., :32]), "no recipe turns"),
         (_changed(lambda x: x.transpose(0, 2, 3, 1)), r"is \[64, 64, 3\]"),
-        (_changed(lambda x: x.repeat(2, 0)), "for one photo"),
+        (_changed(lambda x: np.vstack([x, -x])), "for one photo"),
         (_changed(lambda x: np.where(x > 2, np.nan, x)), "NaN"),
         (_changed(lambda x: x * 0), "nearly blank"),
         (_changed(lambda x: x.astype(str)), "must have 1 to"),

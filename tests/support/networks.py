@@ -89,6 +89,12 @@ OUTPUTS = {
     "yolo-obb": {"output0": yolo_head([0.5])},
     "yolox-detection": {"output": yolox_head()},
     "box-detection": {name: MASK_RCNN[name][None] for name in ("scores", "labels", "boxes")},
+    "efficient-nms": {
+        "num_dets": np.int32([[1]]),
+        "det_boxes": np.float32([[[8, 8, 40, 40], [44, 44, 60, 60]]]),
+        "det_scores": np.float32([[0.9, 0.8]]),
+        "det_classes": np.int32([[1, 0]]),
+    },
     "image-embedding": {"vector": np.float32([[3, 4]])},
     "yolo-segmentation": {"output0": yolo_head([1, 1]), "output1": PLANES + 1},
     "yolo-pose": {"output0": np.delete(yolo_head([30, 30, 1] * 2), 4, axis=1)},

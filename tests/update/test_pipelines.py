@@ -152,7 +152,7 @@ def test_a_refusal_changes_nothing(models, files, monkeypatch):
         "characters": [retrained(), "--labels=keys.txt"],
         "no parameter 'grouth'": [retrained(), "--set=grouth=1"],
         "would not work": [retrained(), "--set=line_height=1"],
-        "--example is for one network": [retrained(), "--example", "a.jpg", "a.npy"],
+        "--example and --config are for one network": [retrained(), "--example", "a.jpg", "a.npy"],
     }.items():
         with pytest.raises((ConfigError, InvalidInputError), match=cause):
             update(models, *flags)

@@ -175,7 +175,7 @@ def test_a_guess_is_not_written(tmp_path):
     models, recipe = made(), Recipe((64, 64), "letterbox", order="bgr", centred=True)
     message, commands = refusal(models, *retrained(), *example(tmp_path, recipe, PHOTO))
     assert "nothing states these settings" in message and "upscale=true" in message
-    assert commands[-1][-1] == "--assume" and main(commands[-1]) == 0
+    assert commands[-2][-1] == "--assume" and main(commands[-2]) == 0
 
 
 def test_an_example_and_a_side_file_that_disagree_are_not_settled_in_silence(tmp_path):

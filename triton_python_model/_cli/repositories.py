@@ -2,8 +2,11 @@
 
 import shlex
 import sys
+import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from triton_python_model._cli import options
 from triton_python_model._cli.options import Main
 from triton_python_model._plugins import Plugins
 from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.layouts import layout_for
 from triton_python_model._repository.new.create import add_network, source_for
@@ -21,6 +25,7 @@ from triton_python_model._repository.new.plugins import Plugin, named
 from triton_python_model._repository.new.report import conclusions
 from triton_python_model._repository.photos import photos_among
 from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
+from triton_python_model._repository.saving import unwinding_on_termination
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model._repository.update import switching
 from triton_python_model._repository.update.planning import Given
@@ -118,6 +123,16 @@ def _add_network_options(parser: ArgumentParser) -> None:
         "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
     )
     parser.add_argument(
+        "--from-command",
+        metavar="COMMAND",
+        help="your own program, as in 'python detect.py {photo}', to learn the recipe from",
+    )
+    parser.add_argument(
+        "--preprocess",
+        metavar="FILE:FUNCTION",
+        help="your own function, from an upright RGB Pillow image to the network's input",
+    )
+    parser.add_argument(
         "--example",
         nargs=2,
         type=Path,
@@ -147,17 +162,21 @@ def _new(arguments: Namespace) -> int:
             models = dict(zip(keys, [values] if isinstance(values, str) else values, strict=True))
             typed, given = flag, settings_from(f"--{flag}", **models) | given
     preset = None if typed is None else named(PRESETS, typed)
+    if arguments.task:  # Before the user's program takes its time.
+        named(TASK_PLUGINS, arguments.task)
     is_pipeline = bool(preset.offered.assemble) if preset else len(files) > 1
-    if not (is_pipeline or files or arguments.config):
-        arguments.usage_error("one of the arguments --onnx --config --cascade --tiled is required")
-    if (arguments.uint8 or arguments.device) and (is_pipeline or len(files) != 1):
+    if not (is_pipeline or files or arguments.config or arguments.from_command):
+        arguments.usage_error(
+            "one of the arguments --from-command --onnx --config --cascade --tiled is required"
+        )
+    if (arguments.uint8 or arguments.device) and (is_pipeline or arguments.config or files[1:]):
         what = "--uint8 edits the graph of" if arguments.uint8 else "--device is for"
         raise InvalidInputError(
             f"{what} one --onnx network. It is not for --config or a pipeline; pass it when you "
             "add the networks that a pipeline will call."
         )
-    for flag in ("example", "output"):
-        if getattr(arguments, flag) and is_pipeline:
+    for flag in ("from-command", "preprocess", "example", "output"):
+        if getattr(arguments, flag.replace("-", "_")) and is_pipeline:
             raise InvalidInputError(
                 f"--{flag} is for one network. Pass it when you add that network."
             )
@@ -176,9 +195,10 @@ def _new(arguments: Namespace) -> int:
             command=command,
         )
     else:
-        plan = _plan(arguments, preset)
-        add_network(directory, plan, arguments.release, command)
-        lines = conclusions(plan)
+        with _evidence(arguments, command) as evidence:
+            plan = _plan(arguments, preset, evidence, command)
+            add_network(directory, plan, arguments.release, command)
+            lines = [*conclusions(plan), *evidence.remarks(directory)]
     model = f" --model {name}" if name else ""
     trying = f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
     if arguments.config:
@@ -187,12 +207,20 @@ def _new(arguments: Namespace) -> int:
     return 0
 
 
-def _plan(arguments: Namespace, preset: Plugin[Preset] | None) -> Plan:
+@contextmanager
+def _evidence(arguments: Namespace, command: Command) -> Iterator[Evidence]:
+    with unwinding_on_termination(), tempfile.TemporaryDirectory() as scratch:
+        given = arguments.example, arguments.from_command, arguments.preprocess
+        yield Evidence(Path(scratch), command, dict(arguments.set), *given)
+
+
+def _plan(
+    arguments: Namespace, preset: Plugin[Preset] | None, evidence: Evidence, command: Command
+) -> Plan:
     directory, name, config = arguments.directory, arguments.name, arguments.config
     layout = layout_for(arguments.device, arguments.uint8, name)
-    file = config or arguments.onnx[0]
-    source, layout = source_for(directory, layout, file, is_config=bool(config), may_add=bool(name))
-    command = ["triton-model", "new", str(directory), "--config" if config else "--onnx", str(file)]
+    file = arguments.onnx[0] if arguments.onnx else None
+    source, layout = source_for(directory, layout, file, config, evidence, may_add=bool(name))
     return make_plan(
         source,
         layout,
@@ -200,31 +228,35 @@ def _plan(arguments: Namespace, preset: Plugin[Preset] | None) -> Plan:
         task=arguments.task,
         label_file=arguments.labels,
         chosen=dict(arguments.set),
-        example_files=arguments.example,
+        evidence=evidence,
         outputs=arguments.output,
-        command=command + (["--name", name] if name else []),
+        command=command,
     )
 
 
 def _update(arguments: Namespace) -> int:
     files, version, labels = arguments.onnx or [], arguments.to_version, arguments.labels
-    if not (files or arguments.config or version or labels):
+    if not (files or arguments.config or arguments.from_command or version or labels):
         arguments.usage_error(
-            "one of the arguments --onnx --config --labels --to-version is required"
+            "one of the arguments --from-command --onnx --config --labels --to-version is required"
         )
-    if version and (labels or arguments.example or arguments.set):
-        raise InvalidInputError("--labels, --example and --set are for a new version")
+    has_evidence = arguments.from_command or arguments.preprocess or arguments.example
+    if version and (labels or has_evidence or arguments.set):
+        raise InvalidInputError(
+            "--from-command, --preprocess, --labels, --example and --set are for a new version"
+        )
     command = Command(arguments.words, arguments.assume)
-    given = Given(files, arguments.config, labels, dict(arguments.set), arguments.example, command)
-    lines = switching.update(
-        arguments.repository,
-        arguments.model,
-        version or given,
-        photos_among(arguments.photos),
-        accept_changes=arguments.accept_changes,
-        dry_run=arguments.dry_run,
-    )
-    print(*lines, sep="\n")
+    with _evidence(arguments, command) as evidence:
+        lines = switching.update(
+            arguments.repository,
+            arguments.model,
+            version
+            or Given(files, arguments.config, labels, dict(arguments.set), evidence, command),
+            photos_among(arguments.photos),
+            accept_changes=arguments.accept_changes,
+            dry_run=arguments.dry_run,
+        )
+        print(*lines, *evidence.remarks(arguments.repository), sep="\n")
     return 0
 
 

@@ -49,7 +49,7 @@ def predict(parser: ArgumentParser) -> Main:
 
 def compare(parser: ArgumentParser) -> Main:
     """Say whether two models, or files of results, give the same answers."""
-    kinds = "a repository, a URL, a file that run or predict wrote, or COCO results"
+    kinds = "a repository, a URL, a file of run or predict, plain answers, or COCO results"
     parser.add_argument("a", metavar="A", help=kinds)
     parser.add_argument("b", metavar="B", help="the same")
     parser.add_argument("images", nargs="*", metavar="IMAGES", help="default: those in the file")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from triton_python_model._repository.onnx_file import (
     read_model,
     unused_name,
 )
+from triton_python_model._repository.settings import FUNCTION
 from triton_python_model._tensors import Shape
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.errors import ConfigError
@@ -49,6 +50,7 @@ class Served:
     examples: Sequence[Example] = ()
     graph_edits: Sequence[Edit] = ()  # They give the file's copy this signature.
     notes: Sequence[str] = ()  # For the user: what the layout has changed.
+    function_files: Mapping[str, bytes] = field(default_factory=dict)  # Of its `input_function`.
 
 
 class GraphEdit(ABC):
@@ -73,6 +75,9 @@ class Uint8Pixels(GraphEdit):
         signature, image = network.signature, network.signature.image
         if image.data_type == "TYPE_UINT8":
             note = f"The network takes UINT8 already, so {self.flag} changes nothing."
+            return replace(network, notes=[*network.notes, note])
+        if FUNCTION in network.settings:
+            note = "Its pixels are sent as your function gives them, and not as UINT8."
             return replace(network, notes=[*network.notes, note])
         texts = texts_of(network.settings)
         values = dict(ParameterResolver(PreImageModel(), texts).defaults)

@@ -2,14 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from triton_python_model._repository.examples.recipes import OF_PIXELS
+from triton_python_model._repository.settings import OF_PIXELS
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets.kit import ASSUMED, Settings
 
 _SAVE_A_TENSOR = (
-    'Where your own code feeds the network x for a colour photo, add np.save("{file}", x), or '
+    'Or, where your own code feeds the network x for a colour photo, add np.save("{file}", x), or '
     "x.cpu().numpy() for torch. Then run:"
 )
 
@@ -25,6 +25,22 @@ class Command:
         """As a line to paste, with more flags."""
         return f"    {shlex.join(['triton-model', *self.words, *flags])}"
 
+    def without(self, *flags: str) -> "Command":
+        """Each of these flags takes one value."""
+        before = [None, *self.words]
+        kept = (
+            word
+            for word, previous in zip(self.words, before, strict=False)
+            if word.partition("=")[0] not in flags and previous not in flags
+        )
+        return replace(self, words=list(kept))
+
+    def offer_a_function(self) -> str:
+        return (
+            "To serve a function of yours, from a Pillow image to the network's input:\n"
+            + self.plus("--preprocess", "FILE:FUNCTION")
+        )
+
     def refuse_guesses(self, settings: Settings, question: str | None) -> None:
         """`question` is what the examples leave open. It is None where no example can be given."""
         guesses = {name: c.value for name, c in settings.items() if c.source == ASSUMED}
@@ -35,11 +51,15 @@ class Command:
             "nothing states these settings, and a wrong one gives wrong answers, so nothing was "
             f"written:\n  {' '.join(pairs)}"
         ]
-        if question is not None and guesses.keys() & OF_PIXELS:
+        lines += [question] if question else []
+        is_of_pixels = question is not None and guesses.keys() & OF_PIXELS
+        if is_of_pixels and self == self.without("--from-command"):
             given = sum(word == "--example" for word in self.words)
             photo, tensor = (f"{stem}{given + 1 if given else ''}" for stem in ("photo", "input"))
             lines += [
-                f"{question} {_SAVE_A_TENSOR.format(file=f'{tensor}.npy')}".lstrip(),
+                "If a program of yours runs this network with ONNX Runtime, name it in this:",
+                self.plus("--from-command", "python PROGRAM.py {photo}"),
+                _SAVE_A_TENSOR.format(file=f"{tensor}.npy"),
                 self.plus("--example", f"{photo}.jpg", f"{tensor}.npy"),
             ]
         lines += [
@@ -47,5 +67,6 @@ class Command:
             self.plus(*(word for pair in pairs for word in ("--set", pair))),
             "To serve the guesses all the same:",
             self.plus("--assume"),
+            *[self.offer_a_function()] * bool(is_of_pixels),
         ]
         raise ConfigError("\n".join(lines))

@@ -96,6 +96,8 @@ class Signature:
 
 class Source(ABC):
     path: Path
+    name: str  # For messages. The file may be a copy of ours.
+    notes: Sequence[str] = ()  # For the user: how our copy differs.
     signature: Signature
     metadata: Mapping[str, str]
     name_in_place: str | None = None  # Set if it already is a model of the repository.

@@ -1,5 +1,6 @@
 """Reading an ONNX file's graph, and writing the copy that a repository holds."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._tensors import Array
+from triton_python_model._tensors import Array, Shape
 from triton_python_model.errors import ConfigError, needs_extra
 from triton_python_model.presets.kit import Network, class_names
 
@@ -73,12 +74,53 @@ def external_files(path: Path) -> set[str]:
     return names
 
 
-def state_rank(model: Any, name: str, rank: int) -> None:
-    """Give an output a shape of free sizes. NVIDIA's backend refuses one that has none."""
-    output = next(output for output in model.graph.output if output.name == name)
-    output.type.tensor_type.ClearField("shape")
-    for _ in range(rank):
-        output.type.tensor_type.shape.dim.add()
+def have_same_weights(first: Path, second: Path) -> bool:
+    """Whether two files have one graph, whatever shapes and metadata they declare."""
+    if filecmp.cmp(first, second, shallow=False) and not external_files(first):
+        return True
+    one, other = read_model(first).graph, read_model(second).graph
+    return (
+        one.node == other.node
+        and one.initializer == other.initializer
+        and all(
+            filecmp.cmp(first.parent / name, second.parent / name, shallow=False)
+            for name in external_files(first)
+        )
+    )
+
+
+def state_shape(model: Any, name: str, dims: Shape | None) -> None:
+    """Declare an input's or an output's dims, where -1 is any size, or declare none."""
+    for described in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        if described.name == name:
+            described.type.tensor_type.ClearField("shape")
+            for size in dims or ():
+                described.type.tensor_type.shape.dim.add(dim_value=None if size == -1 else size)
+
+
+def declared_shapes(model: Any) -> dict[str, Shape]:
+    """The outputs' dims."""
+    return {
+        output.name: tuple(max(dim.dim_value, 0) or -1 for dim in output.type.tensor_type.shape.dim)
+        for output in model.graph.output
+    }
+
+
+def inferred_shapes(model: Any) -> dict[str, Shape]:
+    """The outputs' dims as the nodes give them, where they do. What the file declares is erased."""
+    from onnx import shape_inference
+
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        state_shape(model, output.name, None)
+    return declared_shapes(shape_inference.infer_shapes(model, data_prop=True))
+
+
+def free_input(model: Any, name: str, dims: Shape) -> None:
+    """Declare an input anew, and the outputs as they then are."""
+    state_shape(model, name, dims)
+    for output, shape in inferred_shapes(model).items():
+        state_shape(model, output, shape)
 
 
 def add_metadata(model: Any, key: str, value: str) -> None:

@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 
-from triton_python_model._repository.examples.recipes import OF_PIXELS, OF_SOME_MODES
 from triton_python_model._repository.network import Signature, texts_of
 from triton_python_model._tensors import Size
 from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import declarations
-from triton_python_model.preprocess.pixels_output import RESIZE_MODES
+from triton_python_model.preprocess.pixels_output import (
+    PIXEL_SETTINGS,
+    RESIZE_MODES,
+    SIZELESS_MODES,
+)
 from triton_python_model.presets.kit import ASSUMED, Settings, preprocessing_from, settings_from
 from triton_python_model.presets.kit.preset import Choice
 
 CHOSEN = "--set"
-_VARYING_MODES = ("shortest_edge", "none")
+FUNCTION, PLACEMENT = "input_function", "input_placement"
+OF_PIXELS = {*PIXEL_SETTINGS, FUNCTION, PLACEMENT}
+OF_SOME_MODES = {name for names in RESIZE_MODES.values() for name in names}
+_VARYING_MODES = ("shortest_edge", *SIZELESS_MODES)
 
 
 def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Signature) -> Settings:
@@ -46,6 +52,8 @@ def with_solved(settings: Settings, solved: Settings) -> Settings:
 
 def idle(settings: Settings) -> set[str]:
     """Those that their way of resizing does not use."""
+    if FUNCTION in settings:
+        return set()  # The model refuses those when it loads.
     used = set(RESIZE_MODES.get(settings["resize"].value, OF_SOME_MODES))
     if "pad_multiple" in settings:
         used |= {"pad_value", "pad_position"}
@@ -54,13 +62,23 @@ def idle(settings: Settings) -> set[str]:
 
 def size_varies(settings: Settings) -> bool:
     """Whether images of different proportions give inputs of different sizes."""
+    if FUNCTION in settings:
+        return False  # Only examples show it.
     widens = settings["resize"].value == "fixed_height" and "size" in settings
     return widens or settings["resize"].value in _VARYING_MODES or "pad_multiple" in settings
 
 
+def has_a_size(settings: Settings) -> bool:
+    """Whether they need the setting `size`, where the network leaves that open."""
+    return (
+        FUNCTION not in settings
+        and settings.get("resize", Choice("", "")).value not in SIZELESS_MODES
+    )
+
+
 def input_size(settings: Settings, signature: Signature, tried: Size) -> Size:
     """A size that the network will get."""
-    if -1 not in signature.sides or settings["resize"].value == "none":
+    if -1 not in signature.sides or not has_a_size(settings):
         return tried
     if size := parse_size(settings["size"].value if "size" in settings else None):
         return size

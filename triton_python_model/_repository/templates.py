@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from triton_python_model import formats
+from triton_python_model._tensors import Shape, Size
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.formats import Objects, Result
 from triton_python_model.formats.fields import Box, Label, Points
@@ -49,14 +50,20 @@ def subclass(base: type) -> str:
 
 
 def model_with_hook(
-    task: type[PostModel], result: type[Result], tensors: Sequence[TensorSpec]
+    task: type[PostModel],
+    result: type[Result],
+    tensors: Sequence[tuple[TensorSpec, Shape]],
+    input_size: Size,
 ) -> str:
-    """A `model.py` with a hook to fill in."""
+    """A `model.py` with a hook to fill in. Each tensor comes with its shape at `input_size`."""
+    at_size = f" for a {input_size[1]} x {input_size[0]} input"
     # JSON's string syntax is also Python's, and keeps a name on its own line.
     body = [
         f"# inputs[{json.dumps(spec.name, ensure_ascii=False)}] is "
         f"{spec.data_type.removeprefix('TYPE_')} {list(spec.dims)}"
-        for spec in tensors
+        + f", such as {list(shape)}{at_size}"
+        * (shape != spec.dims)
+        for spec, shape in tensors
     ]
     base = f"PostModel, result={result.__name__}" if task is PostModel else task.__name__
     return (

@@ -8,13 +8,14 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from triton_python_model._runs import is_clip
+from triton_python_model._runs import is_clip, plain_answers
 from triton_python_model._runs.listing import find_images
 from triton_python_model._runs.models import any_model, reserved_stdout
 from triton_python_model._runs.outcomes import until_the_model_fails
@@ -63,13 +64,15 @@ class Answers:
         self._lines.close()
 
     def read_lines(self) -> None:
-        """From a file that `run` or `predict` wrote."""
+        """From a file that `run` or `predict` wrote, or one of plain answers."""
         number = 1
         try:
             with _opened(self.name) as file:
                 for number, text in enumerate(file, 1):  # noqa: B007 - the error names it
                     if text.strip("\ufeff \t\n"):
-                        (entry,) = (line := parse_line(text))["task_outputs"]
+                        line = parse_line(text)
+                        line = line if "task_outputs" in line else plain_answers.from_plain(line)
+                        (entry,) = line["task_outputs"]
                         if not (isinstance(line["task"], str) and len(entry.values()) == 1):
                             raise TypeError
                         self.add(line)
@@ -79,7 +82,9 @@ class Answers:
             raise InvalidInputError(f"{self.name}: {NOT_UTF8}") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, LineError) else "not as `run` and `predict` write it"
-            raise InvalidInputError(f"{self.name}, line {number}: {cause}") from None
+            raise InvalidInputError(
+                f"{self.name}, line {number}: {cause}. {plain_answers.EXAMPLES}"
+            ) from None
 
     def read_coco(self, annotations: Json, folder: str, other: "Answers") -> None:
         """Each annotated image takes the `other` side's path that ends in its file's name."""
@@ -225,10 +230,16 @@ class Comparison:
                 yield Differing(severity, _name_of(a or b or {}), reasons, a, b)
 
     def _pairs(self, a: Json, b: Json) -> list[Pair]:
-        if a["task"] != b["task"] and not self._limits.is_coco:
+        limits, is_plain = self._limits, plain_answers.PLAIN in (a["task"], b["task"])
+        if a["task"] != b["task"] and not (limits.is_partial or is_plain):
             raise InvalidInputError(f"for {_name_of(a)}, A has {a['task']} and B has {b['task']}")
+        entries = a["task_outputs"][0], b["task_outputs"][0]
         try:
-            pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], self._limits)
+            if is_plain:
+                entries, limits = plain_answers.alike(a, b), replace(limits, is_partial=True)
+            pairs = pairs_of(*entries, limits)
+        except InvalidInputError:
+            raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InvalidInputError(
                 f"an answer for {_name_of(a)} is broken: it lacks a key, or has no number where "
@@ -261,8 +272,11 @@ def compare_sides(arguments: argparse.Namespace) -> int:
         files = [side for side in (a, b) if os.path.isfile(side.name)]
         cocos = [side for side in files if _is_coco(side.name)]
         if cocos and not arguments.annotations:
-            raise InvalidInputError(f"{cocos[0].name} is COCO results, which need --annotations")
-        annotations = read_annotations(arguments.annotations) if cocos else {}
+            raise InvalidInputError(
+                f"{cocos[0].name} is one JSON list. As COCO results, it needs --annotations, which "
+                f"may list only images and categories. {plain_answers.EXAMPLES}"
+            )
+        annotations = read_annotations(arguments.annotations, may_be_empty=True) if cocos else {}
         stored = next((side for side in files if side not in cocos), None)
         for side in files:
             if side not in cocos:
@@ -274,7 +288,7 @@ def compare_sides(arguments: argparse.Namespace) -> int:
         if limits["confidence"] is None and (sent := dict(arguments.parameter).get("confidence")):
             with suppress(ValueError):  # A model that takes it has refused it by now.
                 limits["confidence"] = float(sent)
-        found = Comparison(a, b, Tolerances(**limits, is_coco=bool(cocos)))
+        found = Comparison(a, b, Tolerances(**limits, is_partial=bool(cocos)))
     print(json.dumps(found.to_json(failures)) if arguments.json else found.to_text(failures))
     if arguments.draw:
         _draw(found.worst, arguments.draw)
@@ -291,6 +305,8 @@ def _ask(side: Answers, stored: Answers | None, arguments: argparse.Namespace) -
         sources = list(dict.fromkeys(line["source"] for line in stored))
     else:
         raise InvalidInputError(f"give the images to send to {side.name}")
+    if stored and any(map(plain_answers.has_indices, stored)):
+        arguments.parameter = [*arguments.parameter, ("include_class_id", "true")]
     model, in_flight = any_model(side.name, arguments)
     every, failures = stored.clip_step() if stored else 1, 0
     with reserved_stdout(), model as predict:
@@ -318,7 +334,8 @@ def _draw(worst: Iterable[Differing], folder: Path) -> None:
                 from triton_python_model.video import read_frames
 
                 image = next(read_frames(source, skip=range(frame))).image
-            left, right = (opaque_picture(image, side) for side in (differing.a, differing.b))
+            sides = (side and plain_answers.drawable(side) for side in (differing.a, differing.b))
+            left, right = (opaque_picture(image, side) for side in sides)
         except (TritonModelError, OSError, ValueError, StopIteration) as error:
             report(f"warning: cannot draw {differing.name}: {error}")
             continue

@@ -75,7 +75,8 @@ def _numbered(name: str, used: Counter[str]) -> str:
 
 
 def _pictures(inputs: Iterable[Array], pre: Any) -> Iterator[Image.Image]:
-    """With the normalisation of `pre` undone or, if none came first, stretched to full contrast."""
+    """With the normalisation of `pre` undone or, if that is unknown, stretched to full contrast."""
+    pre = None if pre and pre.input_function else pre
     for array in inputs:
         layouts = layouts_of(array.shape[-3:], channels=(1, 3))
         if not layouts or array.dtype.kind not in "fu":

@@ -22,8 +22,11 @@ _NUMERIC_KEYS = {"height", "width", "bbox", "area", "iscrowd"}
 _WHOLE_KEYS = {"height", "width", "id", "image_id", "category_id", "iscrowd"}
 
 
-def read_annotations(path: str | os.PathLike[str]) -> Json:
-    """A COCO annotations file, in any encoding that Windows tools save."""
+def read_annotations(path: str | os.PathLike[str], *, may_be_empty: bool = False) -> Json:
+    """A COCO annotations file, in any encoding that Windows tools save.
+
+    With `may_be_empty`, it need only list images and categories.
+    """
     required = {
         "images": {"id", "file_name", "height", "width"},
         "annotations": {"id", "image_id", "category_id"},
@@ -35,7 +38,9 @@ def read_annotations(path: str | os.PathLike[str]) -> Json:
         raise InvalidInputError(f"{path} is not JSON: {error}") from error
     for section, keys in required.items():
         items = dataset.get(section) if isinstance(dataset, dict) else None
-        if not isinstance(items, list) or not items:
+        if section == "annotations" and may_be_empty and not items:
+            items = dataset[section] = []
+        elif not isinstance(items, list) or not items:
             raise InvalidInputError(f"{path} is not a COCO annotations file: it lists no {section}")
         for index, item in enumerate(items):
             item = items[index] = without_blanks(item) if isinstance(item, dict) else {}

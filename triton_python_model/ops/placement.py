@@ -45,6 +45,12 @@ def padded_to_multiple(geometry: Geometry, multiple: int, *, centered: bool = Tr
     return _padded(geometry.image_size, (height, width), geometry.resized_size, centered)
 
 
+def stretched_to_multiple(image_size: Size, multiple: int) -> Geometry:
+    """Each side grows to the next multiple."""
+    height, width = (math.ceil(side / multiple) * multiple for side in image_size)
+    return Geometry.stretch(image_size, (height, width))
+
+
 def center_crop(
     image_size: Size,
     input_size: Size,
@@ -52,15 +58,20 @@ def center_crop(
     *,
     stretch: bool = False,
     round_down: bool = False,
+    round_long_edge: bool = False,
 ) -> Geometry:
     """Resize to cover `input_size / crop_fraction`, or `stretch` to that, and keep the middle.
 
     The crop's corner is rounded as torchvision does or, with `round_down`, as transformers does.
+    Both cut the longer edge short, where PaddleClas would `round_long_edge`.
     """
     height, width = image_size
     cover_height, cover_width = (int(side / crop_fraction) for side in input_size)
     if stretch:
         resized = (cover_height, cover_width)
+    elif round_long_edge:
+        ratio = max(cover_height / height, cover_width / width)
+        resized = (round(height * ratio), round(width * ratio))
     elif cover_height * width >= cover_width * height:
         resized = (cover_height, cover_height * width // height)
     else:

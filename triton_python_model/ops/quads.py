@@ -8,6 +8,7 @@ from triton_python_model.ops.nearby import Grid, nearby_pairs
 from triton_python_model.ops.nms import class_codes
 
 __all__ = [
+    "are_twisted",
     "box_corners",
     "nearby_pairs",
     "oriented_corners",
@@ -31,10 +32,15 @@ def box_corners(xyxy: Array) -> Array:
     return xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
 
 
-def turns(quads: Array) -> Array:
-    """At each corner, (n, 4): above 0 where the outline turns clockwise on screen."""
+def are_twisted(corners: ArrayLike) -> Array:
+    """For each quadrilateral, whether two of its sides cross. A result refuses those."""
+    quads = _as_quads(corners)
     sides = np.roll(quads, -1, axis=1) - quads
-    return _cross(np.roll(sides, 1, axis=1), sides)
+    turns = _cross(np.roll(sides, 1, axis=1), sides)
+    # Such an outline turns twice each way. Rounding must not count as a turn.
+    noise = 1e-3 * np.ptp(quads, axis=1).max(axis=1, keepdims=True) ** 2
+    twisted: Array = ((turns > noise).sum(axis=1) == 2) & ((turns < -noise).sum(axis=1) == 2)
+    return twisted
 
 
 def signed_areas(quads: Array) -> Array:

@@ -1,27 +1,35 @@
 """The class to subclass: its settings, and the three methods that may be overridden."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from triton_python_model._tensors import Array, object_array
+from triton_python_model._tensors import Array, Size, object_array
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook, overrides
 from triton_python_model.backend.job import Job
 from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.model import NOT_INITIALIZED, Model, settings_of
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, to_rgb
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.ops.resize import INTERPOLATIONS
-from triton_python_model.parameters import ParameterResolver, Setting
+from triton_python_model.parameters import ParameterResolver, Setting, fold
 from triton_python_model.preprocess.image_input import ImageInput
-from triton_python_model.preprocess.pixels_output import RESIZE_MODES, PixelsOutput, Recipe
+from triton_python_model.preprocess.measuring import UNKNOWN, Rule, measure
+from triton_python_model.preprocess.own_function import FOLDER, load_function, lone_input
+from triton_python_model.preprocess.pixels_output import (
+    PIXEL_SETTINGS,
+    RESIZE_MODES,
+    PixelsOutput,
+    Recipe,
+)
 from triton_python_model.preprocess.stages import Pixels, WritePixels
 
 
@@ -58,15 +66,23 @@ class PreImageModel(Model):
     bit_depth = Setting(int, minimum=8, maximum=16)
     pad_multiple = Setting(int, minimum=1)
     round_down = Setting(bool, False)
+    round_long_edge = Setting(bool, False)
+    size_multiple = Setting(int, 32, minimum=1)
+    grey_after_resize = Setting(bool, False)
+
+    input_function = Setting(str)
+    input_placement = Setting(str)
 
     _triton_pixels: Pixels
     _triton_host: "Host | None" = None
+    _triton_function: Callable[[Image.Image], Any] | None = None
+    _triton_rule: Rule | ConfigError | None = None
 
     def initialize(self, args: Mapping[str, str]) -> None:
         """Triton calls this once, at load. An override calls `super().initialize(args)` first."""
         if host := self._triton_host:
             parameters = ParameterResolver(self, host.config.parameters, host.siblings)
-            self._triton_set_up(host.config, parameters, host.outputs)
+            self._triton_set_up(host.config, parameters, host.outputs, args)
         else:
             super().initialize(args)
 
@@ -75,7 +91,11 @@ class PreImageModel(Model):
         stage = self._triton_pixels
         tensor = inputs[stage.input.spec.name]
         if tensor.dtype != object or stage.needs_pil_image:
-            return self.prepare(self.decode(tensor))
+            image = self.decode(tensor)
+            size, prepared = image.size[::-1], self.prepare(image)  # It may resize in place.
+            if isinstance(prepared, tuple) or len(self.output_names) == 1:
+                return prepared
+            return self._triton_placed(prepared, size, self.prepare)
         file = stage.input.open(tensor, self, context.parameters if context else settings_of(self))
         return stage.output.from_file(file, Recipe.of(self))
 
@@ -89,23 +109,71 @@ class PreImageModel(Model):
         return file.decode()
 
     def prepare(self, image: Image.Image) -> tuple[Array, Geometry]:
-        """Resize and normalise an image as the settings say."""
+        """From an RGB image, the network's input and its `Geometry`, as the settings say.
+
+        An override may give the pixels alone. Where it puts the image is then measured.
+        """
         rgb = to_rgb(image, self.bit_depth)
+        if function := self._triton_function:
+            size = rgb.height, rgb.width
+            return self._triton_placed(function(rgb), size, function)
         return self._triton_pixels.output.from_image(rgb, Recipe.of(self))
+
+    def _triton_placed(
+        self, values: Any, image_size: Size, function: Callable[[Image.Image], Any]
+    ) -> tuple[Array, Geometry]:
+        """The pixels that a function gave, and their geometry."""
+        is_chw = self._triton_pixels.output.is_channels_first
+        pixels = lone_input(values, is_channels_first=is_chw)
+        if pixels.ndim != 3:
+            raise ResultError(f"the pixels must be one image's; got {describe(pixels)}")
+        axes = (0, 1, 2) if is_chw else (2, 0, 1)
+        if self._triton_rule is None:
+            pixels = pixels.copy()  # The function may reuse its buffer.
+            try:
+                self._triton_rule = measure(
+                    lambda image: np.array(
+                        lone_input(function(image), is_channels_first=is_chw).transpose(axes)
+                    )
+                )
+            except ConfigError as error:
+                self._triton_rule = error
+        if isinstance(self._triton_rule, ConfigError):
+            raise ConfigError(
+                f"cannot tell where the image lies in its pixels: {self._triton_rule}. Have "
+                f"`prepare` return a Geometry too or, if answers have no positions, set "
+                f"input_placement to {UNKNOWN}."
+            )
+        _, height, width = pixels.transpose(axes).shape
+        return pixels, self._triton_rule.geometry(image_size, (height, width))
 
     def _triton_stages(
         self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
     ) -> list[Stage]:
-        self._triton_set_up(config, parameters, config.outputs)
+        self._triton_set_up(config, parameters, config.outputs, args)
         return [self._triton_pixels, WritePixels(config)]
 
     def _triton_set_up(
-        self, config: ModelConfig, parameters: ParameterResolver, outputs: Mapping[str, TensorSpec]
+        self,
+        config: ModelConfig,
+        parameters: ParameterResolver,
+        outputs: Mapping[str, TensorSpec],
+        args: Mapping[str, str],
     ) -> None:
+        if self.input_placement:
+            self._triton_rule = Rule.parse(self.input_placement)
+        if self.input_function:
+            if idle := [key for key in config.parameters if fold(key) in PIXEL_SETTINGS - {"size"}]:
+                raise ConfigError(f"{idle[0]} does nothing, since input_function makes the pixels")
+            folder = Path(args["model_repository"], args["model_version"], FOLDER)
+            self._triton_function = load_function(self.input_function, folder).call
         hook = Hook(
             "pre_process_per_image", "pre", parameters, config.inputs, batched=config.batched
         )
-        needs_pil_image = overrides(self, "decode") or overrides(self, "prepare")
+        is_own = bool(self.input_function) or overrides(self, "prepare")
+        if self.input_placement and not is_own:
+            raise ConfigError("input_placement is for an input_function, or a `prepare` of yours")
+        needs_pil_image = is_own or overrides(self, "decode")
         hook.is_users |= needs_pil_image
         self._triton_hook, self.output_names = hook, list(outputs)
         self._triton_pixels = Pixels(
@@ -118,6 +186,7 @@ class PreImageModel(Model):
                 self.size,
                 self.layout,
                 keeps_precision=hook.is_users,
+                takes_any_size=bool(self.input_function),
             ),
             outputs,
             # The heavy work releases the GIL. A user's method may not expect threads.

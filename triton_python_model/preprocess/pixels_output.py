@@ -16,7 +16,7 @@ from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.ops import placement
 from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
-from triton_python_model.ops.resize import pad, resize_into, squared
+from triton_python_model.ops.resize import pad, resize_image, resize_into, squared
 from triton_python_model.preprocess.extra_outputs import image_inputs
 
 PIXELS = "pixels"
@@ -24,12 +24,20 @@ PIXELS = "pixels"
 RESIZE_MODES = {
     "stretch": ("size",),
     "letterbox": ("size", "pad_value", "pad_position", "upscale", "round_down"),
-    "center_crop": ("size", "crop_fraction", "round_down"),
+    "center_crop": ("size", "crop_fraction", "round_down", "round_long_edge"),
     "stretch_crop": ("size", "crop_fraction", "round_down"),
     "shortest_edge": ("size", "max_size"),
     "none": (),
     "pad_square": ("size", "pad_value", "pad_position"),
     "fixed_height": ("size", "max_size", "pad_value"),
+    "stretch_to_multiple": ("size_multiple",),
+}
+SIZELESS_MODES = ("none", "stretch_to_multiple")  # The input's size is about the image's.
+# All that decides the pixels of a decoded image.
+PIXEL_SETTINGS = {
+    *(name for names in RESIZE_MODES.values() for name in names),
+    *("resize", "pad_multiple", "interpolation", "antialias"),
+    *("channel_order", "grey_after_resize", "divide_by", "mean", "std"),
 }
 _WHOLE_MODES = ("letterbox", "shortest_edge", "none")  # They keep all of the image, unstretched.
 
@@ -45,8 +53,11 @@ class Recipe(NamedTuple):
     pad_position: str
     pad_multiple: int | None
     round_down: bool
+    round_long_edge: bool
+    size_multiple: int
     upscale: bool
     channel_order: str
+    grey_after_resize: bool
     divide_by: float
     reduced_decoding: bool
     max_image_pixels: int
@@ -74,11 +85,12 @@ class PixelsOutput:
         layout: str | None,
         *,
         keeps_precision: bool = False,
+        takes_any_size: bool = False,
     ) -> None:
         """Raises ConfigError if the settings do not suit the dims of the pixels among `outputs`."""
         self.spec = _find_pixels(outputs)
-        self._layout = _layout(self.spec, layout)
-        if self._layout == "chw":
+        self.is_channels_first = _layout(self.spec, layout) == "chw"
+        if self.is_channels_first:
             channels, height, width = self.spec.shape[-3:]
         else:
             height, width, channels = self.spec.shape[-3:]
@@ -86,6 +98,7 @@ class PixelsOutput:
         self._channels = 3 if channels == -1 else channels
         is_halved_later = keeps_precision and self.spec.data_type == "TYPE_FP16"
         self._data_type = "TYPE_FP32" if is_halved_later else self.spec.data_type
+        size = size or ((abs(height), abs(width)) if takes_any_size else None)
         self._input_size = _input_size((height, width), size, recipe.resize)
         self._check_normalisation(recipe)
         self.place = lru_cache(maxsize=64)(self._place)
@@ -124,7 +137,7 @@ class PixelsOutput:
         )  # If this refuses the size, no decoding was wasted.
         may_reduce = recipe.reduced_decoding and file.format == "JPEG"
         at_least = geometry.resized_size if may_reduce else None
-        is_grey = self._is_grey(recipe)
+        is_grey = self._is_grey(recipe) and not recipe.grey_after_resize
         pixels = (
             rgbx.copied(file.decode(at_least).convert("L")) if is_grey else file.pixels(at_least)
         )
@@ -134,7 +147,8 @@ class PixelsOutput:
 
     def from_image(self, image: Image.Image, recipe: Recipe) -> tuple[Array, Geometry]:
         geometry = self.place((image.height, image.width), recipe)
-        pixels = rgbx.copied(image.convert("L") if self._is_grey(recipe) else image)
+        is_grey = self._is_grey(recipe) and not recipe.grey_after_resize
+        pixels = rgbx.copied(image.convert("L") if is_grey else image)
         return self._tensor(pixels, geometry, recipe), geometry
 
     def _is_grey(self, recipe: Recipe) -> bool:
@@ -144,7 +158,7 @@ class PixelsOutput:
         """Resize, pad and normalise RGBX pixels."""
         channels = self._channels
         levels = _levels(self._data_type, channels, recipe.divide_by, recipe.mean, recipe.std)
-        if self._layout == "chw":
+        if self.is_channels_first:
             planes = tensor = np.empty((channels, *geometry.input_size), levels.dtype)
         else:
             tensor = np.empty((*geometry.input_size, channels), levels.dtype)
@@ -155,6 +169,10 @@ class PixelsOutput:
             geometry = Geometry.stretch((len(pixels), len(pixels)), geometry.input_size)
         elif geometry.resized_size != geometry.input_size or any(geometry.offset):
             pad(planes, geometry, levels[range(channels), recipe.pad_value])
+        if recipe.grey_after_resize and self._is_grey(recipe):
+            how = geometry.resized_size, recipe.interpolation, recipe.antialias
+            resized = resize_image(Image.fromarray(pixels[..., :3]), *how)
+            pixels = rgbx.copied(Image.fromarray(resized).convert("L"))
         if recipe.channel_order == "bgr":
             planes, levels = planes[::-1], levels[::-1]
         resize_into(planes, pixels, geometry, levels, recipe.interpolation, recipe.antialias)
@@ -180,7 +198,10 @@ class PixelsOutput:
                 recipe.crop_fraction,
                 stretch=recipe.resize == "stretch_crop",
                 round_down=recipe.round_down,
+                round_long_edge=recipe.round_long_edge,
             )
+        if recipe.resize == "stretch_to_multiple":
+            return placement.stretched_to_multiple(image_size, recipe.size_multiple)
         if recipe.resize == "fixed_height":
             return placement.fixed_height(image_size, size, self._fixed_width or recipe.max_size)
         if recipe.resize == "shortest_edge":
@@ -251,9 +272,9 @@ def _input_size(sides: Size, size: tuple[int, ...] | None, resize: str) -> Size:
 
     For shortest_edge, both are that edge.
     """
-    if resize == "none":
+    if resize in SIZELESS_MODES:
         if sides != (-1, -1):
-            raise ConfigError("resize: none needs -1 for the height and width of the pixels")
+            raise ConfigError(f"resize: {resize} needs -1 for the height and width of the pixels")
         return sides
     if resize == "shortest_edge" and (set(sides) != {-1} or len(size or ()) != 1):
         raise ConfigError(

@@ -5,6 +5,7 @@ from .detr import DetrDetection as DetrDetection
 from .detr import DetrPreprocess as DetrPreprocess
 from .embedding import ImageEmbedding as ImageEmbedding
 from .finished_boxes import BoxDetection as BoxDetection
+from .finished_boxes import EfficientNmsDetection as EfficientNmsDetection
 from .finished_boxes import MaskRcnnSegmentation as MaskRcnnSegmentation
 from .gfl import GflDetection as GflDetection
 from .maps import ImageDepth as ImageDepth

@@ -54,7 +54,9 @@ def _fits(shape: Shape) -> bool:
 def _read(network: kit.Network) -> kit.Reading | None:
     output, (height, width) = network.outputs[0], network.input_size
     listed = network.metadata.get("character", "").replace("\r\n", "\n").strip("\n")
-    may_be_a_line = listed or height <= min(64, width / 2) or "blank" in network.chosen
+    widens = any(tensor.shape[-2:] == (height, -1) for tensor in network.inputs.values())
+    is_low = height <= 64 and (widens or height <= width / 2)
+    may_be_a_line = listed or is_low or "blank" in network.chosen
     if len(network.outputs) != 1 or output.length or not (_fits(output.shape) and may_be_a_line):
         return None
     if not (listed or network.labels):

@@ -1,10 +1,11 @@
 """Networks whose graph finishes its own objects: torchvision's detectors, Mask R-CNN among them,
-and RT-DETR and D-FINE with their makers' post-processor.
+RT-DETR and D-FINE with their makers' post-processor, and any that ends in TensorRT's EfficientNMS.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.ops.scores import are_probabilities, finite, probabilities
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Shape
+from triton_python_model.presets.preprocessing import YoloPreprocess
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.detection import Detections, PostDetectionModel
 from triton_python_model.task.instance_segmentation import Instances, PostInstanceSegmentationModel
@@ -23,6 +25,10 @@ _MASKS = kit.Expected(
     4,
     "boxes [n, 4] as xyxy in input pixels, labels [n], scores [n], and masks [n, 1, h, w] or "
     "[n, h, w]",
+)
+_COUNTED = kit.Expected(
+    4,
+    "a count [1], boxes [n, 4] as xyxy in input pixels, scores [n] and classes [n], in that order",
 )
 _BACKGROUND = re.compile(r"^0?$|background|^_*(bg|n/a|none|unused|unlabell?ed)_*$", re.IGNORECASE)
 _TARGET_SIZES = "orig_target_sizes"
@@ -38,6 +44,25 @@ class BoxDetection(kit.ObjectSettings, PostDetectionModel):
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
         return kit.detections_of(context, _pick(self, _BOXES, inputs, context)[0])
+
+
+class EfficientNmsDetection(kit.ObjectSettings, PostDetectionModel):
+    """The outputs of TensorRT's EfficientNMS. Rows past the count hold nothing, or old values."""
+
+    def initialize(self, args: Mapping[str, str]) -> None:
+        super().initialize(args)
+        _COUNTED.check(self, _fits_a_count)
+
+    def post_process_per_image(self, inputs: Inputs, context: Context) -> Detections:
+        count, boxes, scores, classes = kit.tensors_of(self, inputs)
+        if not 0 <= (end := int(count.item())) <= scores.size:
+            raise ResultError(f"the count is {end}, but there are {scores.size} rows")
+        boxes = finite(boxes.reshape(-1, 4)[:end], "the boxes")
+        if 0 < np.abs(boxes).max(initial=0) < 2:
+            raise ResultError("the boxes are fractions, where input pixels are expected")
+        scores = probabilities(scores.ravel()[:end], "the scores")
+        picked = kit.pick_finished(self, context, boxes, scores, classes.ravel()[:end])
+        return kit.detections_of(context, picked)
 
 
 class MaskRcnnSegmentation(kit.ObjectSettings, PostInstanceSegmentationModel):
@@ -80,6 +105,28 @@ def _fits(*shapes: Shape) -> bool:
     labels, scores, boxes, *masks = sorted(shapes, key=len)
     ranks_fit = len(labels) == len(scores) == len(boxes) - 1
     return ranks_fit and boxes[-1] in (4, -1) and all(len(shape) > len(boxes) for shape in masks)
+
+
+def _fits_a_count(count: Shape, boxes: Shape, scores: Shape, classes: Shape) -> bool:
+    has_rows = boxes[-1:] == (4,) and boxes[:-1] == scores == classes
+    return has_rows and set(count) <= {1, -1}
+
+
+def _read_counted(network: kit.Network) -> kit.Reading | None:
+    """Other post-processors give the count as a float, and y before x."""
+    if len(network.outputs) != _COUNTED.count:
+        return None
+    for outputs in permutations(network.outputs):
+        count, _, scores, classes = outputs
+        has_kinds = scores.is_float and not (count.is_float or classes.is_float)
+        if has_kinds and _fits_a_count(*(output.shape for output in outputs)):
+            # An input with its channels last is TensorFlow's, whose boxes may have y first too.
+            is_plain = all(tensor.shape[-1] != 3 for tensor in network.inputs.values())
+            evidence = "it gives a count, boxes, scores and classes" if is_plain else None
+            settings = kit.preprocessing_from(kit.ASSUMED, YoloPreprocess, size=network.input_size)
+            names = kit.class_names(network, from_side_files=False)
+            return kit.Reading(evidence, outputs, settings, names)
+    return None
 
 
 def _pick(
@@ -136,5 +183,8 @@ def _preprocessing(network: kit.Network, *, is_torchvision: bool) -> kit.Setting
 
 BOXES = kit.Preset(
     "a detector that finishes its own boxes", BoxDetection, _BOXES.text, partial(_read, _BOXES)
+)
+COUNTED = kit.Preset(
+    "a detector that ends in EfficientNMS", EfficientNmsDetection, _COUNTED.text, _read_counted
 )
 MASKS = kit.Preset("a Mask R-CNN", MaskRcnnSegmentation, _MASKS.text, partial(_read, _MASKS))

@@ -32,7 +32,7 @@ class Tolerances:
     mask_iou: float = 0.9
     cosine: float = 0.9995
     confidence: float | None = None  # An object that barely reaches it may be on one side only.
-    is_coco: bool = False  # One side has fewer keys, and spells its classes in its own way.
+    is_partial: bool = False  # One side has fewer keys, and spells its classes in its own way.
     by_position: bool = False  # Lists must be in one order, and each number stands alone.
 
 
@@ -162,7 +162,7 @@ def _pair(a: Json, b: Json, limits: Tolerances) -> Pair:
 
 def _differences(a: Any, b: Any, path: str, limits: Tolerances) -> Iterator[Difference]:
     key = path.rpartition(".")[2]
-    if a == b or (limits.is_coco and key == "category" and plain_name(a) == plain_name(b)):
+    if a == b or (limits.is_partial and key == "category" and plain_name(a) == plain_name(b)):
         return
     if _is_number(a) and _is_number(b) and key != "class_id":
         measure = "pixels" if limits.by_position and key in _PIXEL_KEYS else "score"
@@ -185,7 +185,7 @@ def _key_differences(
     for key in {**a, **b}:
         inner = f"{path}.{key}"
         if key not in a or key not in b:
-            if limits.by_position or not (limits.is_coco or key == "class_id"):
+            if limits.by_position or not (limits.is_partial or key == "class_id"):
                 yield Difference("", 0, f"only {'A' if key in a else 'B'} has {key}", inner)
         elif key == "png":
             found = _off("score", largest_gap(a, b), "as a share of its range, the map")
@@ -231,7 +231,7 @@ def _point_differences(
     ours, theirs = (np.array([[p["x"], p["y"], p.get("v", 0)] for p in side]) for side in (a, b))
     turns = range(4 if key == "corners" else 1)  # Any corner may come first.
     yield min(_apart("pixels", ours[:, :2], np.roll(theirs, n, 0)[:, :2], "a point") for n in turns)
-    if key == "keypoints" and not limits.is_coco:  # COCO's results have 1 there.
+    if key == "keypoints" and not limits.is_partial:  # COCO's results have 1 there.
         yield _apart("score", ours[:, 2], theirs[:, 2], "a point's confidence")
 
 

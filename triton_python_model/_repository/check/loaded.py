@@ -15,7 +15,8 @@ from triton_python_model._local.runtime.python_model import PythonModel
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._repository.check.files import Finding
-from triton_python_model._repository.examples.replay import replay_faults
+from triton_python_model._repository.examples.replay import examples_of, replay_faults
+from triton_python_model._repository.examples.solver import SOLVED
 from triton_python_model._repository.label_files import doubtful_line
 from triton_python_model._repository.layouts import in_service
 from triton_python_model._repository.onnx_file import RECORD, names_in, stated_names
@@ -81,8 +82,10 @@ def assumption_notes(model: LocalModel) -> Iterator[Finding]:
         yield Finding(config.name, message, is_note=True)
     if pre_of(model) and (model.folder / CONFIG_FILE).exists():
         text = read_text(model.folder / CONFIG_FILE)
-        if names := re.findall(rf'key: "(\w+)".*# {ASSUMED}$', text, re.MULTILINE):
-            message = f"nothing has proved {', '.join(names)}. `new --example` would."
+        # What `new` has marked beside its own examples is what those leave open.
+        is_proved = examples_of(model) and SOLVED not in text
+        if not is_proved and (names := re.findall(rf'key: "(\w+)".*# {ASSUMED}$', text, re.M)):
+            message = f"nothing has proved {', '.join(names)}. `new --from-command` would."
             yield Finding(config.name, message, is_note=True)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -10,14 +10,15 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._repository.examples.recipes import NORMALISING, Levels, Recipe
-from triton_python_model._repository.examples.replay import LEAST_CONTRAST, read_tensor
+from triton_python_model._repository.examples.replay import LEAST_CONTRAST
 from triton_python_model._repository.network import Signature
-from triton_python_model._tensors import Array, Size, shapes_agree
+from triton_python_model._tensors import Array, Size
 from triton_python_model._text import refuse_an_address
-from triton_python_model.errors import ConfigError, InvalidInputError
+from triton_python_model.errors import ConfigError, InvalidInputError, ResultError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
 from triton_python_model.ops.transparency import parse_background
+from triton_python_model.preprocess.own_function import lone_input
 
 # For each channel_order, the rows of `Example.sketch` that the tensor's channels would show.
 ORDERS = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "grey": [3, 3, 3]}
@@ -27,9 +28,11 @@ _STEPS = np.arange(32)
 @dataclass(frozen=True)
 class Example:
     photo_file: Path
-    tensor_file: Path
+    origin: str  # Of the tensor, for messages.
     photo: Image.Image
     planes: Array  # The tensor, as (channels, height, width).
+    # For each recipe that was drawn, how far off it is on average and at worst.
+    tried: dict[object, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def size(self) -> Size:
@@ -42,27 +45,45 @@ class Example:
         return np.stack([np.asarray(plane) for plane in (*small.split(), small.convert("L"))])
 
 
-def read_example(photo_file: Path, file: Path, signature: Signature, typed: Recipe) -> Example:
-    tensor, dims = read_tensor(file), signature.image.dims
-    if tensor.ndim == 4 and len(tensor) in (1, signature.batch):
-        tensor = tensor[0]
-    if not shapes_agree(tensor.shape, dims[-3:]):
-        raise ConfigError(
-            f"{file} is {list(tensor.shape)}, but the network takes {list(dims)}. Save the very "
-            "tensor that goes into the network, for one photo."
-        )
-    planes = tensor if signature.is_channels_first else tensor.transpose(2, 0, 1)
+def read_photo(file: Path, typed: Recipe) -> Image.Image:
     decoding = parse_background(typed.get("background")), typed.get("bit_depth")
     try:
-        refuse_an_address(photo_file)
-        data = photo_file.read_bytes()
-        photo = ImageFile(data, MAX_FILE_BYTES, MAX_IMAGE_PIXELS, *decoding).decode()
+        refuse_an_address(file)
+        return ImageFile(file.read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS, *decoding).decode()
     except InvalidInputError as error:
-        raise ConfigError(f"{photo_file}: {error}") from error
-    example = Example(photo_file, file, photo, planes)
-    if np.ptp(example.sketch, (1, 2)).min() < LEAST_CONTRAST or not np.ptp(planes, (1, 2)).all():
-        raise ConfigError(f"{photo_file} or {file} is nearly blank. Use a photo with more detail.")
-    return example
+        raise ConfigError(f"{file}: {error}") from error
+
+
+def as_planes(values: object, name: str, signature: Signature) -> Array:
+    """A network's input as (channels, height, width), of any height and width."""
+    try:
+        tensor = lone_input(values, is_channels_first=signature.is_channels_first)
+    except ResultError as error:
+        raise ConfigError(f"{name}: {error}") from error
+    if tensor.ndim == 4 and len(tensor) == signature.batch:
+        tensor = tensor[0]
+    if (
+        tensor.ndim != 3
+        or tensor.shape[0 if signature.is_channels_first else 2] != signature.channels
+    ):
+        raise ConfigError(
+            f"{name} is {list(tensor.shape)}, but the network takes {list(signature.image.dims)}. "
+            "It must be the very tensor that goes into the network, for one photo."
+        )
+    return np.array(
+        tensor if signature.is_channels_first else tensor.transpose(2, 0, 1), np.float32
+    )
+
+
+def refuse_a_blank(example: Example) -> None:
+    if (
+        np.ptp(example.sketch, (1, 2)).min() < LEAST_CONTRAST
+        or not np.ptp(example.planes, (1, 2)).all()
+    ):
+        raise ConfigError(
+            f"{example.photo_file.name} or {example.origin} is nearly blank. "
+            "Use a photo with more detail."
+        )
 
 
 def unlikeness(example: Example, geometry: Geometry) -> dict[str, float]:

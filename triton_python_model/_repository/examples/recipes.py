@@ -6,11 +6,11 @@ from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
+from triton_python_model._repository.settings import OF_SOME_MODES
 from triton_python_model._tensors import Size
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.parameters import ParameterResolver
 from triton_python_model.preprocess import PreImageModel, pixels_output
-from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 
 Recipe = dict[str, Any]
 
@@ -22,10 +22,8 @@ FILTERS: list[Recipe] = [
         *product(("nearest", "opencv_nearest", "exact_bilinear"), [True]),
     )
 ]
-OF_SOME_MODES = {name for names in RESIZE_MODES.values() for name in names}
 PLACING = OF_SOME_MODES - {"pad_value"} | {"resize", "pad_multiple"}
 NORMALISING = ("divide_by", "mean", "std")
-OF_PIXELS = {*PLACING, *FILTERS[0], *NORMALISING, "pad_value", "channel_order"}
 
 _POSITIONS = ("center", "top_left")
 _MULTIPLES = (32, 64, 16, 8, 128, 1)
@@ -59,7 +57,8 @@ def placements(sizes: Sequence[Size], sides: Size) -> Iterator[Recipe]:
     """
     (height, width), may_vary = min(sizes), sides == (-1, -1)
     is_square = sizes[0][0] == sizes[0][1]
-    if height <= min(64, width / 2):  # A line of text.
+    widens = sides[1] == -1 and not may_vary
+    if widens or height <= min(64, max(size[1] for size in sizes) / 2):  # A line of text.
         narrowest, widest = ((width, 320, 1), None) if sides[1] == -1 else ([width], width)
         line_sizes = [(height, least) for least in narrowest]
         yield from _each(resize=["fixed_height"], size=line_sizes, max_size=[widest])
@@ -94,17 +93,19 @@ def _fixed(size: Size) -> Iterator[Recipe]:
         (n / 10_000 for n in range(10_000, 4999, -1)), key=lambda f: len(str(f))
     ):
         fractions.setdefault(tuple(int(side / fraction) for side in size), fraction)
-    yield from _each(
-        resize=("center_crop", "stretch_crop"),
-        size=[size],
-        crop_fraction=list(fractions.values()),
-        round_down=(False, True),
-    )
+    crop: dict[str, Any] = {
+        "size": [size],
+        "crop_fraction": list(fractions.values()),
+        "round_down": (False, True),
+    }
+    yield from _each(resize=["center_crop"], **crop, round_long_edge=(False, True))
+    yield from _each(resize=["stretch_crop"], **crop)
 
 
 def _varying(sizes: Sequence[Size]) -> Iterator[Recipe]:
     short, long = max(map(min, sizes)), max(map(max, sizes))
     yield {"resize": "none"}
+    yield from _each(resize=["stretch_to_multiple"], size_multiple=(*_MULTIPLES[:-1], 14, 4))
     yield from _each(resize=["shortest_edge"], size=[(short,)], max_size=(None, long))
     yield from _letterboxes(size=[(long, long)], pad_multiple=_MULTIPLES)
     padding: dict[str, Any] = {"pad_multiple": _MULTIPLES[:-1], "pad_position": _POSITIONS}

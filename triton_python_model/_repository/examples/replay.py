@@ -38,6 +38,13 @@ def read_tensor(file: Path) -> Array:
     return tensor
 
 
+def apart(ours: Array, theirs: Array, level: Array | None = None) -> Array:
+    """In grey levels. Unless each channel's `level` is known, its range counts as 255 of them."""
+    level = np.ptp(theirs, (1, 2)) / 255 if level is None else level
+    levels: Array = np.abs(ours - theirs) / np.maximum(level, 1e-9)[:, None, None]
+    return levels
+
+
 def where_they_differ(levels: Array) -> str:
     """Words for (channels, height, width) differences, some of which are above one grey level."""
     rows, columns = np.nonzero((levels > ONE_LEVEL).any(axis=0))
@@ -83,7 +90,7 @@ def _replay(model: PythonModel, file: Path) -> str | None:
     level = np.minimum(
         1 / np.abs(pre.divide_by * np.array(pre.std)), np.ptp(theirs, (1, 2)) / LEAST_CONTRAST
     )
-    levels = np.abs(ours - theirs) / np.maximum(level, 1e-9)[:, None, None]
+    levels = apart(ours, theirs, None if pre.input_function else level)
     if levels.max() <= ONE_LEVEL:
         return None
     return (

@@ -1,20 +1,21 @@
-"""`new --example`: the recipe that turns each example's photo into its tensor."""
+"""The recipe that turns each example's photo into its tensor."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from triton_python_model._repository.examples import recipes
-from triton_python_model._repository.examples.fitting import Example, measure, unlikeness
+from triton_python_model._repository.examples.fitting import ORDERS, Example, measure, unlikeness
 from triton_python_model._repository.examples.recipes import Levels, Recipe
 from triton_python_model._repository.examples.replay import ONE_LEVEL, where_they_differ
 from triton_python_model._repository.network import Signature
+from triton_python_model._repository.settings import OF_PIXELS
 from triton_python_model._runs.terminal import with_progress
-from triton_python_model._tensors import Array
+from triton_python_model._tensors import Array, Size
 from triton_python_model.errors import ConfigError, TritonModelError
 from triton_python_model.geometry import Geometry
 from triton_python_model.preprocess.pixels_output import RESIZE_MODES
@@ -24,17 +25,32 @@ SOLVED = "solved from the example"
 _MOST_PLACES = 8
 _SIZES_TRIED = 200  # Few are both small enough to enlarge, and odd enough to show rounding.
 _EXACT = 0.2  # In grey levels.
+_LATE_GREY = "grey_after_resize"
+_Key = tuple[Geometry, str, bool]  # The place, the channel order, and whether it is squared first.
+_Way = tuple[tuple[str, object], ...]  # The settings that say how it is resampled.
+
+
+class NoRecipeError(ConfigError):
+    """No settings give the examples' pixels."""
+
+
+class _Candidate(NamedTuple):
+    placing: Recipe
+    keys: tuple[_Key, ...]  # For each example.
+    ways: Sequence[_Way]
 
 
 class Fit(NamedTuple):
     recipe: Recipe
     worst: float  # In grey levels.
+    mean: float
 
 
 def solve(
     examples: Sequence[Example], signature: Signature, usual: Settings, typed: Recipe
-) -> tuple[Settings, str]:
-    """The settings that the examples show, and a request for another if they leave some open.
+) -> tuple[Settings, str, Size | None]:
+    """The settings that the examples show. If they leave some open, a request for another
+    example, and its size.
 
     Where several recipes fit, the nearest to the `usual` one is taken.
     """
@@ -52,6 +68,10 @@ def solve(
     if any(_is_long(*example.photo.size) for example in examples):
         fits = [fit for fit in fits if not fit.recipe.get("max_size")] or fits
 
+    # So does any leave open a least width just below its own. A narrow one rules that out.
+    if any(example.size[1] < example.size[0] for example in examples):
+        fits = [fit for fit in fits if fit.recipe.get("size", ())[1:] == (1,)] or fits
+
     def departures(recipe: Recipe) -> int:
         expected = recipes.DEFAULTS | prior
         return sum(value != expected[name] for name, value in recipe.items())
@@ -60,9 +80,9 @@ def solve(
     best, (undecided, telling_size) = fitting[0], _undecided(fitting, max(examples[0].size))
     if len(examples) == 1 and _may_follow_the_photo(best, prior, examples[0]):
         undecided += ["mean", "std"]
-    if len(examples) == 1 and not fixed:  # It may follow the photo's.
-        undecided.append("size")
-    sources = {choice.source for name, choice in usual.items() if name in recipes.OF_PIXELS}
+    if len({example.photo.size for example in examples}) == 1 and not fixed:
+        undecided.append("size" if "size" in best else "resize")  # It may follow the photo's.
+    sources = {choice.source for name, choice in usual.items() if name in OF_PIXELS}
     doubted = ASSUMED if departures(best) or ASSUMED in sources else usual["resize"].source
     undecided = [name for name in dict.fromkeys(undecided) if name in best.keys() - typed]
     # A setting that is left unset has no line in the config to carry the doubt.
@@ -72,14 +92,16 @@ def solve(
         if value is not None and name not in fixed:
             settings |= settings_from(doubted if name in doubts else SOLVED, **{name: value})
     if not undecided or doubted != ASSUMED:
-        return settings, ""
-    return settings, (
+        return settings, "", telling_size if undecided else None
+    question = (
         f"Several recipes fit, which differ in {', '.join(undecided)} on other photos. One more "
-        f"example tells them apart, with a photo of another size, such as {telling_size}."
+        f"example tells them apart, with a photo of another size, such as "
+        f"{telling_size[1]} x {telling_size[0]}."
     )
+    return settings, question, telling_size
 
 
-def _undecided(fitting: Sequence[Recipe], side: int) -> tuple[list[str], str]:
+def _undecided(fitting: Sequence[Recipe], side: int) -> tuple[list[str], Size]:
     """Which of the first recipe's settings the others have otherwise, to some effect. Then the
     size of photo that tells the most of them apart.
     """
@@ -96,7 +118,7 @@ def _undecided(fitting: Sequence[Recipe], side: int) -> tuple[list[str], str]:
     told_apart = [len(set(effects)) for effects in zip(*distinct, strict=True)]
     may_do = [_is_long(*size) or "max_size" not in names for size in sizes]
     height, width = sizes[np.argmax(np.multiply(told_apart, may_do))]
-    return names, f"{width} x {height}"
+    return names, (height, width)
 
 
 def _is_long(*sides: int) -> bool:
@@ -106,59 +128,107 @@ def _is_long(*sides: int) -> bool:
 def _fits(
     examples: Sequence[Example], signature: Signature, prior: Recipe, typed: Recipe
 ) -> list[Fit]:
-    places = _likely_places(examples, signature, prior, typed)
-    typed_filter = {name: typed[name] for name in recipes.FILTERS[0] if name in typed}
-    filters = {str(f | typed_filter): f | typed_filter for f in recipes.FILTERS}.values()
-    fits, nearest = [], (np.inf, "")
-    for alike, resampling in with_progress(
-        product(places, filters), len(places) * len(filters), "recipe"
-    ):
-        recipe, errors = measure(alike[0] | resampling, examples, recipes.DEFAULTS | prior, typed)
-        worst, index = max((float(levels.max()), i) for i, levels in enumerate(errors))
-        if worst <= ONE_LEVEL:
+    """Each example rules some recipes out. Those that are left must fit all with one scale."""
+
+    def errors(
+        candidate: _Candidate, way: _Way, of: Sequence[Example]
+    ) -> tuple[Recipe, list[Array]]:
+        return measure(candidate.placing | dict(way), of, recipes.DEFAULTS | prior, typed)
+
+    def refusal(candidate: _Candidate, way: _Way, of: Sequence[Example]) -> NoRecipeError:
+        recipe, levels = errors(candidate, way, of)
+        worst = int(np.argmax([one.max() for one in levels]))
+        return NoRecipeError(_refusal(_tidy(recipe, signature), of[worst], levels[worst]))
+
+    candidates = _candidates(examples, signature, prior, typed)
+    for index, example in enumerate(examples):
+        groups = _likely(candidates, index, example)
+        drawings = {(key, way): c for key, alike in groups.items() for c in alike for way in c.ways}
+        for key, way in with_progress(drawings, len(drawings), "recipe"):
+            if (key, way) not in example.tried:
+                _, (levels,) = errors(drawings[key, way], way, [example])
+                example.tried[key, way] = float(levels.mean()), float(levels.max())
+        near = {drawing for drawing in drawings if example.tried[drawing][1] <= 2 * ONE_LEVEL}
+        if not near:
+            key, way = min(drawings, key=example.tried.__getitem__)
+            raise refusal(drawings[key, way], way, [example])
+        candidates = [
+            candidate._replace(ways=ways)
+            for key, alike in groups.items()
+            for candidate in alike
+            if (ways := [way for way in candidate.ways if (key, way) in near])
+        ]
+
+    together = defaultdict(list)
+    for candidate in candidates:
+        for way in candidate.ways:
+            together[candidate.keys, way].append(candidate)
+    fits, means = [], {}
+    for (keys, way), alike in together.items():
+        recipe, all_levels = errors(alike[0], way, examples)
+        means[keys, way] = mean = sum(float(levels.mean()) for levels in all_levels)
+        if (worst := max(float(levels.max()) for levels in all_levels)) <= ONE_LEVEL:
             found = {name: recipe[name] for name in recipe if name not in recipes.PLACING}
-            fits += [Fit(_tidy(place | found, signature), worst) for place in alike]
-        elif not fits and (mean := sum(levels.mean() for levels in errors)) < nearest[0]:
-            nearest = mean, _refusal(_tidy(recipe, signature), examples[index], errors[index])
+            fits += [Fit(_tidy(c.placing | found, signature), worst, mean) for c in alike]
     if not fits:
-        raise ConfigError(nearest[1])
-    return fits
+        keys, way = min(means, key=means.__getitem__)
+        raise refusal(together[keys, way][0], way, examples)
+    # Grey before resizing and after are often within a level. The nearer is the true one.
+    is_late = _LATE_GREY in min(fits, key=lambda fit: fit.mean).recipe
+    return [fit for fit in fits if (_LATE_GREY in fit.recipe) == is_late]
 
 
-def _likely_places(
+def _candidates(
     examples: Sequence[Example], signature: Signature, prior: Recipe, typed: Recipe
-) -> list[list[Recipe]]:
-    """The few placings and channel orders that are worth drawing. Each list draws the same."""
+) -> list[_Candidate]:
+    """All that give tensors of the examples' sizes."""
     sizes = [example.size for example in examples]
     of_its_mode = {"resize", "pad_multiple", *RESIZE_MODES[prior["resize"]]} - {"pad_value"}
     usual = {n: v for n, v in (recipes.DEFAULTS | prior).items() if n in of_its_mode}
-    placings = [usual, *recipes.placements(sizes, signature.sides)]
     typed_placing = {name: value for name, value in typed.items() if name in recipes.PLACING}
-    groups: dict[tuple[bool, tuple[Geometry, ...]], list[Recipe]] = {}
-    for placing in placings:
+    orders = [typed["channel_order"]] if "channel_order" in typed else list(ORDERS)
+    ways = {}
+    for order in ["grey"] if signature.channels == 1 else orders:
+        late = [{}, {_LATE_GREY: True}] if order == "grey" else [{}]
+        each = (way | more for way in recipes.FILTERS for more in late)
+        with_typed = (tuple((name, typed.get(name, way[name])) for name in way) for way in each)
+        ways[order] = list(dict.fromkeys(with_typed))
+    found = []
+    for placing in [usual, *recipes.placements(sizes, signature.sides)]:
         if placing["resize"] == typed.get("resize", placing["resize"]):
             placing = {**placing, "pad_multiple": placing.get("pad_multiple"), **typed_placing}
             with suppress(TritonModelError):  # Some typed setting rules it out.
-                output = Levels(placing, signature.channels)
-                geometries = tuple(output.place(e.photo.size[::-1]) for e in examples)
-                if [geometry.input_size for geometry in geometries] == sizes:
-                    key = placing["resize"] == "pad_square", geometries
-                    groups.setdefault(key, []).append(placing)
-    if not groups:
-        raise ConfigError(
-            f"no recipe gives these photos tensors of {' and '.join(map(str, sizes))}"
-            + (", with what --set says" if typed_placing else "")
+                output, is_squared = (
+                    Levels(placing, signature.channels),
+                    placing["resize"] == "pad_square",
+                )
+                geometries = [output.place(e.photo.size[::-1]) for e in examples]
+                for order in ways if [g.input_size for g in geometries] == sizes else ():
+                    keys = tuple((geometry, order, is_squared) for geometry in geometries)
+                    found.append(_Candidate(placing | {"channel_order": order}, keys, ways[order]))
+    if not found:
+        told = (
+            f"{e.photo.width} x {e.photo.height} to {e.size[1]} x {e.size[0]}" for e in examples
         )
+        raise NoRecipeError(
+            f"no recipe takes {', '.join(told)}{', with what --set says' * bool(typed_placing)}."
+        )
+    return found
 
-    ranked = []
-    for (_, geometries), alike in groups.items():
-        scores = list(map(unlikeness, examples, geometries))
-        for order in scores[0]:
-            if len(scores[0]) == 1 or order == typed.get("channel_order", order):
-                in_order = [placing | {"channel_order": order} for placing in alike]
-                ranked.append((max(score[order] for score in scores), in_order))
-    best = sorted(ranked, key=lambda pair: pair[0])[:_MOST_PLACES]
-    return [alike for score, alike in best if score < 3 * best[0][0] + 0.01]
+
+def _likely(
+    candidates: Sequence[_Candidate], index: int, example: Example
+) -> dict[_Key, list[_Candidate]]:
+    """The few that are worth drawing for one example. Each list draws the same."""
+    groups = defaultdict(list)
+    for candidate in candidates:
+        groups[candidate.keys[index]].append(candidate)
+    if len(groups) <= _MOST_PLACES:
+        return groups
+    of_place = {place: unlikeness(example, place) for place in {key[0] for key in groups}}
+    scores = {key: of_place[key[0]][key[1]] for key in groups}
+    best = sorted(scores, key=scores.__getitem__)[:_MOST_PLACES]
+    return {key: groups[key] for key in best if scores[key] < 3 * scores[best[0]] + 0.01}
 
 
 def _tidy(recipe: Recipe, signature: Signature) -> Recipe:
@@ -190,16 +260,18 @@ def _may_follow_the_photo(recipe: Recipe, prior: Recipe, example: Example) -> bo
 
 def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
     settings = settings_from("", **{n: v for n, v in recipe.items() if v is not None})
-    advice = "Override `prepare` for the step that differs, as docs/preprocessing.md shows."
-    if np.median(levels) > 10:
-        advice = "Is the tensor of another photo?"
-    elif recipe.get("antialias") and example.photo.height > example.photo.width:
-        advice += " Or try a wide photo: Pillow 13 rounds a few pixels of a tall one differently."
+    advice = ""
+    if np.median(levels) > 10 and example.origin.endswith(".npy"):
+        advice = " Is the tensor of another photo?"
+    elif (
+        recipe.get("antialias") and example.photo.height > example.photo.width and levels.max() < 8
+    ):
+        advice += " Pillow 13 rounds a few pixels of a tall photo differently."
     with suppress(OSError), Image.open(example.photo_file) as stored:
         if stored.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             advice += " This photo is stored turned. We set it upright, and Image.open does not."
     return (
-        f"no recipe turns {example.photo_file} into {example.tensor_file} within one grey level.\n"
+        f"no recipe turns {example.photo_file.name} into {example.origin}, within one grey level.\n"
         f"The nearest is {' '.join(f'{name}={c.value}' for name, c in settings.items())}\n"
-        f"It is {where_they_differ(levels)}. {advice}"
+        f"It is {where_they_differ(levels)}.{advice}"
     )

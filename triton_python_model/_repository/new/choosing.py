@@ -88,11 +88,24 @@ def choose_reading(
         elif named in questions:
             fault = f"{questions[named]}\n{SET_ADVICE}"
         advice = [] if other_family or named in questions else _offers(readings)
-    if not (readings or questions) and len(network.outputs) > 1:
+    if not (readings or questions) and (stride := _stride_of_heads(network)):
+        advice = [
+            f"Its outputs are heads on one grid, at stride {stride}, as CenterNet's are. Decode "
+            "them in a hook, with --task detection or --task keypoint."
+        ]
+    elif not (readings or questions) and len(network.outputs) > 1 and network.outputs[0].is_float:
         first = network.outputs[0]
         fitting = _ask(replace(network, outputs=[first]), named).found
         advice = _offers(fitting, f"--output {shlex.quote(first.name)} ")
     raise ConfigError("\n".join([fault, described(network), *advice, hook_advice]))
+
+
+def _stride_of_heads(network: Network) -> int:
+    """If the outputs are coarse maps of one size, which differ in their channels. Otherwise 0."""
+    shapes = {output.dims(rank=3) or (0, 0, 0) for output in network.outputs}
+    (_, height, _), *others = shapes
+    is_one_grid = others and len({shape[1:] for shape in shapes}) == 1
+    return network.input_size[0] // height if is_one_grid and height < network.input_size[0] else 0
 
 
 def _ask(network: Network, named: Plugin[Preset] | None) -> _Answers[Reading]:

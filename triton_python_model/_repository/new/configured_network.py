@@ -31,7 +31,7 @@ class ConfiguredNetwork(Source):
 
     def __init__(self, path: Path, repository: Path) -> None:
         """If its folder is already in `repository`, it stays there under its own name."""
-        self.path = path
+        self.path, self.name = path, str(path)
         self._folder = Path(os.path.abspath(path)).parent
         self._text = read_text(path)
         self._config = config = ModelConfig.from_dict(parse_config(self._text, str(path)))

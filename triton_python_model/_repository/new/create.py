@@ -10,6 +10,7 @@ from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
+from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
@@ -18,36 +19,44 @@ from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import SET_ADVICE
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.draft import Draft, drafting, refuse_to_overwrite
-from triton_python_model._repository.new.onnx_network import OnnxNetwork
+from triton_python_model._repository.new.onnx_network import open_onnx
 from triton_python_model._repository.new.plan import Plan
 from triton_python_model._repository.onnx_file import copy_network
 from triton_python_model._repository.pbtxt import network_config
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._repository.settings import CHOSEN, idle
 from triton_python_model._repository.templates import UNFILLED
-from triton_python_model._tensors import Size, object_array
+from triton_python_model._tensors import Shape, Size, object_array
+from triton_python_model.backend.config import TensorSpec
 from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.formats import Objects, parse_document
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box
 from triton_python_model.labels import Labels
+from triton_python_model.preprocess import own_function
 
 _PHOTO_SIDE = 320  # Of the first of `PHOTOS`.
 
 
 def source_for(
-    directory: Path, layout: Layout, file: Path, *, is_config: bool, may_add: bool
+    directory: Path,
+    layout: Layout,
+    onnx: Path | None,
+    config: Path | None,
+    evidence: Evidence,
+    *,
+    may_add: bool,
 ) -> tuple[Source, Layout]:
     """Open the user's network, if its models have room. One in the repository keeps its name."""
-    source = ConfiguredNetwork(file, directory) if is_config else None
+    source = ConfiguredNetwork(config, directory) if config else None
     names, in_place = layout.names, source and source.name_in_place
     if in_place:
         refuse_to_overwrite(directory, [names.pre, names.post, names.ensemble], may_add=True)
         layout = replace(layout, names=names._replace(network=in_place))
     else:
         refuse_to_overwrite(directory, names, may_add=may_add)
-    return source or OnnxNetwork(file), layout
+    return source or open_onnx(onnx, evidence), layout
 
 
 def add_network(directory: Path, plan: Plan, release: str | None, command: Command) -> None:
@@ -65,8 +74,9 @@ def add_network(directory: Path, plan: Plan, release: str | None, command: Comma
         else:
             copy_network(network.file, draft.path / names.network / "1", network.graph_edits)
         write_examples(draft.path / names.pre, network)
+        write_function(draft.path / names.pre / "1", network)
         if faults := _faults(draft, plan):
-            headline = f"{network.file} does not fit {plan.post.__name__}:"
+            headline = f"{plan.source.name} does not fit {plan.post.__name__}:"
             advice = [plan.other_family or SET_ADVICE, *[plan.hook_advice] * bool(plan.preset)]
             raise ConfigError("\n".join([headline, *faults, *advice]))
         command.refuse_guesses(settings, plan.open_question)  # Last, so that its advice works.
@@ -78,6 +88,14 @@ def write_examples(folder: Path, network: Served) -> None:
         is_chw = network.signature.is_channels_first
         np.save(file, example.planes if is_chw else example.planes.transpose(1, 2, 0))
         shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
+
+
+def write_function(version_folder: Path, network: Served) -> None:
+    for name, code in network.function_files.items():
+        (file := version_folder / own_function.FOLDER / name).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        file.write_bytes(code)
 
 
 def label_lines(labels: Labels) -> str:
@@ -92,7 +110,7 @@ def _files(plan: Plan) -> dict[str, str]:
     if plan.preset:
         code = templates.subclass(plan.post)
     else:
-        code = templates.model_with_hook(plan.post, plan.result, hook_inputs(network))
+        code = templates.model_with_hook(plan.post, plan.result, _hook_gets(plan), plan.input_size)
     files[f"{names.post}/1/model.py"] = code
     if network.reading.classes.names:
         files[f"{names.post}/{LABEL_FILE}"] = label_lines(network.reading.classes)
@@ -102,6 +120,18 @@ def _files(plan: Plan) -> dict[str, str]:
             text = network_config(network.signature, network.reading, network.batching)
             files[f"{names.network}/{CONFIG_FILE}"] = text
     return files | plan.layout.files(network, plan.post)
+
+
+def _hook_gets(plan: Plan) -> list[tuple[TensorSpec, Shape]]:
+    """Each tensor without any batch axis, and its shape in the trial."""
+    network, has_batch = plan.served, bool(plan.served.batching.limit)
+    return [
+        (
+            replace(spec, dims=spec.dims[bool(network.batching.fixed) :] or (1,)),
+            o.shape[has_batch:] or (1,),
+        )
+        for spec, o in zip(hook_inputs(network), network.reading.outputs, strict=True)
+    ]
 
 
 def _faults(draft: Draft, plan: Plan) -> list[str]:

@@ -8,10 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from triton_python_model._repository.examples.evidence import Evidence
+from triton_python_model._repository.examples.fitting import Example
 from triton_python_model._repository.network import (
     Batching,
     Signature,
@@ -20,9 +23,18 @@ from triton_python_model._repository.network import (
     side_files_in,
     static_batching,
 )
-from triton_python_model._repository.onnx_file import last_operators, read_model, state_rank
+from triton_python_model._repository.onnx_file import (
+    MODEL_FILE,
+    copy_network,
+    declared_shapes,
+    free_input,
+    inferred_shapes,
+    last_operators,
+    read_model,
+    state_shape,
+)
 from triton_python_model._repository.photos import PHOTOS
-from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type
+from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type, shapes_agree
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
@@ -39,8 +51,10 @@ _USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 
 class OnnxNetwork(Source):
     was_tried = True
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, original: Path | None = None) -> None:
+        """If it is a copy, the side files are those of the `original`."""
+        self.path, self._original = path, original or path
+        self.name = str(self._original)
         self._session = open_session(path)
         described = describe_network(self._session)
         self.metadata = described.parameters
@@ -48,9 +62,32 @@ class OnnxNetwork(Source):
         self.signature = Signature.of(list(described.inputs.values()), tensors, path)
         self._photo = Image.open(PHOTOS[0]).convert("RGB")
 
+    def freed(self, example: Example, folder: Path) -> OnnxNetwork:
+        """A copy that takes any size, if it then runs at this example's."""
+        signature, image = self.signature, self.signature.image
+        sides = (
+            (signature.channels, -1, -1)
+            if signature.is_channels_first
+            else (-1, -1, signature.channels)
+        )
+        dims = (*(-1 if size > 1 else size for size in image.dims[:-3]), *sides)
+        copy_network(self.path, folder, [partial(free_input, name=image.name, dims=dims)])
+        try:
+            copy = OnnxNetwork(folder / MODEL_FILE, self._original)
+            copy._first_run(example.size)
+        except ConfigError as error:
+            raise ConfigError(
+                f"{example.origin} has a height and width of {list(example.size)}, but the network "
+                f"takes {list(image.dims)}, and fails with those freed. It must be the very "
+                "tensor that goes into the network."
+            ) from error
+        copy.name = self.name
+        copy.notes = [f"It declares its input as {list(image.dims)}. Our copy has {list(dims)}."]
+        return copy
+
     def describe(self, known: Network, size: Size | None) -> Network:
         # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
-        folder = Path(os.path.abspath(self.path)).parent
+        folder = Path(os.path.abspath(self._original)).parent
         above = side_files_in(folder.parent) if folder.name == "onnx" else {}
         network = replace(
             known,
@@ -59,18 +96,35 @@ class OnnxNetwork(Source):
             side_files=above | side_files_in(folder),
         )
         size, arrays = self._first_run(size or stated_size(network))
-        specs, outputs, edits = dict(self.signature.outputs), [], []
-        operators = last_operators(read_model(self.path))
+        model, outputs = read_model(self.path), []
+        operators = last_operators(model)
+        self._correct_shapes(model, arrays)
         for name, array in arrays.items():
-            if array.ndim and not specs[name].dims:  # The file does not state its rank.
-                specs[name] = replace(specs[name], dims=(-1,) * array.ndim)
-                edits.append(partial(state_rank, name=name, rank=array.ndim))
             is_padded = self.signature.batch > 1 and array.shape[:1] == (self.signature.batch,)
             values = array[:1] if is_padded else array
             operator = operators.get(name, "") if array.dtype.kind == "f" else ""
-            outputs.append(Tensor(name, specs[name].data_type, values.shape, values, operator))
-        self.signature, self.graph_edits = replace(self.signature, outputs=specs), edits
+            data_type = self.signature.outputs[name].data_type
+            outputs.append(Tensor(name, data_type, values.shape, values, operator))
         return replace(network, outputs=outputs, input_size=size)
+
+    def _correct_shapes(self, model: Any, arrays: Mapping[str, Array]) -> None:
+        """Triton refuses an output that has no declared shape, or another than its own."""
+        specs, declared = dict(self.signature.outputs), declared_shapes(model)
+        wrong = {
+            name: array.shape
+            for name, array in arrays.items()
+            if not shapes_agree(array.shape, declared[name] or specs[name].dims)
+        }
+        inferred = inferred_shapes(model) if any(map(declared.get, wrong)) else {}
+        for name, shape in wrong.items():
+            known = (specs[name].dims, inferred.get(name, ()), (-1,) * len(shape))
+            dims = next(dims for dims in known if shapes_agree(shape, dims))
+            specs[name] = replace(specs[name], dims=dims)
+            self.graph_edits = [*self.graph_edits, partial(state_shape, name=name, dims=dims)]
+            if declared[name]:
+                note = f"It declares {name!r} as {list(declared[name])}, but gives {list(shape)}."
+                self.notes = [*self.notes, f"{note} Our copy has {list(dims)}."]
+        self.signature = replace(self.signature, outputs=specs)
 
     def batching(self, reading: Reading, size: Size) -> Batching:
         warm_up_size = size if self._takes_zeros(size) else None
@@ -173,6 +227,18 @@ class OnnxNetwork(Source):
     def _extra(self, spec: TensorSpec, size: Size) -> Array:
         dims = spec.dims[1:] if self.signature.batch else spec.dims
         return extra_output(replace(spec, dims=dims), Geometry.stretch(size, size))
+
+
+def open_onnx(named: Path | None, evidence: Evidence) -> OnnxNetwork:
+    """Without a `named` file, it is the one that the user's program runs."""
+    file = evidence.network_file(named)
+    network = OnnxNetwork(file, named)
+    if not named and file.is_relative_to(evidence.scratch):
+        network.name = "The program's network"
+    for example in evidence.examples(network.signature):
+        if not shapes_agree(example.size, network.signature.sides):
+            return network.freed(example, evidence.scratch / "freed")
+    return network
 
 
 def _are_alike(first: Array, second: Array) -> bool:

@@ -1,6 +1,5 @@
 """Deciding how a network is served, before anything is written."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from triton_python_model._repository.examples import recipes
-from triton_python_model._repository.examples.fitting import read_example
-from triton_python_model._repository.examples.solver import solve
+from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.graph_edits import EDITS, Served
+from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.label_files import first_class, read_class_names
 from triton_python_model._repository.layouts import Layout
 from triton_python_model._repository.network import Source
@@ -24,10 +22,10 @@ from triton_python_model._repository.settings import (
     input_size,
     parse_size,
     size_varies,
-    with_solved,
 )
-from triton_python_model._tensors import Size
+from triton_python_model._tensors import Size, shapes_agree
 from triton_python_model.errors import ConfigError
+from triton_python_model.formats import Classification, Embedding, RawOutputs
 from triton_python_model.formats.base import TASK_PLUGINS, Result
 from triton_python_model.presets import _sources as sources
 from triton_python_model.presets.kit import ASSUMED, Network, Preset, Reading, preprocessing_from
@@ -64,19 +62,24 @@ def make_plan(
     task: str | None = None,
     label_file: Path | None = None,
     chosen: Mapping[str, str] | None = None,
-    example_files: Sequence[Sequence[Path]] = (),
+    evidence: Evidence | None = None,
     outputs: Sequence[str] = (),
-    command: Sequence[str] = (),
+    command: Command | None = None,
+    hooks_result: type[Result] | None = None,
 ) -> Plan:
     """With neither `preset` nor `task`, the network must be recognised.
 
-    `command` is the start of one that a refusal may offer.
+    `hooks_result` is what the user's hook gives, if they have one already.
     """
     chosen = chosen or {}
     labels = read_class_names(label_file) if label_file else []
     first_label = first_class(label_file, labels) if label_file else 0
-    typed = recipes.parsed(chosen) if example_files else {}
-    examples = [read_example(a, b, source.signature, typed) for a, b in example_files]
+    examples = evidence.examples(source.signature) if evidence else []
+    if odd := [e for e in examples if not shapes_agree(e.size, source.signature.sides)]:
+        raise ConfigError(
+            f"{odd[0].origin} has a height and width of {list(odd[0].size)}, but the network takes "
+            f"{list(source.signature.image.dims)}"
+        )
     known = Network(
         labels=labels, first_label=first_label, chosen=chosen, _has_example=bool(examples)
     )
@@ -86,11 +89,12 @@ def make_plan(
     for edit in reversed(EDITS):
         if edit.key in network.metadata:  # A preset would, for one, swap the channels twice.
             raise ConfigError(
-                f"{source.path} was written by {edit.flag}, and has {network.metadata[edit.key]} "
+                f"{source.name} was written by {edit.flag}, and has {network.metadata[edit.key]} "
                 "in its graph. Give the original network."
             )
     network = with_outputs(network, outputs)
-    advice = _hook_advice(command, network, is_open=-1 in source.signature.sides)
+    is_open = -1 in source.signature.sides
+    advice = _hook_advice(command, network, is_open=is_open) if command else ""
     plugin: Plugin[Any]
     post: Any
     if task is not None:
@@ -105,9 +109,14 @@ def make_plan(
             given.expect(len(reading.classes) or len(given))
             reading = replace(reading, classes=given)
     settings = final_settings(reading.settings, chosen, source.signature)
-    if examples:
-        solved, question = solve(examples, source.signature, settings, typed)
-        settings, size = with_solved(settings, solved), network.input_size
+    if evidence:
+        has_positions = not issubclass(
+            hooks_result or result, Classification | Embedding | RawOutputs
+        )
+        settings, question = evidence.settle(
+            source.signature, settings, has_positions=has_positions
+        )
+        size = network.input_size
     else:
         question, size = "", input_size(settings, source.signature, network.input_size)
     batching = source.batching(reading, size)
@@ -115,25 +124,30 @@ def make_plan(
         batching = replace(
             batching, limit=reading.largest_batch or 1, reason="it was exported for no more"
         )
-    if size_varies(settings) and batching.limit > 1:
+    if (size_varies(settings) or len({e.size for e in examples}) > 1) and batching.limit > 1:
         reason = "the input's size follows each image's"
         batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
-    edits = source.graph_edits
-    original = Served(source.path, source.signature, reading, settings, batching, examples, edits)
+    original = Served(
+        source.path, source.signature, reading, settings, batching, (), source.graph_edits
+    )
+    if evidence:
+        original = replace(original, examples=evidence.kept, function_files=evidence.function_files)
     return Plan(source, layout, plugin, post, result, original, size, other, question, advice)
 
 
-def _hook_advice(command: Sequence[str], network: Network, *, is_open: bool) -> str:
+def _hook_advice(command: Command, network: Network, *, is_open: bool) -> str:
     """It ends in a command that works, unless the outputs have what JSON cannot hold."""
     advice = "For any other network, --task NAME writes a hook for you to fill in (docs/models.md)."
     if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
         return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
+    command = command.without("--preset", "--task", "--output", "--labels", "--set")
+    if network._has_example:
+        line = command.plus("--task", "unspecified")
+        return f"{advice} This one starts from its raw outputs:\n{line}"
     height, width = network.input_size
     flags = [*(["--set", f"size={height},{width}"] if is_open else []), "--task", "unspecified"]
-    line = shlex.join([*command, *flags, "--assume"])
-    return (
-        f"{advice} This one starts from its raw outputs, with guesses for its pixels:\n    {line}"
-    )
+    line = command.plus(*flags, *["--assume"] * (not command.may_assume))
+    return f"{advice} This one starts from its raw outputs, with guesses for its pixels:\n{line}"
 
 
 def _reading_for_a_hook(network: Network) -> Reading:

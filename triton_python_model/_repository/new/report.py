@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from triton_python_model._repository.graph_edits import BEST_CLASS, Served
+from triton_python_model._repository.network import texts_of
 from triton_python_model._repository.new.plan import Plan
 from triton_python_model._tensors import Size, numpy_type
-from triton_python_model.formats import Result
+from triton_python_model.formats import Objects, Result
 from triton_python_model.formats.fields import Label
+from triton_python_model.parameters import declarations
 from triton_python_model.presets.kit import ASSUMED, Settings, Tensor
 
 
@@ -35,7 +37,7 @@ def conclusions(plan: Plan) -> list[str]:
     images = f"up to {limit} images" if limit > 1 else "one image"
     more.append(f"{images} a request ({batching.reason})")
     lines = [_headline(plan), *settings_lines(settings, *more)]
-    lines += plan.plugin.remarks(names.post)
+    lines += [*_thresholds(plan), *plan.source.notes, *plan.plugin.remarks(names.post)]
     if plan.other_family:
         lines.append(f"Warning: {plan.other_family}")
     if not plan.source.was_tried:
@@ -53,6 +55,18 @@ def conclusions(plan: Plan) -> list[str]:
     return [*lines, *plan.served.notes, *filter(None, [plan.open_question])]
 
 
+def _thresholds(plan: Plan) -> list[str]:
+    """Nothing records those of the user's own code."""
+    given = texts_of(plan.original.settings)
+    values = {name: s.default for name, s in declarations(plan.post, given).items()} | given
+    ours = [f"{name}={values[name]}" for name in ("confidence", "iou") if values.get(name)]
+    advice = (
+        f"It keeps objects by {' and '.join(ours)}. If your code has other values, `triton-model "
+        "compare` shows objects that are only on one side, and --set changes ours."
+    )
+    return [advice] if ours and issubclass(plan.result, Objects) else []
+
+
 def _has_classes(result: type[Result]) -> bool:
     fields = getattr(result, "_fields", ())
     is_named = any(isinstance(field, Label) and not field.optional for field in fields)
@@ -62,9 +76,9 @@ def _has_classes(result: type[Result]) -> bool:
 def _headline(plan: Plan) -> str:
     if plan.preset is None:
         file = f"{plan.layout.names.post}/1/model.py"
-        return f"{plan.source.path} gets a hook for you to fill in, in {file}."
+        return f"{plan.source.name} gets a hook for you to fill in, in {file}."
     why = plan.original.reading.evidence or "you said so, and its shapes fit"
-    return f"{plan.source.path} is {plan.preset.what} ({plan.plugin.entry.name}): {why}."
+    return f"{plan.source.name} is {plan.preset.what} ({plan.plugin.entry.name}): {why}."
 
 
 def _megabytes(network: Served, size: Size, pixel_type: str) -> float:

@@ -8,13 +8,33 @@ import math
 import sys
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from triton_python_model._runs.listing import find_images
+from triton_python_model._tensors import Size
 from triton_python_model._text import refuse_an_address
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.ops.images import decode_image
 
 PHOTOS = [Path(__file__).with_name(f"{name}.jpg") for name in ("astronaut", "chelsea", "coffee")]
 _MOST_PHOTOS = 12
+_RANGES = ((0, 255), (0, 255), (0, 255), (120, 245), (10, 130), (0, 255), (0, 255))
+
+
+def made_photo(folder: Path, size: Size, number: int) -> Path:
+    """One of ours, at this size. Its grain shows which filter resizes it, and one that is pale or
+    dark shows any step that adapts to a photo.
+    """
+    file = folder / f"photo_{size[1]}x{size[0]}.jpg"
+    if not file.exists():
+        low, high = _RANGES[number % len(_RANGES)]
+        with Image.open(PHOTOS[number % len(PHOTOS)]) as photo:
+            levels = np.asarray(photo.resize(size[::-1]), np.int16)
+        levels += np.random.default_rng(number).integers(-10, 11, levels.shape, np.int16)
+        made = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+        made.point(lambda level: low + level * (high - low) // 255).save(file, quality=95)
+    return file
 
 
 def photos_among(paths: list[str] | None) -> list[Path]:

@@ -33,7 +33,7 @@ def compare_versions(
         untried = f"{error.model} cannot run here, so no answer was probed or compared."
         return [f"{untried} Once it is served, compare it with earlier results."], None
     pairs = [pair for a, b in lines for pair in _pairs(a, b) if pair.a]
-    if not (given.files or given.config):  # The names alone have changed.
+    if not given.has_a_network:  # The names alone have changed.
         return [], None
     if len(pairs) < _LEAST_TO_JUDGE:
         return [], (

@@ -55,8 +55,10 @@ def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
 
 def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Written:
     """Its folder, and a model for each new file."""
-    if given.examples or given.config:
-        raise InvalidInputError("--example is for one network, and so is --config")
+    if given.evidence or given.config:
+        raise InvalidInputError(
+            "--from-command, --preprocess, --example and --config are for one network"
+        )
     labels, chosen = given.labels, given.chosen
     repository, name, old = entry.path.parent, entry.path.name, own_networks(entry)
     with Runner(repository) as runner:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from triton_python_model._repository.examples.recipes import OF_PIXELS
+from triton_python_model._repository.examples.evidence import Evidence
+from triton_python_model._repository.examples.replay import examples_of, read_tensor
 from triton_python_model._repository.examples.solver import SOLVED
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
@@ -24,7 +25,7 @@ from triton_python_model._repository.network import (
 )
 from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.new.plugins import preset_of
-from triton_python_model._repository.settings import CHOSEN
+from triton_python_model._repository.settings import CHOSEN, FUNCTION, OF_PIXELS, has_a_size
 from triton_python_model._repository.update.config_text import comments_of
 from triton_python_model._repository.update.names import class_names, with_moved_indices
 from triton_python_model.backend.config import ModelConfig
@@ -44,7 +45,7 @@ from triton_python_model.presets.kit import (
     stated_preprocessing,
 )
 from triton_python_model.presets.kit.preset import Choice
-from triton_python_model.task.base import OWN_LABELS
+from triton_python_model.task.base import OWN_LABELS, result_class
 
 _SIZES = ("size", "max_size")
 _UNSET = Choice("", "")
@@ -69,14 +70,18 @@ class Given:
     config: Path | None  # In place of ONNX files, that of another backend's model.
     labels: Path | None
     chosen: Mapping[str, str]
-    examples: Sequence[Sequence[Path]]
+    evidence: Evidence
     command: Command
+
+    @property
+    def has_a_network(self) -> bool:
+        return bool(self.files or self.config or self.evidence.program)
 
 
 def plan_names(now: InService, old: Source, given: Given) -> Served:
     """The weights in service, with other names."""
     assert given.labels
-    if given.examples or given.chosen.keys() & OF_PIXELS:
+    if given.evidence or given.chosen.keys() & OF_PIXELS:
         raise ConfigError("to change the pixels, give the original network too, with --onnx")
     classes = Labels(tuple(read_class_names(given.labels)), "--labels")
     with suppress(ConfigError):  # Its preset may add a name, such as the background's.
@@ -94,15 +99,21 @@ def plan_names(now: InService, old: Source, given: Given) -> Served:
 
 def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tuple[Plan, Served]:
     """What `new` would make of the file, and the version with the user's settings and names."""
-    chosen, examples = given.chosen, given.examples
+    chosen, evidence = given.chosen, given.evidence
     ours = now.layout.unfit(_configured(now), old.metadata)
     typed = {key: choice.value for key, choice in ours.items() if choice.source == CHOSEN}
     typed = {
-        k: v for k, v in typed.items() if k not in _SIZES and not (examples and k in OF_PIXELS)
+        k: v for k, v in typed.items() if k not in _SIZES and not (evidence and k in OF_PIXELS)
     }
     preset = preset_of(type(now.post))
     height, width = old.signature.sides
     size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
+    if not (size or has_a_size(ours)):  # Then a size is only for the trial.
+        size = Choice("640,640", ASSUMED)
+        for file in examples_of(now.pre)[:1]:
+            shape = read_tensor(file).shape
+            height, width = shape[-2:] if old.signature.is_channels_first else shape[-3:-1]
+            size = Choice(f"{height},{width}", ASSUMED)
 
     def planned(network: Source, chosen: Mapping[str, str], **more: Any) -> Plan:
         options: dict[str, Any] = {
@@ -111,7 +122,8 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
         } | more
         if network.signature.outputs.keys() >= set(now.outputs):
             options["outputs"] = now.outputs
-        if -1 not in network.signature.sides or not size or "size" in chosen:
+        is_shown = more.get("evidence") and (evidence.program or evidence.function)
+        if -1 not in network.signature.sides or not size or "size" in chosen or is_shown:
             return make_plan(network, now.layout, chosen=chosen, **options)
         with suppress(ConfigError):
             plan = make_plan(network, now.layout, chosen=chosen, **options)
@@ -121,7 +133,13 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
         plan.original.settings["size"] = size  # It was not typed, and keeps its source.
         return plan
 
-    plan = planned(new, typed | dict(chosen), label_file=given.labels, example_files=examples)
+    plan = planned(
+        new,
+        typed | dict(chosen),
+        label_file=given.labels,
+        evidence=evidence,
+        hooks_result=result_class(type(now.post)),
+    )
     sources = {TRIAL, *(choice.source for choice in plan.original.settings.values())} - {CHOSEN}
     base, is_another_kind = {k: c for k, c in ours.items() if c.source in sources}, False
     base |= stated_preprocessing(Network(metadata=old.metadata)) or {}
@@ -134,7 +152,7 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
     other, reading = plan.other_family.partition(" For that,")[0], plan.original.reading
     if is_another_kind or len(reading.outputs) != len(now.outputs):
         raise ConfigError(
-            f"{new.path} is another kind of network than {now.layout.names.ensemble}'s, which "
+            f"{new.name} is another kind of network than {now.layout.names.ensemble}'s, which "
             f"gives {now.outputs}. {other} Add it beside the old one, with new --name."
         )
     settings = _merged(ours, base, plan, chosen, type(now.post))
@@ -157,8 +175,9 @@ def _merged(
         own, was, now = (_plain(s[key].value) if key in s else None for s in (ours, base, theirs))
         is_certain = key in theirs and theirs[key].source not in (ASSUMED, DEFAULT)
         is_users = key in ours and ours[key].source in (CHOSEN, SOLVED)
+        is_users |= key in OF_PIXELS and FUNCTION in ours
         is_ordered = key in chosen or (key in OF_PIXELS and plan.original.examples)
-        needs_a_size = key == "size" and own is None and is_open
+        needs_a_size = key == "size" and own is None and is_open and has_a_size(ours)
         is_news = now not in (was, own) and key not in tunable
         # A guess replaces only what the old file had shown, and the user has left alone.
         was_shown = key in base and own == was and base[key].source not in (ASSUMED, DEFAULT)
@@ -168,10 +187,11 @@ def _merged(
         elif key in _SIZES and not is_open:
             merged[key] = _UNSET
         elif is_news and is_certain:
+            present = ours.get(key) or ours[FUNCTION]
             raise ConfigError(
-                f"{key} is {ours[key].value} ({ours[key].source}), but for the new file it is "
+                f"{key} is {present.value} ({present.source}), but for the new file it is "
                 f"{theirs[key].value} ({theirs[key].source}). Say which holds with --set "
-                f"{key}=VALUE, or give an --example."
+                f"{key}=VALUE, or show it with --from-command, --example or --preprocess."
             )
     return {key: choice for key, choice in merged.items() if choice is not _UNSET}
 
@@ -225,7 +245,7 @@ class Difference:
         if network.examples:
             yield f"examples: {len(network.examples)}"
         elif self.has_new_pixels and self.now.examples:
-            yield "the old examples do not prove the new pixels; --example would"
+            yield "the old examples do not prove the new pixels; --from-command would"
 
     def _of_names(self) -> str:
         classes = self.network.reading.classes

@@ -28,7 +28,7 @@ from triton_python_model._repository.dockerfile import (
 )
 from triton_python_model._repository.layouts import in_service
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
-from triton_python_model._repository.new.onnx_network import OnnxNetwork
+from triton_python_model._repository.new.onnx_network import OnnxNetwork, open_onnx
 from triton_python_model._repository.releases import release_remarks
 from triton_python_model._repository.saving import alone_in, replace_file, unwinding_on_termination
 from triton_python_model._repository.templates import UNFILLED
@@ -144,24 +144,28 @@ def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
     if not (now and now.pre):
         raise ConfigError(f"{name} must have one PreImageModel, one network and one task's model")
     is_onnx = now.network.kind in (ONNX, PYTHON)
-    if (given.config and not now.layout.steps) or (given.files and not is_onnx):
+    has_onnx = given.files or (given.evidence.program and not given.config)
+    if (given.config and not now.layout.steps) or (has_onnx and not is_onnx):
         flag = "--onnx" if is_onnx else "--config, and the config.pbtxt beside its version folder"
         raise InvalidInputError(f"for {name}, give the new network with {flag}")
     own_config = now.network.path / CONFIG_FILE
     old = OnnxNetwork(now.weights) if is_onnx else ConfiguredNetwork(own_config, draft)
-    if not (given.files or given.config):
+    if not given.has_a_network:
         return write_version(
             Difference(now, old.signature, plan_names(now, old, given)), old, draft
         )
 
-    new = ConfiguredNetwork(given.config, draft) if given.config else OnnxNetwork(given.files[0])
+    file = next(iter(given.files), None)
+    new = (
+        ConfiguredNetwork(given.config, draft) if given.config else open_onnx(file, given.evidence)
+    )
     plan, network = plan_weights(now, old, new, given)
     written = write_version(Difference(now, old.signature, network), new, draft)
     labels = entry.path.parent / now.layout.names.post / now.labels.source
     has_an_order = len(now.labels) > 1 and labels.is_file()
     if written.has_new_weights and has_an_order and not plan.original.reading.classes.names:
         raise ConfigError(
-            f"{new.path} does not name its classes, and their order may have changed. List them "
+            f"{new.name} does not name its classes, and their order may have changed. List them "
             f"in its order, for --labels. If they are just as before:\n"
             f"{given.command.plus('--labels', str(labels))}"
         )

@@ -12,16 +12,17 @@ from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFold
 from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
-from triton_python_model._repository.new.create import label_lines, write_examples
+from triton_python_model._repository.new.create import label_lines, write_examples, write_function
 from triton_python_model._repository.onnx_file import RECORD, copy_network
 from triton_python_model._repository.pbtxt import quote
-from triton_python_model._repository.settings import CHOSEN, split_by_class
+from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
 from triton_python_model._repository.update.config_text import pinned, with_sources
 from triton_python_model._repository.update.planning import Difference
 from triton_python_model._repository.versions import RETIRED
 from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
+from triton_python_model.preprocess import own_function
 from triton_python_model.task.in_process import InProcessNetwork
 
 
@@ -80,9 +81,13 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
         )
         if model == names.pre:
             write_examples(folder, network)
+            version = folder / str(version_numbers(folder)[-1]) if model in copies else folder
+            if network.examples and FUNCTION in change.before:
+                shutil.rmtree(version / own_function.FOLDER)
+            write_function(version, network)
             for example in [] if network.examples or change.has_new_pixels else now.examples:
                 shutil.copyfile(example, folder / example.name)
-    changes = [f"weights: {network.file}"] * (not is_same) + list(change.lines())
+    changes = [f"weights: {source.name}"] * (not is_same) + list(change.lines())
     classes = network.reading.classes
     return Written(number, changes, not is_same, list(copies.values()), now.labels, classes)
 

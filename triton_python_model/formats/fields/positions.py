@@ -115,15 +115,12 @@ class Corners(_PointsField):
 
     def check(self, values: Any) -> Array:
         corners = finite_numbers(self.name, values, (4, 2))
-        # An outline that crosses itself turns twice each way. Rounding must not count as a turn.
-        turns = quads.turns(corners)
-        noise = 1e-3 * np.ptp(corners, axis=1).max(axis=1, keepdims=True) ** 2
-        crossed = ((turns > noise).sum(axis=1) == 2) & ((turns < -noise).sum(axis=1) == 2)
-        if crossed.any():
+        if (crossed := quads.are_twisted(corners)).any():
             row = int(crossed.argmax())
             raise ResultError(
                 f"the sides of object {row} cross: {corners[row].tolist()}. "
-                "Give the corners in their order round the outline."
+                "Give the corners in their order round the outline, or drop those for which "
+                "ops.quads.are_twisted is true."
             )
         is_anticlockwise = quads.signed_areas(corners) < 0
         corners[is_anticlockwise] = corners[is_anticlockwise][:, [0, 3, 2, 1]]

@@ -17,7 +17,10 @@ PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 _FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 _CONVNEXT_STRETCHES_FROM = 384
-_ADVICE = "Pass --example, or --set resize=MODE and any other setting that differs."
+_ADVICE = (
+    "Pass --set resize=MODE and any other setting that differs, or show its recipe with "
+    "--from-command, --example or --preprocess FILE:FUNCTION."
+)
 _MAY_CHANGE_PIXELS = re.compile("^do_|pad|divis|multiple|aspect|flip|crop|resiz|scale|_top")
 _UNDERSTOOD = re.compile(
     "do_(resize|center_crop|rescale|normalize|pad|convert_rgb|convert_annotations|reduce_labels)"
@@ -91,7 +94,7 @@ def preprocessing(network: Network) -> Settings | None:
         else:
             values |= _resizing(keys, is_convnext=name == "ConvNext")
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise ConfigError(f"cannot follow {source}: {error!r}. Pass --example.") from error
+        raise ConfigError(f"cannot follow {source}: {error!r}. {_ADVICE}") from error
     if interpolation is None and "interpolation" not in network.chosen:
         raise ConfigError(
             f"{source} resizes with Pillow's filter {keys['resample']}, which no setting matches. "

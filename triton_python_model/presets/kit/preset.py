@@ -21,6 +21,7 @@ DEFAULT = "the preset's default"
 TRIAL = "the trial run"
 """The source of a setting that the outputs' values showed."""
 ALL_METADATA = "metadata"  # The parameter in which a Triton config keeps all of ultralytics' keys.
+_OF_A_MODE = ("pad_value", "pad_position", "crop_fraction", "size_multiple")
 
 
 @dataclass(frozen=True)
@@ -275,7 +276,7 @@ def preprocessing_from(
     values = {name: s.default for name, s in declarations(base).items()} | changes
     of_mode = RESIZE_MODES.get(str(values["resize"]), ())
     names = ["resize", "size", "max_size"]
-    names += [name for name in ("pad_value", "pad_position", "crop_fraction") if name in of_mode]
+    names += [name for name in _OF_A_MODE if name in of_mode]
     if values["resize"] != "none":
         names += ["interpolation", "antialias"]
     if values["round_down"]:

@@ -1,0 +1,90 @@
+"""`--preprocess`: trying the user's own function, and what a repository needs to serve it."""
+
+import ast
+import re
+import sys
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+from PIL import Image
+
+from triton_python_model._repository.dockerfile import DOCKERFILE
+from triton_python_model._repository.examples.fitting import Example, as_planes
+from triton_python_model._repository.examples.replay import ONE_LEVEL, apart, where_they_differ
+from triton_python_model._repository.network import Signature
+from triton_python_model._tensors import Array
+from triton_python_model.backend import triton
+from triton_python_model.errors import ConfigError
+from triton_python_model.preprocess.measuring import UNKNOWN, measure
+from triton_python_model.preprocess.own_function import load_function
+from triton_python_model.presets.kit import Settings, settings_from
+
+_ON_ANY_SERVER = {"numpy", "orjson", "PIL", "triton_python_model", *sys.stdlib_module_names}
+
+
+class FunctionError(ConfigError):
+    """The function has raised for one photo."""
+
+
+class OwnFunction:
+    def __init__(self, text: str) -> None:
+        self._call, root, paths = load_function(text, Path())
+        self.files = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+        self.name = f"{next(iter(self.files))}:{text.rpartition(':')[2]}"
+
+    def planes(self, photo: Image.Image, signature: Signature) -> Array:
+        try:
+            values = self._call(photo.copy())
+        except (Exception, SystemExit) as error:
+            raise FunctionError(
+                f"{self.name} raised {triton.summary(error)}. It gets an upright RGB Pillow image, "
+                f"here of {photo.width} x {photo.height}."
+            ) from error
+        return as_planes(values, f"what {self.name} gives", signature)
+
+    def must_give(self, example: Example, signature: Signature) -> None:
+        ours, theirs = self.planes(example.photo, signature), example.planes
+        if ours.shape != theirs.shape:
+            fault = f"its height and width are {list(ours.shape[1:])}, not {list(example.size)}"
+        elif (levels := apart(ours, theirs)).max() <= ONE_LEVEL:
+            return
+        elif apart(ours[::-1], theirs).mean() < levels.mean() / 2:
+            fault = "its channels are in the other order"
+        else:
+            fault = f"it is {where_they_differ(levels)}"
+        raise ConfigError(
+            f"for {example.photo_file.name}, {self.name} differs from {example.origin}: {fault}."
+        )
+
+    def settings(self, signature: Signature, *, must_place: bool, is_placed: bool) -> Settings:
+        settings = settings_from("--preprocess", input_function=self.name)
+        if is_placed:
+            return settings
+        try:
+            rule = measure(lambda picture: self.planes(picture, signature))
+        except ConfigError as error:
+            if not must_place:
+                return settings | settings_from("no rule fits", input_placement=str(UNKNOWN))
+            raise ConfigError(
+                f"cannot tell where {self.name} puts an image, so answers could not be mapped "
+                f"back: {error}. Write a `prepare` that gives the Geometry too, as "
+                f"docs/preprocessing.md shows. If no position matters, --set "
+                f"input_placement={UNKNOWN}."
+            ) from error
+        return settings | settings_from("measured", input_placement=str(rule))
+
+    def lacking(self, repository: Path) -> list[str]:
+        """The packages that its files import, and the Dockerfile does not name."""
+        modules: set[str] = set()
+        trees = [ast.parse(code) for name, code in self.files.items() if name.endswith(".py")]
+        for node in (node for tree in trees for node in ast.walk(tree)):
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                modules.add(node.module)
+        own = {part.removesuffix(".py") for name in self.files for part in name.split("/")}
+        needed = {name.partition(".")[0] for name in modules} - own - _ON_ANY_SERVER
+        file, known = repository / DOCKERFILE, packages_distributions()
+        text = re.sub("#.*", "", file.read_text("utf-8", "replace")) if file.is_file() else ""
+        packages = {known.get(name, [name])[0] for name in needed}
+        return sorted(packages - set(re.findall(r"[\w-]+", text)))

@@ -1,0 +1,240 @@
+"""Where a function that gives only pixels puts an image. Marked pictures show it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product, takewhile
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from triton_python_model._tensors import Array, Size
+from triton_python_model.errors import ConfigError
+from triton_python_model.geometry import Geometry
+
+# Small and large, wide and tall, and with margins that are odd and even at the usual input sizes.
+_SIZES = (
+    *((613, 896), (427, 262), (84, 132), (1222, 753), (736, 1250), (488, 4093)),
+    *((500, 500), (151, 97), (53, 409), (2803, 2101), (509, 133), (31, 45), (70, 41)),
+)
+_ANCHORS = (0.0, 0.5, 1.0)
+_SPANS = ((0.12, 0.44), (0.56, 0.88))  # Of the two marks, along a window's diagonal.
+_Window = tuple[
+    float, str, float, float
+]  # A part of a picture: its share of a shape, and its anchor.
+_ROUNDINGS: dict[str, Callable[[float], float]] = {
+    "down": math.floor,
+    "nearest": round,
+    "up": math.ceil,
+    "none": float,
+}
+# From the scales that would fill a box down and across, and the image's size, those to use.
+_FITS: dict[str, Callable[[float, float, Size], tuple[float, float]]] = {
+    "stretch": lambda y, x, _: (y, x),
+    "inside": lambda y, x, _: (min(y, x),) * 2,
+    "cover": lambda y, x, _: (max(y, x),) * 2,
+    "keep": lambda y, x, _: (1, 1),
+    "line": lambda y, x, _: (y, min(y, x)),
+    "square": lambda y, x, size: (y * size[0] / max(size), x * size[1] / max(size)),
+    "unknown": lambda y, x, _: (y, x),
+}
+
+
+class Rule(NamedTuple):
+    """The setting `input_placement`, as docs/preprocessing.md describes it."""
+
+    fit: str = ""
+    height: int = 0
+    width: int = 0
+    longest: int = 0
+    largest_scale: float = math.inf
+    rounding: str = "down"
+    x: float = 0.0
+    y: float = 0.0
+    shift: str = "down"
+
+    @classmethod
+    def parse(cls, text: str) -> "Rule":
+        try:
+            pairs = [map(str.strip, pair.split(":")) for pair in text.split(",")]
+            rule = cls(**{key: type(cls._field_defaults[key])(value) for key, value in pairs})
+            rule.geometry((1, 1), (1, 1))
+        except (KeyError, ValueError, OverflowError) as error:
+            raise ConfigError(
+                f"cannot read the input_placement {text!r}. An example is fit:inside,x:0.5,y:0.5"
+            ) from error
+        return rule
+
+    def __str__(self) -> str:
+        changed = {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
+        return ",".join(f"{key}:{value}".removesuffix(".0") for key, value in changed.items())
+
+    def geometry(self, image_size: Size, input_size: Size) -> Geometry:
+        box = self.height or input_size[0], self.width or input_size[1]
+        most = min(self.largest_scale, (self.longest or math.inf) / max(image_size))
+        fitted = _FITS[self.fit](box[0] / image_size[0], box[1] / image_size[1], image_size)
+        scales, offsets = [], []
+        for side, room, scale, anchor in zip(
+            image_size, input_size, fitted, (self.y, self.x), strict=True
+        ):
+            resized = max(1, _ROUNDINGS[self.rounding](round(side * min(scale, most), 6)))
+            # What is padded or cropped before it is resized moves by the image's own pixels.
+            step = resized / side if self.rounding == "none" else 1
+            scales.append(resized / side)
+            offsets.append(
+                step * _ROUNDINGS[self.shift](round(anchor * (room - resized) / step, 6))
+            )
+        return Geometry(image_size, input_size, (scales[1], scales[0]), (offsets[1], offsets[0]))
+
+
+UNKNOWN = Rule("unknown")
+
+
+class _Sighting(NamedTuple):
+    """The marks of one picture. Each is a row of left, top, right and bottom."""
+
+    image_size: Size
+    input_size: Size
+    drawn: Array
+    found: Array
+
+    def error(self, rule: Rule) -> float:
+        """At the window's edges, in the input's pixels or, where they are larger, the image's.
+
+        It goes by the marks' centres, since a change of contrast may swell them.
+        """
+        geometry = rule.geometry(self.image_size, self.input_size)
+        drawn, found = ((marks[:, :2] + marks[:, 2:]) / 2 for marks in (self.drawn, self.found))
+        first, second = (drawn * geometry.scale + geometry.offset - found) / np.maximum(
+            geometry.scale, 1
+        )
+        at_edges = abs(first + second) / 2 + abs(first - second) / 2 / (_SPANS[1][0] - _SPANS[0][0])
+        extent = np.minimum(*(marks[0, 2:] - marks[0, :2] for marks in (self.drawn, self.found)))
+        return float((at_edges / (1 + 4 / extent)).max())  # A small mark's centre is less sure.
+
+    @property
+    def resized(self) -> Array:
+        """The image's height and width in the input."""
+        drawn, found = (np.diff(m[:, :2] + m[:, 2:], axis=0)[0] for m in (self.drawn, self.found))
+        sides: Array = (found / drawn)[::-1] * self.image_size
+        return sides
+
+
+def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
+    """`to_planes` gives an image's (channels, height, width). Raises ConfigError if none fits."""
+    sightings, failure = [], None
+    windows = list(product((1.0, 0.6), ("image", "fitted", "input"), (0.5, 0, 1), (0.5, 0, 1)))
+    for index, size in enumerate(_SIZES):
+        try:
+            room = to_planes(_picture(size, index, (0, 0, size[1] // 2, size[0] // 2), 0)).shape
+        except Exception as error:  # A function may refuse some sizes, and will when it is served.
+            failure = error
+        else:
+            sightings.append(_sighting(to_planes, size, (room[1], room[2]), index, windows))
+    if len(sightings) < len(_SIZES) / 2:
+        raise ConfigError(f"it fails on most of the pictures that would show that: {failure}")
+    rules = (
+        sizing._replace(rounding=rounding, x=x, y=y, shift=shift)
+        for sizing in _sizings(sightings)
+        for rounding, x, y, shift in product(_ROUNDINGS, _ANCHORS, _ANCHORS, _ROUNDINGS)
+    )
+
+    def cost(rule: Rule) -> float:
+        """A further number must earn its place, or it might only suit these sizes."""
+        numbers = bool(rule.height) + bool(rule.longest) + (rule.largest_scale < math.inf)
+        return round(sum(s.error(rule) for s in sightings) + numbers / 2, 1)
+
+    if not (fitting := [rule for rule in rules if all(s.error(rule) <= 1 for s in sightings)]):
+        raise ConfigError("no way to stretch, pad or crop puts marks within a pixel of their place")
+    return min(fitting, key=cost)
+
+
+def _sizings(sightings: Sequence[_Sighting]) -> Iterator[Rule]:
+    """The rules that give about the right sizes. Of those that give the same, the plainest."""
+    resized = np.array([sighting.resized for sighting in sightings])
+    # A box's side is one that recurs, or else the least or the greatest.
+    sides = [{mode(np.rint(axis)), *np.rint([axis.min(), axis.max()])} for axis in resized.T]
+    near = [sorted({int(side) + off for side in axis for off in (-1, 0, 1)}) for axis in sides]
+    boxes = [(0, 0), *product(*near)]
+    seen = set()
+    for longest, largest_scale, box, fit in product(
+        (0, round(resized.max())), (math.inf, 1.0), boxes, list(_FITS)[:-1]
+    ):
+        rule = Rule(fit, box[0], box[1], longest, largest_scale)
+        sizes = [rule.geometry(s.image_size, s.input_size).resized_size for s in sightings]
+        if np.allclose(sizes, resized, rtol=0.05, atol=4) and (key := str(sizes)) not in seen:
+            seen.add(key)
+            yield rule
+
+
+def _sighting(
+    to_planes: Callable[[Image.Image], Array],
+    size: Size,
+    input_size: Size,
+    index: int,
+    windows: list[_Window],
+) -> _Sighting:
+    """A crop hides marks, so they are tried in each of the `windows`. One that works goes first."""
+    sides, room = np.array(size[::-1]), np.array(input_size[::-1])
+    shapes = {"image": sides, "fitted": room * min(sides / room), "input": np.minimum(room, sides)}
+
+    def seen(box: Sequence[int]) -> list[float] | None:
+        light, dark = (to_planes(_picture(size, index, box, level)) for level in (255, 0))
+        if not light.shape[1:] == dark.shape[1:] == input_size:
+            return None
+        return _ellipse_in(np.subtract(light, dark, dtype=np.float32).mean(axis=0))
+
+    for window in windows:
+        share, shape, *anchor = window
+        extent = share * shapes[shape]
+        corner = anchor * (sides - extent)
+        boxes = [
+            np.ceil(corner + np.outer(span, extent)).astype(int).ravel().tolist() for span in _SPANS
+        ]
+        found = np.array(list(takewhile(bool, map(seen, boxes))))
+        extents = [mark[2:] - mark[:2] for mark in found]
+        if len(found) == 2 and np.allclose(extents[0], extents[1], rtol=0.2, atol=1):
+            windows.insert(0, windows.pop(windows.index(window)))
+            drawn = [np.add(_extent(np.asarray(_mark(box))), box[:2] * 2) for box in boxes]
+            return _Sighting(size, input_size, np.array(drawn), found)
+    raise ConfigError(f"the marks in a picture of {size[1]} x {size[0]} are not found again")
+
+
+def _picture(size: Size, index: int, box: Sequence[int], level: int) -> Image.Image:
+    """Some have a black or a white border, which a function that trims would remove."""
+    picture = Image.new("L", size[::-1], (128, 0, 255)[index % 3])
+    picture.paste(128, (min(size) // 12, min(size) // 12, *size[::-1]))
+    picture.paste(level, (box[0], box[1]), _mark(box))
+    return picture.convert("RGB")
+
+
+def _mark(box: Sequence[int]) -> Image.Image:
+    """An ellipse's edge cuts pixels at every depth, so any filter leaves its extent exact."""
+    mask = Image.new("1", (max(3, box[2] - box[0]), max(3, box[3] - box[1])))
+    ImageDraw.Draw(mask).ellipse((0, 0, mask.width - 1, mask.height - 1), 1)
+    return mask
+
+
+def _ellipse_in(change: Array) -> list[float] | None:
+    """The extent of the one whole ellipse that has become lighter, or else darker."""
+    for signed in (change, -change):
+        half = max((signed.min() + signed.max()) / 2, abs(change).max() / 10)
+        is_strong = signed.max() > abs(change).max() / 2  # And no filter's ringing.
+        if is_strong and signed.max() > half > max(signed[[0, -1]].max(), signed[:, [0, -1]].max()):
+            cover = np.clip(signed / half - 0.5, 0, 1)
+            left, top, right, bottom = extent = _extent(cover)
+            area = math.pi / 4 * (right - left) * (bottom - top)
+            if abs(cover.sum() - area) < 0.08 * area + math.sqrt(area):
+                return extent
+    return None
+
+
+def _extent(mask: Array) -> list[float]:
+    """An ellipse reaches two standard deviations from its centre."""
+    centres, radii = [], []
+    for weights in (mask.sum(axis=0), mask.sum(axis=1)):
+        places = np.arange(len(weights)) + 0.5
+        centres.append(centre := np.average(places, weights=weights))
+        radii.append(2 * math.sqrt(np.average((places - centre) ** 2, weights=weights) + 1 / 12))
+    return [*np.subtract(centres, radii), *np.add(centres, radii)]
