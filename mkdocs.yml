@@ -38,6 +38,7 @@ nav:
   - docs/updating.md
   - docs/limits.md
   - docs/models.md
+  - docs/own-network.md
   - docs/tasks.md
   - docs/preprocessing.md
   - docs/pipelines.md

@@ -30,7 +30,7 @@ WITH_A_SERVER = ("client.md", "pictures.md")
 WITH_PYTHON = [
     p
     for p in PAGES
-    if p.name not in ("README.md", "adding-a-family.md", *WITH_A_SERVER)
+    if p.name not in ("README.md", "adding-a-family.md", "own-network.md", *WITH_A_SERVER)
     and "```python" in p.read_text("utf-8")
 ]
 

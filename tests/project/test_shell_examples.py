@@ -13,11 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from tests.support.data import EXAMPLES, PHOTOS, ROOT
+from tests.new.own_code import program
+from tests.support.data import EXAMPLES, PHOTOS, ROOT, blocks
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
 from tests.support.processes import serving
 from tests.support.recipes import Recipe
+from triton_python_model._cli import main
+from triton_python_model._repository.photos import PHOTOS as OUR_PHOTOS
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +71,10 @@ def outputs_of(commands):
 
 @pytest.mark.server
 def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
+    program(load="'yolo.onnx'")
+    Path("program.py").rename("detect.py")
+    manual = blocks((ROOT / "docs/start.md").read_text("utf-8"))
+    Path("mine.jsonl").write_text(dict(manual)["json"])
     *printed, by_curl = outputs_of(
         [*commands_of("docs/start.md"), *commands_of("docs/deployment.md")]
     )
@@ -76,6 +84,20 @@ def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
     assert all("dog" in str(line["task_outputs"]) for line in lines)
     assert Path("pictures/photo.jpg").is_file()
     assert "dog" in json.loads(by_curl)["outputs"][0]["data"][0]
+
+
+def test_a_network_that_no_preset_knows_agrees_with_its_maker():
+    for size in ((333, 500), (1000, 701)):
+        Image.open(OUR_PHOTOS[0]).resize(size).save(f"photos/{size[0]}.jpg")
+    for language, code in blocks((ROOT / "docs/own-network.md").read_text("utf-8")):
+        if language == "python":
+            Path(code.split()[1]).write_text(code)
+        elif language == "sh":
+            *_, printed = outputs_of(code.splitlines())
+    assert re.search(r"Objects: 0 of [1-9]", printed) and "They agree." in printed
+    hook = Path("models/post/1/model.py")
+    hook.write_text(hook.read_text().replace("log_sizes[::-1,", "log_sizes[:,"))
+    assert main(["compare", "models", "theirs.jsonl"]) == 1
 
 
 @pytest.mark.weights

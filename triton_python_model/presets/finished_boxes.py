@@ -13,9 +13,8 @@ import numpy as np
 from triton_python_model import Context, Inputs, Setting
 from triton_python_model.errors import ConfigError, ResultError
 from triton_python_model.ops.scores import are_probabilities, finite, probabilities
-from triton_python_model.presets import kit
+from triton_python_model.presets import YoloPreprocess, kit
 from triton_python_model.presets.kit import Array, Shape
-from triton_python_model.presets.preprocessing import YoloPreprocess
 from triton_python_model.task.base import PostModel
 from triton_python_model.task.detection import Detections, PostDetectionModel
 from triton_python_model.task.instance_segmentation import Instances, PostInstanceSegmentationModel

@@ -44,6 +44,7 @@ from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
 
 _BATCH_SIZES = (8, 4, 2)
+_LARGEST_TRIAL = 640  # Of a side, for a batch of a large network that takes any size.
 # Tried in turn where nothing states the input's size. The last two are for a line of text.
 _USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 320))
 
@@ -128,6 +129,12 @@ class OnnxNetwork(Source):
 
     def batching(self, reading: Reading, size: Size) -> Batching:
         warm_up_size = size if self._takes_zeros(size) else None
+        if self.signature.sides == (-1, -1) and max(size) > _LARGEST_TRIAL:
+            height, width = (64 * max(1, side * _LARGEST_TRIAL // max(size) // 64) for side in size)
+            with suppress(ConfigError):  # Whether a batch mixes its images shows at any size.
+                found = self._largest_batch(reading, (height, width))
+                if found.limit == _BATCH_SIZES[0]:
+                    return replace(found, warm_up_size=warm_up_size)
         return replace(self._largest_batch(reading, size), warm_up_size=warm_up_size)
 
     def _largest_batch(self, reading: Reading, size: Size) -> Batching:
