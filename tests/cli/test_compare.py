@@ -283,6 +283,7 @@ def plain(**keys):
 
 RANKED = Classification(scores=[0.1, 0.7, 0.2], labels=["cat", "dog", "fox"], top_k=2)
 READ = Texts(xyxy=BOXES[:2], texts=["EXIT", "12"], scores=[1, 1])
+LINES = {"boxes": BOXES[:2].tolist(), "scores": [1, 1]}
 BOXED = {"boxes": BOXES.tolist(), "scores": [0.9, 0.6, 0.3], "labels": ["Cat", "dog", "fox"]}
 
 
@@ -306,6 +307,8 @@ BOXED = {"boxes": BOXES.tolist(), "scores": [0.9, 0.6, 0.3], "labels": ["Cat", "
         ),
         (READ, {"text": "EXIT\n12"}, {"text": "EXIT\n13"}),
         (READ, {"text": ["EXIT", "12"]}, {"text": ""}),
+        (READ, LINES | {"text": ["EXIT", "12"]}, {"text": ["STOP", "12"]}),
+        (READ, LINES | {"labels": ["EXIT", "12"]}, {"labels": ["STOP", "12"]}),
     ],
 )
 def test_plain_answers(result, same, changes, compare):
@@ -340,6 +343,8 @@ def test_plain_indices_get_a_models_class_ids(tmp_path, compare):
         (plain(**BOXED | {"boxes": [[9, 9, 3, 3]] * 3}), "not left, top, right and bottom"),
         (plain(**BOXED | {"scores": [1, None, "x"]}), '"scores" are not all numbers'),
         (plain(**BOXED | {"labels": [0.5, 1, 2]}), "neither names nor indices"),
+        (plain(bboxes=[], scores=[1], labels=[1]), 'in place of "boxes"'),
+        ("[INFO] loading", "not a whole line of JSON"),
         (plain(text=5), "neither text nor"),
         ("{'source': 'a.png', 'text': ''}", "not a whole line of JSON"),
         (f"[{plain(text='')}]", "one JSON list"),

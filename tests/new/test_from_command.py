@@ -206,6 +206,20 @@ def test_a_bound_that_only_a_large_photo_meets_is_seen():
     assert "3001 x 2251 to 1501 x 1126" in refusal(command)
 
 
+def test_a_value_that_the_program_overrides_is_not_dropped():
+    graph = """<ir_version: 8, opset_import: ["" : 17]>
+    g (float[1, 3, 64, 64] images, float[1, 2] z = {-1, 3}) => (float[1, 2] logits)
+    { logits = Identity(z) }"""
+    onnx.save(onnx.parser.parse_model(graph), "n.onnx")
+    run = "session.run(None, {'images': x, 'z': np.float32([[3, -1]])})"
+    assert "also feeds the network 'z'" in refusal(program(run=run)[0])
+
+
+def test_other_weights_are_not_fed_at_the_programs_size():
+    constant_network(Path("larger.onnx"), {"logits": np.float32([[1, -1]])}, shape=(1, 3, 96, 96))
+    assert "takes [1, 3, 96, 96]" in refusal(program()[0], "--onnx=larger.onnx")
+
+
 def test_a_mask_that_is_not_ours_is_refused():
     graph = """<ir_version: 8, opset_import: ["" : 17]>
     g (float[1, 3, 64, 64] images, int64[1, 64, 64] pixel_mask) => (float[1, 2] logits)

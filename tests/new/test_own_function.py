@@ -15,6 +15,7 @@ from tests.support.data import PHOTOS
 from tests.support.networks import constant_network, yolo_head
 from tests.support.recipes import Recipe, example
 from tests.support.sides import Sides
+from triton_python_model import Parameter
 from triton_python_model._cli import main
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.formats import parse_document
@@ -89,6 +90,30 @@ def test_one_in_a_package_keeps_its_package():
     assert_same_pixels(made / "pre", to_tensor)
 
 
+def test_one_in_a_folder_imports_from_beside_it_and_from_the_working_folder(capsys):
+    Path("utils").mkdir()
+    for file in ("utils/near.py", "utils/named.py", "top.py"):
+        Path(file).touch()
+    text, to_tensor = function(JPEG_LETTERBOX, file="utils/mine.py")
+    with open("utils/mine.py", "a") as file:
+        file.write("import near, top, utils.named\nif __name__ == '__main__':\n    import cv2")
+    made = made_with(text)
+    assert "Dockerfile" not in capsys.readouterr().out
+    copied = sorted(path.name for path in made.glob("pre/1/preprocess/**/*.py"))
+    assert copied == ["mine.py", "named.py", "near.py", "top.py"]
+    assert_same_pixels(made / "pre", to_tensor)
+
+
+def test_yoloxs_own_rounding_is_measured():
+    constant_network(Path("n.onnx"), FOUND, shape=(1, 3, 416, 416))
+    steps = """
+ratio = min(416 / image.height, 416 / image.width)
+image = image.resize([int(side * ratio) for side in image.size]).crop((0, 0, 416, 416))
+"""
+    made = made_with(function(steps, "return x ** 2")[0], "--preset=box-detection")
+    assert parameters(made / "pre")["input_placement"] == "fit:inside,rounding:int"
+
+
 def test_an_input_of_free_size():
     constant_network(Path("n.onnx"), FOUND, shape=("n", 3, "h", "w"))
     text, to_tensor = function("image = ImageOps.equalize(image)\nimage.thumbnail((96, 96))")
@@ -105,9 +130,17 @@ def test_an_input_of_free_size():
     [
         (MIRRORED, "return x", "cannot tell where mine.py:to_tensor puts an image"),
         (f"image = image.crop(image.getbbox())\n{JPEG_LETTERBOX}", "return x", "cannot tell where"),
-        (PLAIN, "return x + np.random.random()", "differs from what it gave a moment before"),
+        (PLAIN, "return x + np.random.random()", "differs from what mine.py:to_tensor first gave"),
         (PLAIN, "return x, 0.5", "the network's input alone, as an array; got a tuple of 2"),
         (PLAIN, "pass", "got None"),
+        (PLAIN, "return x * np.nan", "NaN"),
+        (PLAIN, "return x * 0", "nearly blank"),
+        (f"import helper\n{PLAIN}", "return x", "at the top of the file"),
+        (
+            JPEG_LETTERBOX,
+            "return x + len(open('n.onnx', 'rb').read(0))",
+            "once it is copied.*n.onnx",
+        ),
         (PLAIN, "return x.T", r"is \[64, 64, 3\], but the network takes \[1, 3, 64, 64\]"),
         ("image.shape", "return x", "raised AttributeError.* upright RGB Pillow image"),
     ],
@@ -222,10 +255,13 @@ def test_a_marked_box_comes_back_within_a_pixel(seed):
             assert (off * np.minimum(resized / size, 1)).max().round(3) <= 1, size
 
 
-def test_a_prepare_whose_place_cannot_be_told_says_so():
+@pytest.mark.parametrize("declared", [90, Parameter(int, 0)])
+def test_a_prepare_whose_place_cannot_be_told_says_so(declared):
     class Own(PreImageModel):
+        degrees = declared
+
         def prepare(self, image):
-            return np.asarray(image.rotate(90).resize((64, 64)))
+            return np.asarray(image.rotate(self.degrees).resize((64, 64)))
 
     Path("config.pbtxt").write_text(CONFIG % (64, 64))
     with (

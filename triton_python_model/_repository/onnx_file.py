@@ -76,17 +76,13 @@ def external_files(path: Path) -> set[str]:
 
 def have_same_weights(first: Path, second: Path) -> bool:
     """Whether two files have one graph, whatever shapes and metadata they declare."""
-    if filecmp.cmp(first, second, shallow=False) and not external_files(first):
+    if first == second:
         return True
     one, other = read_model(first).graph, read_model(second).graph
-    return (
-        one.node == other.node
-        and one.initializer == other.initializer
-        and all(
-            filecmp.cmp(first.parent / name, second.parent / name, shallow=False)
-            for name in external_files(first)
-        )
-    )
+    if one.node != other.node or one.initializer != other.initializer:
+        return False
+    names = external_files(first)
+    return len(filecmp.cmpfiles(first.parent, second.parent, names, shallow=False)[0]) == len(names)
 
 
 def state_shape(model: Any, name: str, dims: Shape | None) -> None:

@@ -5,6 +5,7 @@ import heapq
 import json
 import math
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -126,7 +127,7 @@ class Answers:
 def _is_coco(file: str) -> bool:
     with _opened(file, errors="replace") as text:
         start: str = text.read(1000)
-    return start.lstrip().startswith("[") and '"task_outputs"' not in start
+    return bool(re.match(r"\s*\[\s*[]{]", start)) and '"task_outputs"' not in start
 
 
 def _name_of(line: Json) -> str:

@@ -25,13 +25,19 @@ EXAMPLES = """It takes JSON lines like any one of these, with boxes as corners i
 
 def from_plain(line: Json) -> Json:
     """As a line of a result file. Raises LineError."""
+    if "boxes" not in line and (odd := [key for key in line if "box" in key.lower()]):
+        raise LineError(f'it has "{odd[0]}" in place of "boxes"')
     if "boxes" not in line and "text" in line:
         texts = [line["text"]] if isinstance(line["text"], str) else line["text"]
         if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             raise LineError('its "text" is neither text nor a list of lines')
         body: Json = {"text": "\n".join(texts)}
     elif "boxes" in line:
+        if "text" in line:  # It stands in for the labels.
+            line = line | {"labels": line["text"]}
         body = {"objects": [c | {"bounding_box": box} for c, box in _boxed(line)]}
+        for item in body["objects"] if "text" in line else ():
+            item["text"] = item.get("category")
     elif ranked := sorted(_classes(line), key=lambda item: -item["score"]):
         body = ranked[0] | {"top_k": ranked}
     else:
@@ -109,6 +115,9 @@ def alike(a: Json, b: Json) -> tuple[Json, Json]:
         ]
     elif "objects" in plain:
         bodies = [{"objects": body["objects"]} for body in bodies]
+        for items in (body["objects"] for body in bodies if "TASK_OCR" in (a["task"], b["task"])):
+            for item in items:
+                item["text"] = item.pop("category", item.get("text"))
         _name_alike(*(body["objects"] for body in bodies))
     else:
         ranked = [body.get("top_k") or [body] for body in bodies]
@@ -141,7 +150,7 @@ def _name_alike(a: list[Json], b: list[Json]) -> None:
     if any("class_id" in item and "category" not in item for item in (*a, *b)):
         for item in (*a, *b):
             name = str(item.pop("class_id", item.get("category", "")))
-            if name and not name.isdecimal():
+            if name and not name.lstrip("-").isdecimal():
                 raise InvalidInputError(
                     f"one side has indices for labels, and the other only names, such as {name!r}. "
                     "Print names, or write that side with -p include_class_id=true."

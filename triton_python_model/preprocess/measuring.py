@@ -24,11 +24,14 @@ _Window = tuple[
     float, str, float, float
 ]  # A part of a picture: its share of a shape, and its anchor.
 _ROUNDINGS: dict[str, Callable[[float], float]] = {
-    "down": math.floor,
-    "nearest": round,
-    "up": math.ceil,
+    "down": lambda size: math.floor(round(size, 6)),
+    "nearest": lambda size: round(round(size, 6)),
+    "up": lambda size: math.ceil(round(size, 6)),
     "none": float,
+    "int": int,  # As in YOLOX, where 415.99999 becomes 415.
 }
+_SHIFTS = list(_ROUNDINGS)[:-1]
+_TOLERANCE = 1.1  # A pixel, and the error of measuring it.
 # From the scales that would fill a box down and across, and the image's size, those to use.
 _FITS: dict[str, Callable[[float, float, Size], tuple[float, float]]] = {
     "stretch": lambda y, x, _: (y, x),
@@ -78,13 +81,11 @@ class Rule(NamedTuple):
         for side, room, scale, anchor in zip(
             image_size, input_size, fitted, (self.y, self.x), strict=True
         ):
-            resized = max(1, _ROUNDINGS[self.rounding](round(side * min(scale, most), 6)))
+            resized = max(1, _ROUNDINGS[self.rounding](side * min(scale, most)))
             # What is padded or cropped before it is resized moves by the image's own pixels.
             step = resized / side if self.rounding == "none" else 1
             scales.append(resized / side)
-            offsets.append(
-                step * _ROUNDINGS[self.shift](round(anchor * (room - resized) / step, 6))
-            )
+            offsets.append(step * _ROUNDINGS[self.shift](anchor * (room - resized) / step))
         return Geometry(image_size, input_size, (scales[1], scales[0]), (offsets[1], offsets[0]))
 
 
@@ -137,7 +138,7 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
     rules = (
         sizing._replace(rounding=rounding, x=x, y=y, shift=shift)
         for sizing in _sizings(sightings)
-        for rounding, x, y, shift in product(_ROUNDINGS, _ANCHORS, _ANCHORS, _ROUNDINGS)
+        for rounding, x, y, shift in product(_ROUNDINGS, _ANCHORS, _ANCHORS, _SHIFTS)
     )
 
     def cost(rule: Rule) -> float:
@@ -145,7 +146,9 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
         numbers = bool(rule.height) + bool(rule.longest) + (rule.largest_scale < math.inf)
         return round(sum(s.error(rule) for s in sightings) + numbers / 2, 1)
 
-    if not (fitting := [rule for rule in rules if all(s.error(rule) <= 1 for s in sightings)]):
+    if not (
+        fitting := [rule for rule in rules if all(s.error(rule) <= _TOLERANCE for s in sightings)]
+    ):
         raise ConfigError("no way to stretch, pad or crop puts marks within a pixel of their place")
     return min(fitting, key=cost)
 

@@ -128,7 +128,9 @@ class PreImageModel(Model):
         if pixels.ndim != 3:
             raise ResultError(f"the pixels must be one image's; got {describe(pixels)}")
         axes = (0, 1, 2) if is_chw else (2, 0, 1)
-        if self._triton_rule is None:
+        if self._triton_rule is None and (tunable := self._triton_hook.parameters.tunable):
+            self._triton_rule = ConfigError(f"a request's {', '.join(tunable)} may move it")
+        elif self._triton_rule is None:
             pixels = pixels.copy()  # The function may reuse its buffer.
             try:
                 self._triton_rule = measure(

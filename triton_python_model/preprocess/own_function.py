@@ -19,7 +19,7 @@ FOLDER = "preprocess"  # In a model's version folder. It has the function's file
 
 class Function(NamedTuple):
     call: Callable[[Image.Image], Any]
-    root: Path  # The folder that has its file, or the package that the file is in.
+    root: Path  # The folder from which it imports the user's other files.
     files: list[Path]  # Its own first, and then those that it imports from there.
 
 
@@ -32,14 +32,16 @@ def load_function(text: str, folder: Path) -> Function:
     if not file.is_file():
         raise ConfigError(f"there is no file {folder / path}")
     root = next(parent for parent in file.parents if not (parent / "__init__.py").exists())
+    paths = [str(root), *sys.path, str(file.parent)]
+    if root == file.parent and file.is_relative_to(here := Path(os.path.abspath(folder))):
+        root, paths = here, [str(root), str(here), *sys.path]  # It may import from either.
     # Under a name of ours, since the file's own may be that of a model or an installed package.
     dotted = ".".join([*file.parent.relative_to(root).parts, "_input_function"])
     spec = importlib.util.spec_from_file_location(dotted, file)
     assert spec and spec.loader
     before, state = set(sys.modules), (sys.path, sys.argv, sys.dont_write_bytecode)
     module = sys.modules[dotted] = importlib.util.module_from_spec(spec)
-    sys.path = [str(root), *sys.path, str(file.parent)]
-    sys.argv, sys.dont_write_bytecode = [path], True
+    sys.path, sys.argv, sys.dont_write_bytecode = paths, [path], True
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
@@ -56,7 +58,9 @@ def load_function(text: str, folder: Path) -> Function:
     if not callable(function := getattr(module, name, None)):
         raise ConfigError(f"{path} has no function {name!r}")
     marks = [p / "__init__.py" for p in file.parents if root in p.parents]
-    return Function(function, root, [file, *marks, *map(Path, filter(None, files))])
+    return Function(
+        function, root, [file, *filter(Path.exists, marks), *map(Path, filter(None, files))]
+    )
 
 
 def _lies_in(folder: Path, module: str) -> bool:

@@ -18,6 +18,7 @@ from triton_python_model._repository.examples.replay import read_tensor
 from triton_python_model._repository.examples.solver import NoRecipeError, solve
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.network import Signature, texts_of
+from triton_python_model._repository.onnx_file import external_files
 from triton_python_model._repository.photos import made_photo
 from triton_python_model._repository.settings import FUNCTION, PLACEMENT, with_solved
 from triton_python_model._runs.terminal import report
@@ -54,7 +55,7 @@ class Evidence:
         self._masks: list[tuple[Example, Array]] = []
         self._sizes: list[Size] = []
         self._notes: list[str] = []
-        self._serves_the_function = False
+        self._serves_the_function = self.is_of_another_graph = False
 
     def __bool__(self) -> bool:
         return bool(self._files or self.program or self.function)
@@ -68,7 +69,12 @@ class Evidence:
             made_photo(self.scratch, _SIZES[0], 0), named, self._command
         )
         if is_named or not named:
+            if not all((recorded.parent / name).exists() for name in external_files(recorded)):
+                raise ConfigError(
+                    "the program's network has its weights in other files. Give --onnx too."
+                )
             return recorded
+        self.is_of_another_graph = True
         self._notes.append(f"{named} gets the pixels that the program feeds its own network.")
         return named
 
@@ -81,7 +87,7 @@ class Evidence:
             self._examples.append(Example(photo, str(file), read_photo(photo, self._typed), planes))
             refuse_a_blank(self._examples[-1])
         if self.program and not self.program.network:  # Another backend's is to be served.
-            self.network_file(None)
+            self.program.choose(made_photo(self.scratch, _SIZES[0], 0), None, self._command)
         if self.program or self.function:
             failures = list(filter(None, (self._ask(size, signature) for size in _SIZES)))
             if len(_SIZES) - len(failures) < _FEWEST_PHOTOS:
@@ -113,6 +119,7 @@ class Evidence:
         self._serves_the_function = bool(self.function and (question or not solved))
         if self.function and self._serves_the_function:
             report(f"No settings give the pixels of {self.function.name}. Measuring its geometry.")
+            self.function.must_travel(self._examples[0].photo, self.scratch / "function")
             is_placed, question = PLACEMENT in self._typed, ""
             solved = self.function.settings(
                 signature, must_place=has_positions, is_placed=is_placed
@@ -164,7 +171,7 @@ class Evidence:
         self._sizes.append(size)
         try:
             if self.function and (of_the_function or not self.program):
-                origin = "what it gave a moment before"
+                origin = f"what {self.function.name} first gave"
                 planes = self.function.planes(photo, signature)
             else:
                 assert self.program
@@ -176,6 +183,8 @@ class Evidence:
             report(f"note: left out, since {error}")
             return error
         self._examples.append(example := Example(file, origin, photo, planes))
+        if size == _SIZES[0]:
+            refuse_a_blank(example)
         self._masks += [] if mask is None else [(example, mask)]
         return None
 

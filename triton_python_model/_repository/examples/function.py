@@ -1,11 +1,14 @@
 """`--preprocess`: trying the user's own function, and what a repository needs to serve it."""
 
 import ast
+import os
 import re
 import sys
+from collections.abc import Mapping
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from triton_python_model._repository.dockerfile import DOCKERFILE
@@ -26,6 +29,12 @@ class FunctionError(ConfigError):
     """The function has raised for one photo."""
 
 
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, code in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(code)
+
+
 class OwnFunction:
     def __init__(self, text: str) -> None:
         self._call, root, paths = load_function(text, Path())
@@ -35,12 +44,33 @@ class OwnFunction:
     def planes(self, photo: Image.Image, signature: Signature) -> Array:
         try:
             values = self._call(photo.copy())
+        except ImportError as error:
+            raise ConfigError(
+                f"in {self.name}: {error}. Import it at the top of the file."
+            ) from error
         except (Exception, SystemExit) as error:
             raise FunctionError(
                 f"{self.name} raised {triton.summary(error)}. It gets an upright RGB Pillow image, "
                 f"here of {photo.width} x {photo.height}."
             ) from error
-        return as_planes(values, f"what {self.name} gives", signature)
+        if not np.isfinite(planes := as_planes(values, f"what {self.name} gives", signature)).all():
+            raise FunctionError(f"what {self.name} gives has a NaN or an infinity")
+        return planes
+
+    def must_travel(self, photo: Image.Image, folder: Path) -> None:
+        """Its copy must work away from the user's folder, as on a server."""
+        write_files(folder, self.files)
+        before = os.getcwd()
+        try:
+            os.chdir(folder)
+            load_function(self.name, folder).call(photo.copy())
+        except (Exception, SystemExit) as error:
+            raise ConfigError(
+                f"{self.name} fails once it is copied: {error.__cause__ or error}. Only the Python "
+                "files that it imports go with it, so put any data in those."
+            ) from error
+        finally:
+            os.chdir(before)
 
     def must_give(self, example: Example, signature: Signature) -> None:
         ours, theirs = self.planes(example.photo, signature), example.planes
@@ -53,7 +83,8 @@ class OwnFunction:
         else:
             fault = f"it is {where_they_differ(levels)}"
         raise ConfigError(
-            f"for {example.photo_file.name}, {self.name} differs from {example.origin}: {fault}."
+            f"for {example.photo_file.name}, {self.name} differs from {example.origin}: {fault}. "
+            "If that does no harm, give --preprocess with --onnx alone."
         )
 
     def settings(self, signature: Signature, *, must_place: bool, is_placed: bool) -> Settings:
@@ -77,7 +108,10 @@ class OwnFunction:
         """The packages that its files import, and the Dockerfile does not name."""
         modules: set[str] = set()
         trees = [ast.parse(code) for name, code in self.files.items() if name.endswith(".py")]
-        for node in (node for tree in trees for node in ast.walk(tree)):
+        run = [
+            s for tree in trees for s in tree.body if not ast.unparse(s).startswith("if __name__")
+        ]
+        for node in (node for statement in run for node in ast.walk(statement)):
             if isinstance(node, ast.Import):
                 modules.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

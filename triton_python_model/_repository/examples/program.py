@@ -25,7 +25,7 @@ from triton_python_model._repository.photos import made_photo
 from triton_python_model._runs.terminal import report
 from triton_python_model._tensors import Array
 from triton_python_model.errors import ConfigError
-from triton_python_model.preprocess.extra_outputs import PIXEL_MASK
+from triton_python_model.preprocess.extra_outputs import EXTRA_OUTPUTS, PIXEL_MASK
 
 PHOTO = "{photo}"
 MOST_SECONDS = 120
@@ -123,7 +123,12 @@ class Program:
         for run in _runs_of(self.network, self._runs_for(photo)):
             arrays = run.arrays
             mask = arrays.pop(PIXEL_MASK, None)
-            batch = max(arrays.values(), key=np.size)
+            batch = arrays.pop(max(arrays, key=lambda name: arrays[name].size))
+            if others := sorted(arrays.keys() - EXTRA_OUTPUTS.keys()):
+                raise ConfigError(
+                    f"the program also feeds the network {others[0]!r}, which we would not. Put "
+                    "its value in the graph, or write the repository by hand, as docs/models.md shows."
+                )
             for row in batch if batch.ndim == 4 else [batch]:
                 planes = as_planes(row, "the program's input", signature)
                 if np.isfinite(planes).all() and np.ptp(planes, (1, 2)).any():

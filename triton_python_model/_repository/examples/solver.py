@@ -267,6 +267,8 @@ def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
         recipe.get("antialias") and example.photo.height > example.photo.width and levels.max() < 8
     ):
         advice += " Pillow 13 rounds a few pixels of a tall photo differently."
+    elif len(levels) == 1 and np.median(levels) < ONE_LEVEL:
+        advice = " cv2.imread(photo, 0) takes a JPEG's grey in its own way. cvtColor gives ours."
     with suppress(OSError), Image.open(example.photo_file) as stored:
         if stored.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             advice += " This photo is stored turned. We set it upright, and Image.open does not."

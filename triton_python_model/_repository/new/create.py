@@ -11,6 +11,7 @@ from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
 from triton_python_model._repository.examples.evidence import Evidence
+from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
@@ -74,7 +75,7 @@ def add_network(directory: Path, plan: Plan, release: str | None, command: Comma
         else:
             copy_network(network.file, draft.path / names.network / "1", network.graph_edits)
         write_examples(draft.path / names.pre, network)
-        write_function(draft.path / names.pre / "1", network)
+        write_files(draft.path / names.pre / "1" / own_function.FOLDER, network.function_files)
         if faults := _faults(draft, plan):
             headline = f"{plan.source.name} does not fit {plan.post.__name__}:"
             advice = [plan.other_family or SET_ADVICE, *[plan.hook_advice] * bool(plan.preset)]
@@ -88,14 +89,6 @@ def write_examples(folder: Path, network: Served) -> None:
         is_chw = network.signature.is_channels_first
         np.save(file, example.planes if is_chw else example.planes.transpose(1, 2, 0))
         shutil.copyfile(example.photo_file, file.with_suffix(example.photo_file.suffix))
-
-
-def write_function(version_folder: Path, network: Served) -> None:
-    for name, code in network.function_files.items():
-        (file := version_folder / own_function.FOLDER / name).parent.mkdir(
-            parents=True, exist_ok=True
-        )
-        file.write_bytes(code)
 
 
 def label_lines(labels: Labels) -> str:

@@ -243,7 +243,8 @@ def open_onnx(named: Path | None, evidence: Evidence) -> OnnxNetwork:
     if not named and file.is_relative_to(evidence.scratch):
         network.name = "The program's network"
     for example in evidence.examples(network.signature):
-        if not shapes_agree(example.size, network.signature.sides):
+        is_odd = not shapes_agree(example.size, network.signature.sides)
+        if is_odd and not evidence.is_of_another_graph:
             return network.freed(example, evidence.scratch / "freed")
     return network
 

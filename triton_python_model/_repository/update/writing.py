@@ -10,9 +10,10 @@ from typing import NamedTuple
 from triton_python_model._local.repository.config import Json
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
 from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
-from triton_python_model._repository.new.create import label_lines, write_examples, write_function
+from triton_python_model._repository.new.create import label_lines, write_examples
 from triton_python_model._repository.onnx_file import RECORD, copy_network
 from triton_python_model._repository.pbtxt import quote
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
@@ -84,7 +85,7 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
             version = folder / str(version_numbers(folder)[-1]) if model in copies else folder
             if network.examples and FUNCTION in change.before:
                 shutil.rmtree(version / own_function.FOLDER)
-            write_function(version, network)
+            write_files(version / own_function.FOLDER, network.function_files)
             for example in [] if network.examples or change.has_new_pixels else now.examples:
                 shutil.copyfile(example, folder / example.name)
     changes = [f"weights: {source.name}"] * (not is_same) + list(change.lines())
