@@ -200,6 +200,13 @@ def test_a_step_that_only_some_photos_get_is_no_setting(steps):
     assert "no recipe turns" in refusal(program(steps)[0])
 
 
+def test_another_jpeg_decoder_is_named():
+    constant_network(Path("n.onnx"), LOGITS, shape=(1, 1, 256, 256))
+    steps = "image.draft('L', None)\nimage = image.resize((256, 256), Image.NEAREST)"
+    assert "Another JPEG decoder" in refusal(program(steps)[0])
+
+
+@pytest.mark.breadth
 def test_a_bound_that_only_a_large_photo_meets_is_seen():
     constant_network(Path("n.onnx"), LOGITS, shape=(1, 3, "h", "w"))
     command, _ = program("image = image.reduce(2) if min(image.size) > 2000 else image")
@@ -237,7 +244,9 @@ def test_a_mask_that_is_not_ours_is_refused():
         (JPEG_LETTERBOX, "return x[::-1]", "its channels are in the other order"),
         (JPEG_LETTERBOX.replace("(1, 1)", "(0, 0)"), "return x", "off by up to"),
     ],
+    ids=["order", "corner"],
 )
+@pytest.mark.few("order")
 def test_a_function_must_give_the_programs_pixels(steps, ending, message):
     command, to_tensor = program(JPEG_LETTERBOX)
     assert message in refusal(command, "--preprocess", function(steps, ending)[0])

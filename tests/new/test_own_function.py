@@ -51,7 +51,7 @@ def refusal(text, *flags):
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
 @pytest.mark.parametrize("layout", ["any", "cpu", "gpu"])
-@pytest.mark.few("any-fake", "cpu-fake", "gpu-fake", "any-grpc", "cpu-grpc")
+@pytest.mark.few("gpu-fake", "any-grpc", "cpu-grpc")
 def test_it_is_served_with_its_helpers_and_boxes_map_back(side, layout, capsys):
     constant_network(Path("n.onnx"), FOUND)
     text, to_tensor = function(JPEG_LETTERBOX, file="model.py")
@@ -180,6 +180,7 @@ def test_it_must_match_an_example_and_takes_no_pixel_setting(tmp_path):
 
 
 @pytest.mark.parametrize("layout", [[], ["--device=cpu"], ["--device=gpu"]])
+@pytest.mark.few("layout1", "layout2")
 def test_update_brings_a_function_keeps_it_and_replaces_it(layout):
     made = new(Path("made"), "--onnx=n.onnx", *layout, assume=False)
     text, to_tensor = function(JPEG_LETTERBOX)

@@ -267,8 +267,13 @@ def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
         recipe.get("antialias") and example.photo.height > example.photo.width and levels.max() < 8
     ):
         advice += " Pillow 13 rounds a few pixels of a tall photo differently."
-    elif len(levels) == 1 and np.median(levels) < ONE_LEVEL:
-        advice = " cv2.imread(photo, 0) takes a JPEG's grey in its own way. cvtColor gives ours."
+    elif (
+        np.median(levels) < ONE_LEVEL and levels.max() < 16 and example.photo_file.suffix != ".png"
+    ):
+        advice = (
+            " Another JPEG decoder does that, and so does cv2.imread(photo, 0). To leave the "
+            "decoder out, give PNG photos with --example."
+        )
     with suppress(OSError), Image.open(example.photo_file) as stored:
         if stored.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             advice += " This photo is stored turned. We set it upright, and Image.open does not."
