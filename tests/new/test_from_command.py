@@ -222,6 +222,12 @@ def test_a_value_that_the_program_overrides_is_not_dropped():
     assert "also feeds the network 'z'" in refusal(program(run=run)[0])
 
 
+def test_a_named_file_with_the_same_weights_keeps_its_class_names():
+    constant_network(Path("named.onnx"), LOGITS, metadata={"names": "['a', 'b', 'c']"})
+    made = made_from(program()[0], "--onnx=named.onnx")
+    assert (made / "post/labels.txt").read_text() == "a\nb\nc\n"
+
+
 def test_other_weights_are_not_fed_at_the_programs_size():
     constant_network(Path("larger.onnx"), {"logits": np.float32([[1, -1]])}, shape=(1, 3, 96, 96))
     assert "takes [1, 3, 96, 96]" in refusal(program()[0], "--onnx=larger.onnx")

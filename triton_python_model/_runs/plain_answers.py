@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from triton_python_model._runs import is_clip
 from triton_python_model._runs.result_file import LineError
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
@@ -72,8 +73,10 @@ def _boxed(line: Json) -> list[tuple[Json, Json]]:
     if (xyxy[:, 2:] < xyxy[:, :2]).any():
         raise LineError("a box is not left, top, right and bottom")
     with suppress(OSError, ValueError):  # Two files may be compared far from their images.
-        file = ImageFile(Path(line["source"]).read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS)
-        corner = file.size[::-1]
+        if not is_clip(source := line["source"]):
+            corner = ImageFile(Path(source).read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS).size[
+                ::-1
+            ]
     boxes = [
         {"top": top, "left": left, "width": right - left, "height": bottom - top}
         for left, top, right, bottom in xyxy.clip(0, corner * 2).tolist()

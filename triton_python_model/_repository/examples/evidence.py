@@ -18,7 +18,7 @@ from triton_python_model._repository.examples.replay import read_tensor
 from triton_python_model._repository.examples.solver import NoRecipeError, solve
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.network import Signature, texts_of
-from triton_python_model._repository.onnx_file import external_files
+from triton_python_model._repository.onnx_file import external_files, read_model
 from triton_python_model._repository.photos import made_photo
 from triton_python_model._repository.settings import FUNCTION, PLACEMENT, with_solved
 from triton_python_model._runs.terminal import report
@@ -68,6 +68,12 @@ class Evidence:
         recorded, is_named = self.program.choose(
             made_photo(self.scratch, _SIZES[0], 0), named, self._command
         )
+        if (
+            named
+            and is_named
+            and read_model(named).metadata_props != read_model(recorded).metadata_props
+        ):
+            return named  # It may have other class names.
         if is_named or not named:
             if not all((recorded.parent / name).exists() for name in external_files(recorded)):
                 raise ConfigError(
