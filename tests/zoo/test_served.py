@@ -20,7 +20,7 @@ FEEDS = ["yolo-batch-4", "hf-detr-mask", "hf-detr-mask-64", "rtdetr-with-sizes",
 @pytest.mark.few("hf-detr-mask", "yolo-batch-4")
 def test_it_answers_as_in_process(name, tmp_path):
     row, repository = ROWS[name], tmp_path / "models"
-    product.new(repository, write_export(Recording.load(name), tmp_path), [])
+    product.new(repository, write_export(Recording.load(name), tmp_path), ["--assume"])
     files = [photos.file(photos.RECORDED, tmp_path)] * 5  # More than a fixed batch holds.
     with Sides(repository) as sides:
         local, *served = (

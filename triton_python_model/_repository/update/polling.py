@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._local.repository.folders import version_numbers
 
 _POLLS = re.compile(r"^\S*tritonserver .*--model-control-mode[= ]poll")
 _USUAL_INTERVAL = 15
@@ -28,15 +28,21 @@ def poll_interval(model: Path) -> int:
 
 
 def wait_until_polled(model: Path) -> None:
-    """Until such a Triton has read the model's config, which the file's time of access shows."""
+    """Until such a Triton has loaded the model as it now is.
+
+    Each poll lists every version's folder, which that folder's time of access shows. The first
+    may have begun before the change, and the third begins once the second has loaded it.
+    """
     if not (interval := poll_interval(model)):
         return
     print(f"Waiting for Triton, which polls every {interval} s.", file=sys.stderr)
-    config, deadline = model / CONFIG_FILE, time.monotonic() + interval + _LONGEST_LOAD
-    os.utime(config, (0, time.time()))
-    time.sleep(interval + 1)  # A pipeline that calls the model reads that file too.
-    while not config.stat().st_atime and time.monotonic() < deadline:
-        time.sleep(0.1)
+    folder = model / str(version_numbers(model)[0])
+    deadline = time.monotonic() + 3 * interval + _LONGEST_LOAD
+    for _ in range(3):
+        os.utime(folder, ns=(0, folder.stat().st_mtime_ns))
+        while not folder.stat().st_atime and time.monotonic() < deadline:
+            time.sleep(0.1)
+        time.sleep(0.5)  # A poll may list it more than once.
 
 
 def _may_hold(process: Path, repository: str, model: Path) -> bool:
