@@ -131,6 +131,11 @@ class InService:
         return self.network.path.parent
 
     @property
+    def is_onnx(self) -> bool:
+        """Whether its weights are an ONNX file, as they are where a Python model runs them."""
+        return self.network.kind in (ONNX, PYTHON)
+
+    @property
     def version_folder(self) -> Path:
         """The one that has the weights."""
         return self.network.path / self.weights.relative_to(self.network.path).parts[0]

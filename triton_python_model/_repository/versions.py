@@ -28,6 +28,11 @@ def names_used_by(config: Path) -> set[str]:
     return set(names_in_use(_read(config)))
 
 
+def names_kept(model: Path) -> set[str]:
+    """Those that its versions out of service use."""
+    return {name for config in kept_configs(model) for name in names_used_by(config)}
+
+
 def own_files(model: Path) -> Iterator[tuple[str, str, str]]:
     """The files that the version in service has in its own folder, such as `2/labels.txt`.
 

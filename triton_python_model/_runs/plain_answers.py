@@ -74,9 +74,8 @@ def _boxed(line: Json) -> list[tuple[Json, Json]]:
         raise LineError("a box is not left, top, right and bottom")
     with suppress(OSError, ValueError):  # Two files may be compared far from their images.
         if not is_clip(source := line["source"]):
-            corner = ImageFile(Path(source).read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS).size[
-                ::-1
-            ]
+            image = ImageFile(Path(source).read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS)
+            corner = image.size[::-1]
     boxes = [
         {"top": top, "left": left, "width": right - left, "height": bottom - top}
         for left, top, right, bottom in xyxy.clip(0, corner * 2).tolist()
@@ -101,9 +100,8 @@ def alike(a: Json, b: Json) -> tuple[Json, Json]:
     """The entries of two lines, of which at least one is plain, in that one's form."""
     plain = (a if a["task"] == PLAIN else b)["task_outputs"][0][PLAIN]
     bodies = [deepcopy(*line["task_outputs"][0].values()) for line in (a, b)]
-    if len(kinds := {_kind(body) for body in bodies}) > 1 and not (
-        "text" in plain and "TASK_OCR" in (a["task"], b["task"])
-    ):
+    kinds, is_ocr = set(map(_kind, bodies)), "TASK_OCR" in (a["task"], b["task"])
+    if len(kinds) > 1 and not (is_ocr and "text" in plain):
         raise InvalidInputError(
             f"for {a['source']}, one side has {' and the other '.join(sorted(kinds))}"
         )
@@ -118,8 +116,8 @@ def alike(a: Json, b: Json) -> tuple[Json, Json]:
         ]
     elif "objects" in plain:
         bodies = [{"objects": body["objects"]} for body in bodies]
-        for items in (body["objects"] for body in bodies if "TASK_OCR" in (a["task"], b["task"])):
-            for item in items:
+        if is_ocr:
+            for item in (*bodies[0]["objects"], *bodies[1]["objects"]):
                 item["text"] = item.pop("category", item.get("text"))
         _name_alike(*(body["objects"] for body in bodies))
     else:

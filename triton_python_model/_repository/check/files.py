@@ -11,13 +11,7 @@ from triton_python_model._local.repository.folders import (
     has_byte_order_mark,
 )
 from triton_python_model._local.runtime.local_model import explain
-from triton_python_model._repository.versions import (
-    RETIRED,
-    kept_configs,
-    names_used_by,
-    own_files,
-    shared_files,
-)
+from triton_python_model._repository.versions import RETIRED, names_kept, own_files, shared_files
 from triton_python_model._text import pointer_fault
 
 
@@ -91,7 +85,7 @@ def version_findings(model: Path) -> Iterator[Finding]:
             message = f"its {name} is not in service, so an edit does nothing. Edit {in_service}"
             advice = TO_RETIRE if file in unmoved else "Delete the other."
             yield Finding(model.name, f"{message}. {advice}", is_warning=file in unmoved)
-    kept = {name for config in kept_configs(model) for name in names_used_by(config)}
+    kept = names_kept(model)
     for path in sorted(model.glob(f"{RETIRED}/*")):
         if path.name not in kept:
             message = f"no version uses {RETIRED}/{path.name}. It can be deleted."

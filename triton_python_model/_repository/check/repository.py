@@ -27,7 +27,7 @@ from triton_python_model._repository.check.loaded import (
 from triton_python_model._repository.check.probes import probe
 from triton_python_model._repository.dockerfile import copied_models, dockerfile_release
 from triton_python_model._repository.releases import RUNTIMES, release_remarks
-from triton_python_model._repository.versions import kept_configs, names_used_by
+from triton_python_model._repository.versions import names_kept
 from triton_python_model._tensors import shapes_agree, triton_type
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.backend.loading import cache_warnings, trial_inputs
@@ -105,7 +105,7 @@ class _Check:
         replaced = self._replaced_by(steps)
         if only is None:
             self._findings += [found for path in paths for found in files.version_findings(path)]
-            kept = {n for path in paths for c in kept_configs(path) for n in names_used_by(c)}
+            kept = {name for path in paths for name in names_kept(path)}
             for name in replaced.keys() - tried_as_steps:
                 advice = files.TO_RETIRE if name in kept else "No version uses it, so delete it."
                 message = f"it is not in service, so an edit does nothing. Edit {replaced[name]}."

@@ -3,7 +3,6 @@
 import json
 import re
 
-from triton_python_model._local.repository.folders import ONNX, PYTHON
 from triton_python_model._repository.layouts import InService
 from triton_python_model._repository.onnx_file import stated_names
 from triton_python_model.errors import ConfigError
@@ -17,7 +16,7 @@ def class_names(now: InService, found: Labels) -> Labels:
     names = now.labels.names
     if not found.names or found.source == "the family":
         return now.labels
-    if now.network.kind not in (ONNX, PYTHON):
+    if not now.is_onnx:
         return found
     # The user may have renamed the old file's classes. Each keeps that name, wherever it now is.
     stated = stated_names(now.weights, as_recorded=True)

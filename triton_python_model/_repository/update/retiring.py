@@ -14,6 +14,7 @@ from triton_python_model._repository.update.polling import wait_until_polled
 from triton_python_model._repository.versions import (
     RETIRED,
     kept_configs,
+    names_kept,
     names_used_by,
     shared_files,
 )
@@ -25,9 +26,7 @@ def retire(entry: Path) -> list[str]:
 
     It may be cut off and run again.
     """
-    repository, configs = entry.parent, kept_configs(entry)
-    unused = {name for config in configs for name in names_used_by(config)}
-    unused -= names_used_by(entry / CONFIG_FILE)
+    repository, unused = entry.parent, names_kept(entry) - names_used_by(entry / CONFIG_FILE)
     leaving = [path for path in model_paths(repository) if path.name in unused]
     staying = [path for path in model_paths(repository) if path not in (entry, *leaving)]
     mentioned = {name for path in staying for name in _names_in(path)}

@@ -13,8 +13,6 @@ from triton_python_model._local.repository.entry import pipelines_in
 from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
     ENSEMBLE,
-    ONNX,
-    PYTHON,
     ModelFolder,
     model_paths,
 )
@@ -143,13 +141,14 @@ def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
         now = in_service(name, runner)
     if not (now and now.pre):
         raise ConfigError(f"{name} must have one PreImageModel, one network and one task's model")
-    is_onnx = now.network.kind in (ONNX, PYTHON)
     has_onnx = given.files or (given.evidence.program and not given.config)
-    if (given.config and not now.layout.steps) or (has_onnx and not is_onnx):
-        flag = "--onnx" if is_onnx else "--config, and the config.pbtxt beside its version folder"
+    if (given.config and not now.layout.steps) or (has_onnx and not now.is_onnx):
+        flag = (
+            "--onnx" if now.is_onnx else "--config, and the config.pbtxt beside its version folder"
+        )
         raise InvalidInputError(f"for {name}, give the new network with {flag}")
     own_config = now.network.path / CONFIG_FILE
-    old = OnnxNetwork(now.weights) if is_onnx else ConfiguredNetwork(own_config, draft)
+    old = OnnxNetwork(now.weights) if now.is_onnx else ConfiguredNetwork(own_config, draft)
     if not given.has_a_network:
         return write_version(
             Difference(now, old.signature, plan_names(now, old, given)), old, draft
