@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.data import EXAMPLES, PHOTOS
 from tests.support.gateways import gateway_to
-from tests.support.models import encoded
+from tests.support.models import IMAGE, config, encoded, write_model
 from tests.support.pipelines import painted, write_preset, write_seeing
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
@@ -39,6 +39,17 @@ BODIES = {
     "Matte": "return f.Matte(alpha=pixels[:, :, 0] > 0)",
     "Depth": "return f.Depth(values=np.repeat([[np.nan, 2, 7]], 50, axis=1))",
 }
+TABLE = """
+import numpy as np
+from triton_python_model import Detections, PostDetectionModel
+from triton_python_model.presets import kit
+
+class TritonPythonModel(kit.ObjectSettings, PostDetectionModel):
+    def post_process_per_image(self, inputs, context):
+        xyxy = np.float32([[170, 20, 410, 300], [320, 70, 430, 330]])
+        found = kit.pick_finished(self, context, xyxy, np.float32([0.9, 0.8]), np.arange(2))
+        return Detections(xyxy=found.xyxy, scores=found.scores, labels=found.classes)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +62,8 @@ def repository(tmp_path_factory):
         write_seeing(root, result, result, body)
     (root / "Detections/labels.txt").write_text("\n".join([MARKUP] * 256))
     write_preset(root, "nested", "Cascade", first="Detections", second="Matte")
+    (write_model(root / "table", config(IMAGE), TABLE) / "labels.txt").write_text("cup\nspoon")
+    write_preset(root, "sorted", "Cascade", first="table", second="classify")
     return root
 
 
@@ -122,13 +135,19 @@ def hull(mask):
     return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
 
 
-def test_a_trained_cascade_its_controls_and_the_code_to_copy(page, tmp_path):
-    name = 'it\'s a "cup", $(exit 1);type=x.jpg'
-    shutil.copy(PHOTOS / "coffee.jpg", tmp_path / name)
-    try_on(page, "both", (tmp_path / name).read_bytes(), name)
+def test_a_trained_cascade_names_each_object_twice(page):
+    try_on(page, "both", (PHOTOS / "coffee.jpg").read_bytes())
     expect(page.get_by_text("Waiting for the model")).to_be_visible()
     expect(answered(page).filter(has_text="cup")).to_contain_text("espresso")
     expect(answered(page).filter(has_text="spoon")).to_have_count(1)
+
+
+def test_the_controls_of_a_cascade_and_the_code_to_copy(page, tmp_path):
+    """Each change is a request, so the detector is one that answers at once."""
+    name = 'it\'s a "cup", $(exit 1);type=x.jpg'
+    shutil.copy(PHOTOS / "coffee.jpg", tmp_path / name)
+    try_on(page, "sorted", (tmp_path / name).read_bytes(), name)
+    expect(answered(page)).to_contain_text(["cup", "spoon"])
     before = on_screen(page)
 
     page.get_by_label("classes", exact=True).select_option("spoon")
