@@ -103,6 +103,7 @@ zoo: $(VENV)-zoo/.done-no-deps $(VENV)-dev/.done
 load-test: $(VENV)-dev/.done
 	$(VENV)-dev/bin/python -m benchmarks.load $(ARGS)
 	$(if $(ARGS),,$(VENV)-dev/bin/python -m benchmarks.load --device cpu)
+	$(if $(ARGS),,$(VENV)-dev/bin/python -m benchmarks.load --device gpu)
 
 clean:
 	rm -rf .venv .zoo build demo triton_python_model/core/*.so $(DETR) $(RESNET)

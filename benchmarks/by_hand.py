@@ -21,9 +21,10 @@ cv2.setNumThreads(1)
 class Letterbox:
     """It keeps its canvas, and pads it again only when the image's size changes."""
 
-    def __init__(self, dtype: type = np.float32) -> None:
+    def __init__(self, dtype: type = np.float32, canvas: Array = None) -> None:
         self._is_float = dtype is np.float32
-        self._canvas = np.empty((3, SIDE, SIDE) if self._is_float else (SIDE, SIDE, 3), dtype)
+        shape = (3, SIDE, SIDE) if self._is_float else (SIDE, SIDE, 3)
+        self._canvas = np.empty(shape, dtype) if canvas is None else canvas
         self._last_size = None
 
     def __call__(self, file: bytes) -> tuple[Array, Array]:

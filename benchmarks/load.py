@@ -21,7 +21,7 @@ FEWEST_REQUESTS = FEWEST_IMAGES = 2000  # Fewer would end before the warm-up doe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100_000, help="default: 100,000")
-    parser.add_argument("--device", choices=["cpu"], help="one model in place of the ensemble")
+    parser.add_argument("--device", choices=["cpu", "gpu"], help="that layout of `new`")
     arguments = parser.parse_args()
     count = arguments.requests
     if count < FEWEST_REQUESTS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import urllib.request
 from typing import Any
@@ -37,6 +38,7 @@ def a_reloaded_callee(server: Server) -> None:
 
 
 def _switch(server: Server, version: str, *flags: object) -> None:
-    subprocess.run([*COMMAND, "update", server.repository, *flags], check=True, capture_output=True)
-    ask_server(server, "repository/models/ensemble/load", b"{}")
+    said = subprocess.check_output([*COMMAND, "update", server.repository, *flags], text=True)
+    for model in (*re.findall(r"is told to load \w+, after (\w+)", said), "ensemble"):
+        ask_server(server, f"repository/models/{model}/load", b"{}")
     assert version in ask_server(server, "models/ensemble")["versions"]

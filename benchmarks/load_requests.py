@@ -6,8 +6,8 @@ import random
 from functools import cache
 from pathlib import Path
 
-from tests.support.echo import pixels, write_network, write_one_model, write_pipeline
-from tests.support.models import IMAGE, JSON, config, encoded, ensemble, write_model
+from tests.support import echo
+from tests.support.models import IMAGE, JSON, encoded, ensemble
 from tests.support.pipelines import write_preset, write_seeing
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.errors import InferenceError
@@ -19,8 +19,9 @@ SCHEDULING = "dynamic_batching { max_queue_delay_microseconds: 500 }\ninstance_g
 
 def write_repository(root: Path, device: str | None) -> Path:
     """`cascade` asks `measure` for the size and the red of each object that `ensemble` finds."""
-    (write_one_model if device == "cpu" else write_pipeline)(root, SCHEDULING)
-    if device != "cpu":
+    write = {None: echo.write_pipeline, "cpu": echo.write_one_model, "gpu": echo.write_front_model}
+    write[device](root, SCHEDULING)
+    if not device:
         _add_a_network(root)
     write_seeing(root, "measure", "Embedding")
     write_preset(root, "cascade", "Cascade", first="ensemble", second="measure")
@@ -28,9 +29,7 @@ def write_repository(root: Path, device: str | None) -> Path:
 
 
 def _add_a_network(root: Path) -> None:
-    tensor = ("UINT8", [4, 4, 3])
-    text = config({"x": tensor}, {"pixels": tensor}, batch=4, first='backend: "onnxruntime"')
-    write_network(write_model(root / "infer", text) / "1/model.onnx")
+    echo.write_infer(root)
     geometry = {"geometry": "geometry"}
     steps = [
         ("pre", {"image": "image"}, {"pixels": "x"} | geometry),
@@ -45,7 +44,7 @@ def image(red: int) -> tuple[tuple[int, int], bytes]:
     """Its size and its file. Encoding one for each request would take time from the server."""
     rng = random.Random(red)
     size = rng.randint(8, 64), rng.randint(8, 64)
-    return size, encoded(pixels(red, size))
+    return size, encoded(echo.pixels(red, size))
 
 
 def check_request(model: TritonRemoteModel, number: int) -> bool:

@@ -6,6 +6,7 @@ An argument chooses the parts whose name holds it.
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -23,6 +24,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from benchmarks import scenes
 from benchmarks import served_models as models
@@ -33,20 +35,34 @@ from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.client import TritonRemoteModel
 from triton_python_model.testing import assert_documents_close
 
-STARTS, REQUESTS, CALLERS = 3, 20, 8
+INFER = "/inference.GRPCInferenceService/ModelInfer"
+STARTS, REQUESTS, CALLERS = 3, 20, 32
 ENSEMBLE, ONE_MODEL = "the OpenCV ensemble", "one OpenCV model with its own session"
-# Each ensemble's network. The peers share ours.
-NETWORKS = {"default": "default", "gpu": "gpu", "theirs": "default", "tricks": "gpu"}
+FRONT = "an OpenCV front model"
+ENSEMBLES = ("default", "theirs")
+NETWORKS = {"default": "default", "theirs": "default", "gpu": "gpu", "front": "gpu"}  # Peers share.
 
 
 class Way:
     """A model to call, and clocks of the CPU time that its requests cost."""
 
     def __init__(self, server: Server, name: str, client: TritonRemoteModel) -> None:
-        self.client = client
-        own = [f"{name}_pre", f"{name}_post"] if name in NETWORKS else [name]
+        self.client, self._name = client, name
+        # It sends bytes as they are, so that the callers take little from the server's cores.
+        self._send = client.triton_client._channel.unary_unary(INFER)
+        own = [f"{name}_pre", f"{name}_post"] if name in ENSEMBLES else [name]
         self._outside = [server.process.pid, *_processes(server, own)]
         self._network = _processes(server, [f"{NETWORKS[name]}_infer"]) if name in NETWORKS else []
+
+    def send(self, file: bytes, callers: int, each: int) -> int:
+        """Each caller sends its next request once it has its answer. Gives their number."""
+        image = {"name": "image", "datatype": "BYTES", "shape": [1, 1]}
+        data = len(file).to_bytes(4, "little") + file
+        request = ModelInferRequest(
+            model_name=self._name, inputs=[image], raw_input_contents=[data]
+        )
+        with ThreadPoolExecutor(callers) as pool:
+            return len(list(pool.map(self._send, [request.SerializeToString()] * callers * each)))
 
     def cpu_seconds(self) -> np.ndarray:
         """Without a process that only runs the network, and with it."""
@@ -113,11 +129,15 @@ def cpu_milliseconds(way: Way, file: bytes, request_id: str = "") -> np.ndarray:
     return 1000 * (way.cpu_seconds() - start) / REQUESTS
 
 
-def requests_a_second(way: Way, file: bytes) -> float:
-    requests, start = [{"image": [[file]]}] * 10 * CALLERS, time.perf_counter()
-    with ThreadPoolExecutor(CALLERS) as callers:
-        list(callers.map(way.client.infer, requests))
-    return len(requests) / (time.perf_counter() - start)
+def cpu_under_load(way: Way, file: bytes) -> np.ndarray:
+    """Milliseconds for each request, by both clocks."""
+    start, count = way.cpu_seconds(), way.send(file, CALLERS, 5)
+    return 1000 * (way.cpu_seconds() - start) / count
+
+
+def requests_a_second(way: Way, file: bytes, callers: int = CALLERS, each: int = 3) -> float:
+    start, count = time.perf_counter(), way.send(file, callers, each)
+    return count / (time.perf_counter() - start)
 
 
 def layouts(scratch: Path) -> None:
@@ -126,28 +146,48 @@ def layouts(scratch: Path) -> None:
     models.write_peer_ensemble(
         root, "theirs", "default_infer", "by_hand.Letterbox()", "by_hand.detection"
     )
-    models.write_peer_ensemble(
-        root, "tricks", "gpu_infer", "by_hand.Letterbox(np.uint8)", "by_hand.best_class"
-    )
+    models.write_peer_front(root, "front")
     models.write_peer_model(
         root, "alone", "by_hand.Letterbox()", "by_hand.detection", usable_cores()
     )
     sizes, names = (
         (scenes.VGA, scenes.ODD_SIZE),
-        ("default", "cpu", "gpu", "theirs", "tricks", "alone"),
+        ("default", "cpu", "gpu", "theirs", "front", "alone"),
     )
-    figures = medians(root, names, list(map(scenes.jpeg, sizes)), 8, cpu_milliseconds)
+    figures = medians(root, names, list(map(scenes.jpeg, sizes)), 4, cpu_under_load)
     for index, (height, width) in enumerate(sizes):
         outside, whole = figures[2 * index : 2 * index + 2]
         for work, peer, ms, ours, theirs, targets in [
-            ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (2, 1.35)),
+            ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (1.9, 1.3)),
             ("--device cpu", ONE_MODEL, outside, "cpu", "alone", (1.2, 1.1)),
-            ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (1.55, 1.25)),
-            ("--device gpu", f"{ENSEMBLE}, as lean", outside, "gpu", "tricks", (1, 1)),
+            ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (2, 1.35)),
+            ("--device gpu", FRONT, outside, "gpu", "front", (1, 1)),
             ("--device gpu, with the graph", ENSEMBLE, whole, "gpu", "theirs", (1, 1)),
             ("The default", ENSEMBLE, outside, "default", "theirs", (1.1, 1.05)),
         ]:
             versus(f"{work}, {width} x {height}", peer, ms[ours], ms[theirs], targets[index])
+
+
+def cores(scratch: Path) -> None:
+    """The server, the callers and `new` all get the same cores."""
+    file, network = scenes.jpeg(scenes.VGA), models.constant_yolo(scratch / "yolo.onnx")
+    every, busy = sorted(os.sched_getaffinity(0)), partial(requests_a_second, each=20)
+    alone = partial(requests_a_second, callers=1, each=50)
+    row("A network of 5 ms", f"Requests a second, from {CALLERS} callers", "A lone caller, ms")
+    for count in range(1, min(len(every), 2) + 1):
+        _pin(every[:count])
+        models.write_ours(root := scratch / str(count), network)
+        models.write_peer_front(root, "front")
+        models.imitate_a_gpu(root / "gpu_infer")
+        rates, lone = medians(root, ("gpu", "front"), [file], 3, busy, alone)
+        for name, words in {"gpu": "--device gpu", "front": FRONT}.items():
+            row(f"{words}, cores: {count}", rates[name], 1000 / lone[name])
+    _pin(every)
+
+
+def _pin(cores: Sequence[int]) -> None:
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, cores)
 
 
 def metrics(scratch: Path) -> None:
@@ -241,6 +281,7 @@ def main() -> None:
     row("Work", "Peer", "Ours, ms", "Peer, ms", "Speed-up", "Target")
     for part in (
         layouts,
+        cores,
         metrics,
         one_box,
         trained_families,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from tests.support.models import IMAGE, JSON, config, ensemble, write_model
 from triton_python_model import _cli as cli
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model.backend.config import ModelConfig
+from triton_python_model.backend.onnx_session import open_session
 
 BY_HAND = f"""
 import sys
@@ -54,6 +56,37 @@ def answer(request):
     tensors = [tensor[0] for tensor in session.run(None, {{name: pixels[None]}})]
     return [("task_output", np.array([[{decoder}(*tensors, geometry)]], object))]
 """
+FRONT = """
+pixels = np.empty((8, 640, 640, 3), np.uint8)
+rows = [by_hand.Letterbox(np.uint8, row) for row in pixels]
+
+class TritonPythonModel:
+    def execute(self, requests):
+        files = [given(request, "image").item() for request in requests]
+        geometries = [letterbox(file)[1] for letterbox, file in zip(rows, files)]
+        call = utils.InferenceRequest(
+            model_name="gpu_infer",
+            inputs=[utils.Tensor("images_uint8", pixels[: len(requests)])],
+            requested_output_names=["output0"],
+        )
+        heads = call.exec().output_tensors()[0].as_numpy()
+        documents = map(by_hand.best_class, heads, geometries)
+        tensors = [utils.Tensor("task_output", np.array([[text]], object)) for text in documents]
+        return [utils.InferenceResponse([tensor]) for tensor in tensors]
+"""
+LIKE_A_GPU = """
+import time
+import numpy as np
+import triton_python_backend_utils as utils
+
+class TritonPythonModel:
+    heads = np.repeat(np.load({file!r}), 8, axis=0)
+
+    def execute(self, requests):
+        time.sleep(0.005)
+        rows = [self.heads[: request.inputs()[0].shape()[0]] for request in requests]
+        return [utils.InferenceResponse([utils.Tensor("output0", heads)]) for heads in rows]
+"""
 IDENTITY = """
 import triton_python_backend_utils as utils
 
@@ -81,16 +114,19 @@ GEOMETRY, BOX = {"geometry": ("FP32", [8])}, {"x": ("FP32", [1, 5])}
 
 
 def constant_yolo(file: Path) -> Path:
-    """It adds 0 times one pixel to a fixed head, so that ONNX Runtime cannot fold any edit away."""
+    """A fixed head, plus a trace of one pixel, so that ONNX Runtime cannot fold any edit away."""
     constants = {
         "fixed": scenes.yolo_head(20, 10, faint=3800)[None],
-        "zero": np.float32(0),
-        "first": np.int64([[0, 0, 0, 0]]),
+        "little": np.float32(1e-7),
+        "start": np.int64([0, 0, 0, 0]),
+        "end": np.int64([8, 1, 1, 1]),
+        "shape": np.int64([1, 1, 1]),
     }
     nodes = [
-        helper.make_node("GatherND", ["images", "first"], ["pixel"]),
-        helper.make_node("Mul", ["pixel", "zero"], ["nothing"]),
-        helper.make_node("Add", ["fixed", "nothing"], ["output0"]),
+        helper.make_node("Slice", ["images", "start", "end"], ["corner"]),
+        helper.make_node("Reshape", ["corner", "shape"], ["pixel"]),
+        helper.make_node("Mul", ["pixel", "little"], ["trace"]),
+        helper.make_node("Add", ["fixed", "trace"], ["output0"]),
     ]
     image, head = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
@@ -131,8 +167,9 @@ def write_peer_ensemble(root: Path, name: str, network: str, letterbox: str, dec
     """Round the very network of one of our ensembles."""
     stated = ModelConfig.from_dict(ModelFolder.read(root / network).config)
     (image,) = stated.inputs.values()
-    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[1:]))}
-    heads = {name: ("FP32", list(spec.dims[1:])) for name, spec in stated.outputs.items()}
+    one = slice(not stated.batched, None)
+    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[one]))}
+    heads = {name: ("FP32", list(spec.dims[one])) for name, spec in stated.outputs.items()}
     wires = {name: name for name in heads}
     pre = PRE.format(letterbox=letterbox)
     post = POST.format(decoder=decoder, names=[*heads, "geometry"])
@@ -153,6 +190,24 @@ def write_peer_model(root: Path, name: str, letterbox: str, decoder: str, cores:
     code = ONE_MODEL.format(letterbox=letterbox, decoder=decoder, file=file, threads=cores // count)
     instances = f"instance_group {{ count: {count} }}"
     write_model(root / name, config(IMAGE, batch=1, more=instances), BY_HAND + code)
+
+
+def write_peer_front(root: Path, name: str) -> None:
+    """Before the network of our `gpu`, and with as many instances."""
+    count = ModelFolder.read(root / "gpu").config["instance_group"][0]["count"]
+    scheduling = f"dynamic_batching {{}}\ninstance_group {{ count: {count} }}"
+    write_model(root / name, config(IMAGE, batch=8, more=scheduling), BY_HAND + FRONT)
+
+
+def imitate_a_gpu(network: Path) -> None:
+    """In place of `constant_yolo`, one instance that takes 5 ms for any batch, and no CPU."""
+    session = open_session(network / "1/model.onnx")
+    (head,) = session.run(None, {"images_uint8": np.zeros((1, 640, 640, 3), np.uint8)})
+    shutil.rmtree(network)
+    tensors = {"images_uint8": ("UINT8", [640, 640, 3])}, {"output0": ("FP32", [*head.shape[1:]])}
+    code = LIKE_A_GPU.format(file=str(network / "head.npy"))
+    write_model(network, config(*tensors, batch=8, more="dynamic_batching {}"), code)
+    np.save(network / "head.npy", head)
 
 
 def write_one_box(root: Path) -> None:

@@ -11,9 +11,10 @@ import re
 import string
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.harness import row
 from triton_python_model import _cli as cli
+from triton_python_model._local.runtime.runner import Runner
+from triton_python_model.client.predictor import Predictor
 from triton_python_model.formats import parse_document
+from triton_python_model.presets.paddle_ocr import ROLES
 from triton_python_model.testing import load_model
 
 DATA = Path(os.environ.get("TRITON_MODEL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -206,12 +210,33 @@ def compare(group: str, cases: list[Case], ways: Mapping[str, Callable[[bytes], 
     row(group, *totals, *seconds.values())
 
 
+def fixed_shapes(repository: Path, cases: list[Case]) -> None:
+    """What `--device gpu` changes: the shapes that the networks get, and the lines."""
+    shapes, texts = defaultdict(set), {}
+
+    def note(model: Any, request: Any, _: Any) -> None:
+        shapes[model.config.name].add(tuple(request.inputs()[0].shape()))
+
+    row("OCR", *(f"Shapes, {role}" for role in ROLES), "Lines right", "Lines as by default")
+    for name in ("ocr", "gpu"):
+        with Runner(repository, note) as runner:
+            model = Predictor(runner.model(name))
+            texts[name] = [list(parse_document(model.predict(f))[0].texts) for f, _ in cases]
+        right, alike = (
+            sum(map(partial(count_right, in_order=False), expected, texts[name]))
+            for expected in ([truth for _, truth in cases], texts["ocr"])
+        )
+        row(name, *(len(shapes[f"{name}_{role}"]) for role in ROLES), right, alike)
+
+
 def main(repository: Path) -> None:
     networks = Path(rapidocr_onnxruntime.__file__).with_name("models").glob("*.onnx")
+    new = ["new", str(repository), *(f"--onnx={file}" for file in networks)]
     with contextlib.redirect_stdout(io.StringIO()):
-        if cli.main(["new", str(repository), *(f"--onnx={file}" for file in networks)]):
+        if cli.main(new) or cli.main([*new, "--name=gpu", "--device=gpu"]):
             raise SystemExit(1)
     groups = rendered(SEED) | ({"Pages": pages()} if DATA.is_dir() else {})
+    fixed_shapes(repository, [case for cases in groups.values() for case in cases])
     rapid = rapidocr_onnxruntime.RapidOCR()  # Like ours, it leaves the threads to ONNX Runtime.
     with load_model(repository / "ocr") as model:
         ways = {

@@ -54,6 +54,7 @@ DIMMING = """
         threads = 2
 """
 PRE = "from triton_python_model import PreImageModel as TritonPythonModel"
+both_layouts = pytest.mark.parametrize("model", ["one", "front"])
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,18 @@ def repository(tmp_path_factory):
     for name, code in (("one", HOOK), ("tunable", HOOK + DIMMING)):
         folder = write_model(root / name, one, code)
         onnx.save(onnx.parser.parse_model(NETWORK), folder / "1/model.onnx")
+    tensors = {"x": ("FP32", [3, -1, -1])}, {"level": ("FP32", [1]), "shared": ("INT64", [1])}
+    text = config(*tensors, first='backend: "onnxruntime"')
+    network = write_model(root / "network", text.replace("[1]", "[1] reshape { shape: [] }"))
+    onnx.save(onnx.parser.parse_model(NETWORK), network / "1/model.onnx")
+    settings = {"bls_network": "network", "divide_by": 1, "resize": "none"}
+    settings |= {
+        "bls_inputs": "x:FP32:-1x3x-1x-1",
+        "bls_outputs": "level:FP32:-1x1,shared:INT64:-1x1",
+    }
+    write_model(root / "front", config(IMAGE, more=waits_for(8), **settings), HOOK)
+    free = {"pixels": ("UINT8", [-1, -1, 3])} | GEOMETRY
+    write_model(root / "any_size", config(IMAGE, free, resize="none"), PRE)
     pixels = {"pixels": ("UINT8", [2, 2, 3])} | GEOMETRY
     write_model(root / "pre", config(IMAGE, pixels, more=waits_for(8), threads=2), PRE)
     return root
@@ -87,7 +100,8 @@ def seen(answer):
     return [(found.labels[0], found.scores[0], *found.xyxy[0, :2]) for found in results]
 
 
-def test_requests_share_one_call_of_the_network_and_each_gets_its_own_answer(side):
+@both_layouts
+def test_requests_share_one_call_of_the_network_and_each_gets_its_own_answer(side, model):
     calls = [
         call("a", 1, confidence=0.25),
         call("bad value", 2, confidence=7),
@@ -96,7 +110,7 @@ def test_requests_share_one_call_of_the_network_and_each_gets_its_own_answer(sid
         call("hook fails", 6, confidence=0.125),
         call("c", 7, confidence=0.75),
     ]
-    answers = side.together("one", calls)
+    answers = side.together(model, calls)
     assert list(map(seen, answers)) == [
         [("a", 0.25, 1, 5)],
         "INVALID_ARG",
@@ -108,16 +122,18 @@ def test_requests_share_one_call_of_the_network_and_each_gets_its_own_answer(sid
     assert "image 1: the file is not" in str(answers[3])
 
 
-def test_there_is_a_call_for_each_size(side):
+@both_layouts
+def test_there_is_a_call_for_each_size(side, model):
     calls = [call(str(level), level, side=100 + (level < 3)) for level in range(8)]
-    assert list(map(seen, side.together("one", calls))) == [
+    assert list(map(seen, side.together(model, calls))) == [
         [(str(level), 0.5, level, 3 if level < 3 else 5)] for level in range(8)
     ]
 
 
-def test_an_image_that_fails_the_network_fails_only_its_request(side):
+@both_layouts
+def test_an_image_that_fails_the_network_fails_only_its_request(side, model):
     calls = [call("a", 1, 2, 3), call("too bright", 4, 200), call("b", 5, 6, 7)]
-    first, bad, last = map(seen, side.together("one", calls))
+    first, bad, last = map(seen, side.together(model, calls))
     assert ([row[2] for row in first + last], bad) == ([1, 2, 3, 5, 6, 7], "INTERNAL")
 
 
@@ -136,10 +152,17 @@ def test_threads_decode_across_requests_and_keep_them_apart(side):
     assert levels == [[1, 2], [4], [5, 6, 7]]
 
 
-def test_sizes_that_differ_within_a_request_are_the_callers_fault(sides):
+@both_layouts
+def test_one_requests_images_may_differ_in_size(side, model):
+    files = [encoded(np.full((100 + n % 3, 100), n, np.uint8)) for n in range(8)]
+    (answer,) = side.together(model, [({"image": object_array(files, (8, 1))}, {})])
+    assert [row[2:] for row in seen(answer)] == [(n, 3 if n % 3 < 2 else 2) for n in range(8)]
+
+
+def test_sizes_that_differ_cannot_leave_in_one_tensor(sides):
     files = [encoded(np.zeros((side, side), np.uint8)) for side in (4, 5)]
     with pytest.raises(InferenceError, match="separate requests") as refusal:
-        sides.named("fake")["one"].infer({"image": [[file] for file in files]})
+        sides.named("fake")["any_size"].infer({"image": [[file] for file in files]})
     assert refusal.value.code == "INVALID_ARG"
 
 

@@ -10,6 +10,7 @@ from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides, caught
 from triton_python_model import core
 from triton_python_model._cli import main
+from triton_python_model._local.server.mirror import Mirror
 from triton_python_model._local.server.process import ServerError
 from triton_python_model._repository.check.repository import check_repository
 from triton_python_model.backend.loading import trial_inputs
@@ -143,7 +144,7 @@ def test_a_fault_is_found(repository, fault):
 @pytest.mark.few("hook fails", "no step", "onnx dims")
 def test_the_real_server_fails_on_it_too(repository, fault, monkeypatch):
     edit(repository, *FAULTS[fault][:3])
-    monkeypatch.setattr("triton_python_model._local.server.process.staged", lambda path, _: path)
+    monkeypatch.setattr(Mirror, "_own_config", lambda *_: None)
     with Sides(repository) as sides:
         if fault in ("hook fails", "hook result"):
             model = sides.named("grpc")["ensemble"]

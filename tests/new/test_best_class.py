@@ -48,7 +48,7 @@ def both(tmp_path, file, *flags):
 
 
 def assert_same_answers(whole, reduced):
-    assert parameters(reduced / "post")["best_class_of"] == str(CLASSES)
+    assert parameters(reduced / "ensemble")["best_class_of"] == str(CLASSES)
     with load_model(whole / "ensemble") as one, load_model(reduced / "ensemble") as other:
         for sent in [{"confidence": c} for c in (0, 0.001, 0.25)] + [{"classes": "c,i"}]:
             sent = {"confidence": 0.1, "include_class_id": True, **sent}
@@ -130,7 +130,7 @@ def test_a_plugin_offers_it_too(tmp_path, monkeypatch):
 def test_with_nothing_to_reduce_only_the_pixels_change(preset, tmp_path, capsys):
     made = create(tmp_path, OUTPUTS[preset], "--preset", preset, "--device=gpu")
     assert "Its outputs stay whole" in capsys.readouterr().out
-    assert "best_class_of" not in parameters(made / "post")
+    assert "best_class_of" not in parameters(made / "ensemble")
     assert ModelFolder.read(made / "infer").config["input"][0]["data_type"] == "TYPE_UINT8"
 
 
@@ -140,8 +140,8 @@ def test_the_setting_and_the_graph_must_go_together(tmp_path):
     config = (whole / "post/config.pbtxt").read_text()
     (whole / "post/config.pbtxt").write_text(f"{config}{line}\n")
     assert "the network gives 9 class scores and not their best" in faults(whole)[0].message
-    config = (reduced / "post/config.pbtxt").read_text()
-    (reduced / "post/config.pbtxt").write_text(config.replace(line, ""))
+    config = (reduced / "ensemble/config.pbtxt").read_text()
+    (reduced / "ensemble/config.pbtxt").write_text(config.replace(line, ""))
     assert "3 classes" in faults(reduced)[0].message
     with pytest.raises(ConfigError, match="written by --device gpu, and has the best of 9 classes"):
         new(tmp_path / "again", "--onnx", reduced / "infer/1/model.onnx")

@@ -26,7 +26,7 @@ from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.testing import load_model
 
-COFFEE, CPU = PHOTOS / "coffee.jpg", "--device=cpu"
+COFFEE, CPU, GPU = PHOTOS / "coffee.jpg", "--device=cpu", "--device=gpu"
 HOOKS = """
 import triton_python_backend_utils as utils
 from triton_python_model import Parameter, PostUnspecifiedModel, PreImageModel
@@ -137,9 +137,12 @@ def test_each_preset_gives_the_ensembles_answer(preset, tmp_path):
     outputs = outputs if preset.startswith("yolo") else OUTPUTS[preset]
     made = create_for(tmp_path, preset, outputs)
     new(made, "--onnx", tmp_path / "network.onnx", "--preset", preset, "--name=one", CPU)
+    new(made, "--onnx", tmp_path / "network.onnx", "--preset", preset, "--name=front", GPU)
     assert faults(made) == []
-    with load_model(made / "ensemble") as ensemble, load_model(made / "one") as one:
-        assert one.predict(COFFEE) == ensemble.predict(COFFEE)
+    with load_model(made / "ensemble") as ensemble:
+        for name in ("one", "front"):
+            with load_model(made / name) as model:
+                assert model.predict(COFFEE) == ensemble.predict(COFFEE)
 
 
 @pytest.fixture
@@ -212,11 +215,10 @@ def test_a_config_that_cannot_work_is_refused_at_load(proved, old, new, message)
         load_model(proved / "ensemble")
 
 
-@pytest.mark.parametrize("device", ["cpu", "gpu"])
-def test_a_device_is_for_one_onnx_file(device, proved, tmp_path):
+def test_it_is_for_one_onnx_file(proved, tmp_path):
     for flags in (["--tiled=ensemble"], ["--config", proved / "ensemble/config.pbtxt"]):
-        with pytest.raises(InvalidInputError, match="--device is for one --onnx network"):
-            new(proved, *flags, "--name=more", "--device", device)
+        with pytest.raises(InvalidInputError, match="--device cpu is for one --onnx network"):
+            new(proved, *flags, "--name=more", CPU)
 
 
 def test_without_a_device_new_says_what_they_would_save(tmp_path, capsys):

@@ -63,7 +63,7 @@ def test_it_is_served_with_its_helpers_and_boxes_map_back(side, layout, capsys):
     for file in ("helpers.py", "model.py"):
         os.remove(file)
     assert faults(made) == []
-    assert_same_pixels(made / ("ensemble" if layout == "cpu" else "pre"), to_tensor)
+    assert_same_pixels(made / ("pre" if layout == "any" else "ensemble"), to_tensor)
     with Sides(made.absolute()) as sides:
         (found,) = parse_document(
             sides.named(side)["ensemble"].predict(Image.new("RGB", (640, 320)))
@@ -189,7 +189,7 @@ def test_update_brings_a_function_keeps_it_and_replaces_it(layout):
         head = yolo_head() * np.float32(1 - number / 1000)
         constant_network(Path("new.onnx"), {"y": head}, metadata=SIGNED)
         assert main(["update", "made", "--onnx=new.onnx", "--accept-changes", *flags]) == 0
-        return made / ("ensemble" if "--device=cpu" in layout else f"pre_v{number}")
+        return made / ("ensemble" if layout else f"pre_v{number}")
 
     assert_same_pixels(updated(2, "--preprocess", text), to_tensor)
     function()
@@ -197,7 +197,7 @@ def test_update_brings_a_function_keeps_it_and_replaces_it(layout):
     last = updated(4, "--preprocess", text)
     assert "input_function" not in parameters(last) and not list(last.glob("[14]/preprocess"))
     assert main(["update", "made", "--to-version=2"]) == 0
-    assert_same_pixels(made / ("ensemble" if "--device=cpu" in layout else "pre_v2"), to_tensor)
+    assert_same_pixels(made / ("ensemble" if layout else "pre_v2"), to_tensor)
 
 
 CONFIG = """backend: "python" max_batch_size: 1

@@ -18,11 +18,14 @@ from tests.support.networks import constant_network
 from tests.support.sides import Sides, caught
 from tests.support.weights import update
 from triton_python_model import View
+from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository.check.repository import check_repository
+from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.formats import parse_document
 from triton_python_model.presets import kit
-from triton_python_model.presets.paddle_ocr import lines
+from triton_python_model.presets.paddle_ocr import lines, shapes
 from triton_python_model.testing import load_model
 
 pytestmark = pytest.mark.weights
@@ -320,3 +323,55 @@ def test_a_recogniser_with_another_dictionary_goes_in_and_comes_out(networks, tm
 def test_ctc_keeps_a_doubled_letter_and_a_space_of_the_alphabet():
     steps = np.eye(4)[[1, 1, 0, 1, 2, 3, 3, 0]]
     assert kit.read_ctc(steps, lines.characters_for(["a", " "], steps.shape[1])) == ("aa  ", 1)
+
+
+@pytest.fixture(scope="module")
+def for_a_gpu(networks, tmp_path_factory):
+    return new(tmp_path_factory.mktemp("gpu"), *flags(*networks.values()), "--device=gpu")
+
+
+def test_for_a_gpu_it_sends_few_shapes_and_reads_the_same(for_a_gpu, sides):
+    images, sent = [page().crop((0, 0, 640 - n, 480 - n)) for n in (0, 33, 70)], {}
+    images += [page().rotate(90, expand=True), page().crop((30, 100, 200, 150))]
+
+    def note(model, request, _):
+        sent.setdefault(model.config.name, set()).add(tuple(request.inputs()[0].shape()))
+
+    with Runner(for_a_gpu, note) as runner:
+        for image in images:
+            (found,) = parse_document(Predictor(runner.model("ocr")).predict(image))
+            assert list(found.texts) == list(read(sides.named("fake"), image).texts) != []
+    assert {side for shape in sent["ocr_detection"] for side in shape[2:]} <= {
+        *(256, 512, 768, 1024, 1536)
+    }
+    assert {shape[3] for shape in sent["ocr_recognition"]} <= {160, 320, 480}
+    assert {shape[0] for each in sent.values() for shape in each} <= {1, 2, 4, 8}
+    for name in sent.keys() - {"ocr"}:
+        folder = ModelFolder.read(for_a_gpu / name)
+        assert folder.asks_for_a_gpu and "dynamic_batching" not in folder.config
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+@pytest.mark.few("grpc")
+def test_for_a_gpu_it_reads_the_same_on_real_pages(side, for_a_gpu, sides):
+    with Sides(for_a_gpu) as padded:
+        for name in json.loads((DATA / "pages/answers.json").read_text(encoding="utf-8")):
+            found, expected = (
+                read(s, DATA / "pages" / name) for s in (padded.named(side), sides.named("fake"))
+            )
+            assert list(found.texts) == list(expected.texts)
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "sent"), [(7, 321, 480), (8, 2560, 2560), (1, 2600, 3200)]
+)
+def test_padded_lines_come_back_in_their_rows_and_at_their_length(rows, width, sent):
+    pixels, calls = np.random.default_rng(0).random((rows, 3, 2, width)), []
+
+    def network(batch):
+        calls.append(batch.shape)
+        return batch[:, 0, 0, ::8]
+
+    np.testing.assert_array_equal(shapes.recognise(network, pixels), pixels[:, 0, 0, ::8])
+    assert {(n & (n - 1), w) for n, _, _, w in calls} == {(0, sent)}

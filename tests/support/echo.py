@@ -44,6 +44,21 @@ def write_one_model(root, more=""):
     return root
 
 
+def write_front_model(root, more=""):
+    """The same `ensemble` as `--device gpu` lays it out."""
+    tensors = {"bls_inputs": "x:UINT8:-1x4x4x3", "bls_outputs": "pixels:UINT8:-1x4x4x3"}
+    text = config(IMAGE, batch=4, more=more, bls_network="infer", **tensors)
+    write_model(root / "ensemble", text, POST)
+    write_infer(root, "dynamic_batching {}")
+    return root
+
+
+def write_infer(root, more=""):
+    tensor, first = ("UINT8", [4, 4, 3]), 'backend: "onnxruntime"'
+    text = config({"x": tensor}, {"pixels": tensor}, batch=4, first=first, more=more)
+    write_network(write_model(root / "infer", text) / "1/model.onnx")
+
+
 def write_network(file, operator="Identity"):
     import onnx.parser
 

@@ -1,5 +1,6 @@
 """An update and the way back, on a real server that is being called."""
 
+import re
 import threading
 import urllib.request
 from collections import Counter
@@ -27,7 +28,8 @@ MODES = {
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.few("explicit")
 def test_no_request_is_lost_and_none_gets_another_versions_names(mode, tmp_path):
-    models, layouts = tmp_path / "models", {"steps": [], "one": ["--device=cpu"]}
+    models = tmp_path / "models"
+    layouts = {"steps": [], "one": ["--device=cpu"], "front": ["--device=gpu"]}
     for name, flags in layouts.items():
         new(models, "--name", name, "--onnx", detector(tmp_path / "old.onnx", OLD), *flags)
     new(models, "--tiled=steps")
@@ -50,6 +52,7 @@ def test_no_request_is_lost_and_none_gets_another_versions_names(mode, tmp_path)
         ("steps", "grpc"),
         ("one", "http"),
         ("one", "grpc"),
+        ("front", "grpc"),
         ("tiled", "grpc"),
     ]
     with Server(models, arguments=MODES[mode]) as server, ThreadPoolExecutor(len(callers)) as pool:
@@ -60,8 +63,9 @@ def test_no_request_is_lost_and_none_gets_another_versions_names(mode, tmp_path)
                 for name in layouts:
                     done = command("update", models, "--model", name, *flags)
                     assert done.returncode == 0, done.stderr
-                    if mode == "explicit":
-                        url = f"http://{server.address('http')}/v2/repository/models/{name}/load"
+                    first = re.findall(r"is told to load \w+, after (\w+)", done.stdout)
+                    for model in [*first, name] * (mode == "explicit"):
+                        url = f"http://{server.address('http')}/v2/repository/models/{model}/load"
                         urllib.request.urlopen(url, b"{}").close()
                 until_all_give(names)
         finally:

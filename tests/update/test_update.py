@@ -17,14 +17,15 @@ from tests.support.recipes import Recipe, example
 from tests.support.weights import detector, score_of, update
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
+from triton_python_model._repository.config_text import edited
 from triton_python_model._repository.saving import alone_in
-from triton_python_model._repository.update.config_text import edited
 from triton_python_model.errors import ConfigError
 from triton_python_model.testing import load_model
 
 PHOTO = PHOTOS / "chelsea.jpg"
 OLD, REORDERED = ["cat", "dog", "owl", "cow", "hen"], ["dog", "hen", "cat", "cow", "owl"]
 LAYOUTS = {"plain": [], "uint8": ["--uint8"], "cpu": ["--device=cpu"], "gpu": ["--device=gpu"]}
+ONE_MODEL = ("cpu", "gpu")
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +95,7 @@ def test_it_says_what_changed(capsys):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_hooks_settings_comments_and_own_names_stay(layout):
     models = made(*LAYOUTS[layout], "--set=confidence=0.3", "--set=max_detections=7")
-    pre, post = (models / ("ensemble" if layout == "cpu" else name) for name in ("pre", "post"))
+    pre, post = (models / ("ensemble" if layout in ONE_MODEL else name) for name in ("pre", "post"))
     rewrite(
         pre / "config.pbtxt", '"114" } }  # ultralytics\' recipe', '"0" } }  # We pad with black.'
     )
@@ -112,7 +113,7 @@ def test_hooks_settings_comments_and_own_names_stay(layout):
     update(models, *retrained(["ant", *REORDERED], side=128), "--set=max_detections=9")
     assert seen(models) == ("Hund", score_of(["ant", *REORDERED]))
     assert answer(models)["bounding_box"]["left"] == before["bounding_box"]["left"] > 200
-    pre, post = (p if layout == "cpu" else p.with_name(f"{p.name}_v2") for p in (pre, post))
+    pre, post = (p if layout in ONE_MODEL else p.with_name(f"{p.name}_v2") for p in (pre, post))
     assert '"0" } }  # We pad with black.' in (pre / "config.pbtxt").read_text()
     assert (post / "config.pbtxt").read_text().startswith("# Ours.\n")
     assert parameters(post).items() >= {"confidence": "0.3", "max_detections": "9"}.items()
@@ -125,7 +126,7 @@ def test_each_version_is_held_to_its_own_example(layout, tmp_path):
     update(models, *retrained())
     assert faults(models) == []
     update(models, *retrained(), *example(tmp_path, Recipe((64, 64)), PHOTO), "--accept-changes")
-    pre = models / ("ensemble" if layout == "cpu" else "pre_v3")
+    pre = models / ("ensemble" if layout in ONE_MODEL else "pre_v3")
     assert (parameters(pre)["resize"], faults(models)) == ("stretch", [])
     rewrite(pre / "config.pbtxt", '"stretch"', '"letterbox"')
     assert "example_1.npy does not hold" in str(faults(models))

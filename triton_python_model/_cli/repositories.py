@@ -73,7 +73,7 @@ def new(parser: ArgumentParser) -> Main:
     parser.add_argument(
         "--device",
         choices=("cpu", "gpu"),
-        help="where the network will run, for a layout that copies less (default: any)",
+        help="where the network will run, for a layout that suits it (default: any)",
     )
     parser.add_argument(
         "--release",
@@ -169,11 +169,16 @@ def _new(arguments: Namespace) -> int:
         arguments.usage_error(
             "one of the arguments --from-command --onnx --config --cascade --tiled is required"
         )
-    if (arguments.uint8 or arguments.device) and (is_pipeline or arguments.config or files[1:]):
-        what = "--uint8 edits the graph of" if arguments.uint8 else "--device is for"
+    needs_one_file = arguments.uint8 or arguments.device == "cpu"
+    if needs_one_file and (is_pipeline or arguments.config or files[1:]):
+        what = "--uint8 edits the graph of" if arguments.uint8 else "--device cpu is for"
         raise InvalidInputError(
             f"{what} one --onnx network. It is not for --config or a pipeline; pass it when you "
             "add the networks that a pipeline will call."
+        )
+    if arguments.device and is_pipeline and not files:
+        raise InvalidInputError(
+            "--device is for networks. Pass it when you add those that the pipeline will call."
         )
     for flag in ("from-command", "preprocess", "example", "output"):
         if getattr(arguments, flag.replace("-", "_")) and is_pipeline:
@@ -191,6 +196,7 @@ def _new(arguments: Namespace) -> int:
             files=files,
             labels=arguments.labels,
             given=given,
+            device=arguments.device,
             release=arguments.release,
             command=command,
         )
@@ -218,7 +224,7 @@ def _plan(
     arguments: Namespace, preset: Plugin[Preset] | None, evidence: Evidence, command: Command
 ) -> Plan:
     directory, name, config = arguments.directory, arguments.name, arguments.config
-    layout = layout_for(arguments.device, arguments.uint8, name)
+    layout = layout_for(arguments.device, arguments.uint8, name, is_onnx=not config)
     file = arguments.onnx[0] if arguments.onnx else None
     source, layout = source_for(directory, layout, file, config, evidence, may_add=bool(name))
     return make_plan(

@@ -30,6 +30,11 @@ class Batching:
     across_requests: int = 0  # If set, Triton may still join this many inputs of one size.
     warm_up_size: Size | None = None  # Set if the network takes zeros of this size.
 
+    @property
+    def network_limit(self) -> int:
+        """The max_batch_size of the network's own model. Triton batches only a free first axis."""
+        return max(self.limit, self.across_requests) if self.is_free else 0
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -107,6 +112,10 @@ class Source(ABC):
     @abstractmethod
     def describe(self, known: Network, size: Size | None) -> Network:
         """What the user has made `known`, and all else that the presets may know of it."""
+
+    def with_free_batch(self, reading: Reading, size: Size) -> Source:
+        """As it would be with a batch of any size, where that can be done and proved."""
+        return self
 
     @abstractmethod
     def batching(self, reading: Reading, size: Size) -> Batching:

@@ -7,6 +7,7 @@ from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._local.repository.rules import THREADS, has_dynamic_batch
 from triton_python_model._repository.network import Batching, Signature, texts_of
 from triton_python_model.backend.config import ModelConfig, TensorSpec
+from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.presets.kit import Reading, Settings
 
@@ -14,7 +15,9 @@ _ESCAPES = {**{code: f"\\{code:03o}" for code in (*range(32), 127)}, 34: '\\"', 
 IMAGE = TensorSpec("image", "TYPE_STRING", (1,))
 JSON = TensorSpec(JSON_OUTPUT, "TYPE_STRING", (1,))
 _PIPELINE_BATCH_SIZE = 8
-_DYNAMIC_BATCHING = "dynamic_batching {}"
+DYNAMIC_BATCHING = "dynamic_batching {}"
+_ON_GPU = "instance_group { kind: KIND_GPU }"  # With no kind, it would fall to the CPU in silence.
+_MOST_CORES = 8  # Instances use cores better than threads do, but each is a process.
 
 
 def quote(text: str) -> str:
@@ -72,16 +75,19 @@ def _tensor(side: str, spec: TensorSpec) -> str:
     return f"{side} {{ {text} }}"
 
 
-def network_config(signature: Signature, reading: Reading, batching: Batching) -> str:
-    """For an ONNX file. Triton batches only a free first axis; any other stays in the dims."""
-    limit = max(batching.limit, batching.across_requests) if batching.is_free else 0
+def network_config(
+    signature: Signature, reading: Reading, batching: Batching, *, on_gpu: bool
+) -> str:
+    """For an ONNX file. A first axis that is not free stays in the dims."""
+    limit = batching.network_limit
     shapes = signature.shapes_at(batching.warm_up_size) if batching.warm_up_size else {}
     return model_config(
         'platform: "onnxruntime_onnx"',
         limit,
         [as_configured(spec, limit) for spec in signature.inputs],
         [as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
-        _DYNAMIC_BATCHING if limit > 1 else "",
+        DYNAMIC_BATCHING if limit > 1 else "",
+        _ON_GPU * on_gpu,
         parameters(reading.network_parameters),
         _one_thread(),
         _warm_up(
@@ -90,21 +96,22 @@ def network_config(signature: Signature, reading: Reading, batching: Batching) -
     )
 
 
-def bare_network_config(network: ModelConfig) -> str:
+def bare_network_config(network: ModelConfig, *, on_gpu: bool = False) -> str:
     """For an ONNX file that a pipeline calls with tensors of any size."""
     limit = _PIPELINE_BATCH_SIZE if has_dynamic_batch(network) else 0
     inputs, outputs = (
         [as_configured(spec, limit) for spec in side.values()]
         for side in (network.inputs, network.outputs)
     )
-    scheduling = _DYNAMIC_BATCHING if limit else ""
+    # A GPU plans its work for each new shape, and joining requests would make more of them.
+    scheduling = _ON_GPU if on_gpu else DYNAMIC_BATCHING * bool(limit)
     return model_config(
         'platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling, _one_thread()
     )
 
 
-def pipeline_config(settings: Settings) -> str:
-    return python_config(_PIPELINE_BATCH_SIZE, [IMAGE], [JSON], settings)
+def pipeline_config(settings: Settings, device: str | None) -> str:
+    return python_config(_PIPELINE_BATCH_SIZE, [IMAGE], [JSON], settings, device)
 
 
 def python_config(
@@ -112,16 +119,23 @@ def python_config(
     inputs: Sequence[TensorSpec],
     outputs: Sequence[TensorSpec],
     settings: Settings,
-    instances: int = 0,
+    device: str | None = None,
+    scheduling: str = "",
 ) -> str:
-    """Each setting has its source as a comment."""
+    """Each setting has its source as a comment. `device` is where its network runs."""
     values = texts_of(settings)
     own = parameters(values, {name: choice.source for name, choice in settings.items()})
     switched_on = [name for name in ("strict_config", "warm_up_at_load") if name not in settings]
     ours = parameters(dict.fromkeys(switched_on, "true"), dict.fromkeys(switched_on, "new"))
-    count = f"count: {instances} " if instances else ""
+    count = f"count: {instances(device)} " if device else ""
     on_cpu = f"instance_group {{ {count}kind: KIND_CPU }}"  # Or there is a process for each GPU.
-    return model_config('backend: "python"', max_batch_size, inputs, outputs, on_cpu, ours, own)
+    more = scheduling, on_cpu, ours, own
+    return model_config('backend: "python"', max_batch_size, inputs, outputs, *more)
+
+
+def instances(device: str | None) -> int:
+    """For this machine. Before a GPU, one for each core works while another waits for it."""
+    return min(usable_cores(), _MOST_CORES) * (2 if device == "gpu" else 1)
 
 
 def as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:

@@ -65,7 +65,7 @@ def local_model(
     version = getattr(arguments, "model_version", None)  # `run` does not have it.
     folder = Path(os.path.abspath(Path(repository, name)))
     with fake_backend(), Runner(folder.parent, on_answer) as runner, _each_traceback_once():
-        model = runner.model(folder.name, version)
+        model = runner.with_inner_models(folder.name, version)
         describe = partial(best_description, model, runner.model)
         predict = _predict_with(Predictor(model), describe, arguments)
         asked = _asked(folder.name, arguments)

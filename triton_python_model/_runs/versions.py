@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, closing, suppress
 
-from triton_python_model._local.repository.ensembles import names_in_use, steps_of
+from triton_python_model._local.repository.ensembles import inner_models, names_in_use
 from triton_python_model.client.connection import Connection
 from triton_python_model.errors import InferenceError, TritonModelError
 
@@ -28,7 +28,7 @@ class Versions:
                 for name in others.intersection(names_in_use(model.config)):
                     others.remove(name)
                     reached.append(stack.enter_context(closing(connection.to_model(name))))
-                    if not steps_of(model.config):
+                    if not inner_models(model.config):
                         self._callees.append(reached[-1])
 
     def check(self) -> None:

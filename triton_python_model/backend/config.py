@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from triton_python_model._tensors import Array, Shape, cast, shapes_agree
+from triton_python_model._tensors import NUMPY_TYPES, Array, Shape, cast, shapes_agree
 from triton_python_model.errors import ConfigError, ResultError
 
 GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
-IN_PROCESS_NETWORK = "in_process_network"  # The parameter that makes one model of an ensemble.
+# Either parameter makes a task's class do the work of a whole ensemble.
+IN_PROCESS_NETWORK, BLS_NETWORK = "in_process_network", "bls_network"
 # A comment, a string, a word or a mark, in the text of a config.
 PBTXT_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
 
@@ -50,6 +51,18 @@ class TensorSpec:
             allow_ragged_batch=entry.get("allow_ragged_batch", False),
             label_filename=entry.get("label_filename", ""),
         )
+
+    @classmethod
+    def from_text(cls, text: str) -> TensorSpec:
+        """The reverse of `to_text`."""
+        found = re.fullmatch(r"(?s)(.+):(\w+):((?:-1|\d+)(?:x(?:-1|\d+))*)", text)
+        if not found or (data_type := f"TYPE_{found[2].upper()}") not in NUMPY_TYPES:
+            raise ConfigError(f"cannot read the tensor {text!r}. Write it as x:FP32:-1x3x224x224.")
+        return cls(found[1], data_type, tuple(map(int, found[3].split("x"))))
+
+    def to_text(self) -> str:
+        """For a parameter of a config: NAME:TYPE:DIMS."""
+        return f"{self.name}:{self.data_type.removeprefix('TYPE_')}:{'x'.join(map(str, self.dims))}"
 
     @cached_property
     def shape(self) -> Shape:

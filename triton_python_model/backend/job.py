@@ -78,6 +78,15 @@ def batch(images: Sequence[Tensors], names: Iterable[str], config: ModelConfig) 
         return {name: only[name] for name in names}
     filled = [*images, *[images[-1]] * (config.fixed_batch - len(images))]
     return {
-        name: stack([image[name] for image in (images if name == GEOMETRY else filled)])
+        name: _joined([image[name] for image in (images if name == GEOMETRY else filled)])
         for name in names
     }
+
+
+def _joined(rows: Sequence[Array]) -> Array:
+    if len(shapes := {row.shape for row in rows}) > 1:
+        raise InvalidInputError(
+            f"the images give the shapes {sorted(shapes)}, which cannot share a tensor. "
+            "Send images of different proportions in separate requests."
+        )
+    return stack(rows)

@@ -100,13 +100,13 @@ def warm_up(loop: Loop) -> None:
 def trial_inputs(config: ModelConfig) -> dict[str, Array]:
     batch = (1,) if config.batched else ()
     return {
-        name: _made_up(spec, (*batch, *spec.dims))
+        name: made_up(spec, (*batch, *spec.dims))
         for name, spec in config.inputs.items()
         if not spec.optional
     }
 
 
-def _made_up(spec: TensorSpec, dims: tuple[int, ...]) -> Array:
+def made_up(spec: TensorSpec, dims: tuple[int, ...]) -> Array:
     if spec.data_type == "TYPE_STRING":
         from PIL import Image  # Most post-processing never loads it.
 

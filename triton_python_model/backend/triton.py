@@ -8,8 +8,9 @@ import ctypes
 import json
 import re
 import sys
+import time
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import starmap
 from typing import Any
 
@@ -135,7 +136,7 @@ def new_request(
     )
 
 
-def output_arrays(name: str, answer: Any) -> dict[str, Array]:
+def _output_arrays(name: str, answer: Any) -> dict[str, Array]:
     """What the model of this name has answered to a call."""
     if answer.has_error():
         message = f"model {name!r} failed: {answer.error().message()}"
@@ -143,6 +144,17 @@ def output_arrays(name: str, answer: Any) -> dict[str, Array]:
             raise CalleeError(message[: tag.start()], tag[1])
         raise RefusalError(message, "UNAVAILABLE" if _NOT_LOADED.search(message) else "INTERNAL")
     return {tensor.name(): tensor.as_numpy() for tensor in answer.output_tensors()}
+
+
+def call_when_loaded(name: str, call: Callable[[], Any], loaded_by: float) -> dict[str, Array]:
+    """The outputs of `call`. Until the time `loaded_by`, it waits for the model to be loaded."""
+    while True:
+        try:
+            return _output_arrays(name, call())
+        except RefusalError as refusal:
+            if refusal.code != "UNAVAILABLE" or time.monotonic() > loaded_by:
+                raise
+        time.sleep(0.1)
 
 
 def _on_request(request: Any) -> str:

@@ -68,17 +68,14 @@ class Calls:
             self._refuse_beyond("calls", self._made)
             self._refuse_beyond("seconds", time.monotonic() - self._start)
             self._under_way += 1
+
+        def send() -> Any:
+            call = triton.new_request(name, inputs, outputs, parameters, self._request)
+            # In process, models take turns on one thread, and none waits for a busy one.
+            return self._in_time(name, call) if triton.is_real() else call.exec()
+
         try:
-            while True:
-                call = triton.new_request(name, inputs, outputs, parameters, self._request)
-                # In process, models take turns on one thread, and none waits for a busy one.
-                response = self._in_time(name, call) if triton.is_real() else call.exec()
-                try:
-                    return triton.output_arrays(name, response)
-                except triton.RefusalError as refusal:
-                    if refusal.code != "UNAVAILABLE" or time.monotonic() > self._loaded_by:
-                        raise
-                time.sleep(0.1)
+            return triton.call_when_loaded(name, send, self._loaded_by)
         finally:
             with self._lock:
                 self._under_way -= 1

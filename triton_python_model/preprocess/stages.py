@@ -14,7 +14,7 @@ from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook
 from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, collect
 from triton_python_model.backend.loop import Stage
-from triton_python_model.errors import InvalidInputError, ResultError, describe
+from triton_python_model.errors import ResultError, describe
 from triton_python_model.geometry import Geometry
 from triton_python_model.preprocess.extra_outputs import extra_output
 from triton_python_model.preprocess.image_input import ImageInput
@@ -73,11 +73,6 @@ class Pixels(Stage):
 
     def _finish(self, job: Job, started: Iterator[Tensors] | None = None) -> None:
         job.images = collect(started or self._start(job, in_threads=len(job.images) > 1))
-        if len(shapes := {image[self.output.spec.name].shape for image in job.images}) > 1:
-            raise InvalidInputError(
-                f"the images resize to {sorted(shapes)}, which cannot share a tensor. "
-                "Send images of different proportions in separate requests."
-            )
 
     def _tensors(self, inputs: Inputs, context: Context) -> Tensors:
         returned = self._hook(inputs, context)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from triton_python_model.backend import triton
-from triton_python_model.backend.config import IN_PROCESS_NETWORK, ModelConfig
+from triton_python_model.backend.config import BLS_NETWORK, IN_PROCESS_NETWORK, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook, Method, overrides
 from triton_python_model.backend.loading import find_labels
@@ -78,21 +78,20 @@ class PostModel(Model):
                 part.finalize()
 
     def _triton_siblings(self, config: ModelConfig) -> Sequence[type]:
-        if IN_PROCESS_NETWORK not in map(fold, config.parameters):
+        if {IN_PROCESS_NETWORK, BLS_NETWORK}.isdisjoint(map(fold, config.parameters)):
             return ()
-        from triton_python_model.task.in_process import sibling_classes  # It loads Pillow.
+        from triton_python_model.task.network import sibling_classes  # It loads Pillow.
 
-        return sibling_classes(self)
+        return sibling_classes(self, config)
 
     def _triton_stages(
         self, config: ModelConfig, parameters: ParameterResolver, args: Mapping[str, str]
     ) -> list[Stage]:
         first, inputs = list[Stage](), config.inputs
-        if siblings := self._triton_siblings(config):
-            from triton_python_model.task.in_process import first_stages
+        if self._triton_siblings(config):
+            from triton_python_model.task.network import first_stages
 
-            pixels, network = first_stages(siblings[0], type(self), config, args)
-            first, inputs = [pixels, network], network.outputs
+            first, inputs = first_stages(self, config, args)
 
         hook = Hook("post_process_per_image", "post", parameters, inputs, batched=config.batched)
         batch_hook = Method(self, BATCH_HOOK) if overrides(self, BATCH_HOOK) else None

@@ -28,6 +28,15 @@ def parse_config(config: str | Mapping[str, Any], where: str = "the config") -> 
         raise ConfigError(f"{where}: {error}") from None
 
 
+def config_text(config: Json, **options: bool) -> str:
+    """The reverse of `parse_config`. The options are those of protobuf's `MessageToString`."""
+    from google.protobuf import json_format, text_format
+    from tritonclient.grpc.model_config_pb2 import ModelConfig as Schema
+
+    message = json_format.ParseDict(config, Schema())
+    return str(text_format.MessageToString(message, as_utf8=True, **options))
+
+
 @lru_cache(maxsize=256)
 def _parsed(text: str) -> Any:
     """The parser is slow, and one command reads a config many times."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from triton_python_model._tensors import shapes_agree
-from triton_python_model.backend.config import ModelConfig, TensorSpec
+from triton_python_model.backend.config import BLS_NETWORK, ModelConfig, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,15 @@ def steps_of(config: ModelConfig) -> list[Step]:
     ]
 
 
+def inner_models(config: ModelConfig) -> list[Step]:
+    """An ensemble's steps, or the network behind a front model."""
+    network = config.parameters.get(BLS_NETWORK)
+    return [Step(network, None, {}, {})] if network else steps_of(config)
+
+
 def names_in_use(config: ModelConfig) -> list[str]:
-    """Those of an ensemble's steps, or the settings among which a pipeline names its callees."""
-    return [step.model for step in steps_of(config)] or list(config.parameters.values())
+    """Those of its inner models, or the settings among which a pipeline names its callees."""
+    return [step.model for step in inner_models(config)] or list(config.parameters.values())
 
 
 def running_order(config: ModelConfig) -> list[Step]:

@@ -8,7 +8,12 @@ from pathlib import Path
 from triton_python_model._local.fake import messages
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse, failure
 from triton_python_model._local.repository.config import Json, fill_in
-from triton_python_model._local.repository.ensembles import ensemble_faults, running_order, steps_of
+from triton_python_model._local.repository.ensembles import (
+    ensemble_faults,
+    inner_models,
+    running_order,
+    steps_of,
+)
 from triton_python_model._local.repository.folders import ENSEMBLE, ONNX, PYTHON, ModelFolder
 from triton_python_model._local.repository.rules import config_faults, folder_faults
 from triton_python_model._local.runtime import onnx_backend
@@ -58,14 +63,21 @@ class Runner(ExitStack):
         self.callback(model.close)
         return model
 
+    def with_inner_models(self, name: str, version: int | None = None) -> LocalModel:
+        """The loaded model, if it can answer. A front model loads even if its network does not."""
+        model = self.model(name, version)
+        for step in inner_models(model.config):
+            self.model(step.model, step.version)
+        return model
+
     def reached_from(self, model: LocalModel) -> list[LocalModel]:
         """The model, its steps, any models that it is known to call, and so on."""
         found = [model]
         for caller in found:
-            inner = [self.model(step.model, step.version) for step in steps_of(caller.config)]
+            inner = [self.model(step.model, step.version) for step in inner_models(caller.config)]
             for name in caller.instance.callees() if isinstance(caller.instance, Pipeline) else ():
                 with suppress(ConfigError):  # A request would report it.
-                    inner.append(self.model(name))
+                    inner.append(self.with_inner_models(name))
             found += [other for other in dict.fromkeys(inner) if other not in found]
         return found
 

@@ -10,7 +10,7 @@ from triton_python_model._tensors import Array
 from triton_python_model.backend.model import Model, parts_of
 from triton_python_model.backend.triton import input_arrays
 from triton_python_model.preprocess import PreImageModel
-from triton_python_model.task.in_process import InProcessNetwork
+from triton_python_model.task.network import InProcessNetwork, NetworkStage
 
 
 def stages_of(model: LocalModel) -> list[object]:
@@ -38,7 +38,7 @@ def network_tensors(
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """What the model's network, if it has one, was fed and gave for its latest request."""
     for stage in stages_of(model):
-        if isinstance(stage, InProcessNetwork):
+        if isinstance(stage, NetworkStage):
             return stage.last_run
         if isinstance(stage, onnx_backend.TritonPythonModel):
             fed = input_arrays(request)

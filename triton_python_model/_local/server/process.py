@@ -19,7 +19,7 @@ from pathlib import Path
 
 from triton_python_model._local.repository import folders
 from triton_python_model._local.server import sweeper, wheel
-from triton_python_model._text import read_text
+from triton_python_model._local.server.mirror import PLAIN_PATH, Mirror
 from triton_python_model.errors import ConfigError, TritonModelError
 
 
@@ -30,8 +30,6 @@ class ServerError(TritonModelError):
 _LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ \S+\] ?(.*)", re.DOTALL)
 # Triton says this on every CPU machine.
 _NO_GPU = re.compile(r"CUDA|CudaDriver|pinned system memory|DCGM")
-# Triton 24.10 pastes a model's path into a shell command, and its Python reads only ASCII names.
-_PLAIN_PATH = re.compile(r"[\w./+@-]+", re.ASCII)
 _SECONDS_TO_STOP = 10
 _SECONDS_TO_NOTICE = 3
 
@@ -92,6 +90,7 @@ class Server:
             cleanup.callback(self._kill)
             self._reader.start()
             cleanup.enter_context(sweeper.swept_if_killed(self.process.pid, scratch))
+            cleanup.enter_context(self._mirror.following())
             self._wait_until_ready()
             cleanup.callback(self._ask_to_stop)  # Until it is ready, it has no requests to finish.
             self._cleanup = cleanup.pop_all()
@@ -104,15 +103,12 @@ class Server:
         """Block for as long as the server runs."""
         while self.process.poll() is None:
             time.sleep(0.1)  # A signal that lands on another thread would not end a blocking wait.
-            if self._served != self.repository:  # An update adds models, and moves others away.
-                with suppress(OSError, ConfigError):
-                    _follow(self.repository, self._served)
         if self.process.returncode:
             raise self._exit_error()
 
     def _command(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
         for path in folders.model_paths(self.repository):
-            if not _PLAIN_PATH.fullmatch(path.name):
+            if not PLAIN_PATH.fullmatch(path.name):
                 raise ConfigError(f"rename {path}: Triton needs ASCII letters, digits, _, . and -")
         installed = shutil.which("tritonserver")
         command, environment = (
@@ -121,10 +117,14 @@ class Server:
         for protocol, port in self.ports.items():
             host = _bracketed(self.host) if protocol == "grpc" else self.host
             command += [f"--{protocol}-address={host}", f"--{protocol}-port={port}"]
-        self._served = staged(self.repository, scratch)
+        self._mirror = Mirror(
+            self.repository, scratch / "models", has_a_gpu_backend=bool(installed)
+        )
+        for name in self._mirror.moved_to_cpu:
+            self._on_log("W", f"{name} asks for a GPU, but this server runs it on the CPU.")
         return [
             *command,
-            f"--model-repository={self._served}",
+            f"--model-repository={self._mirror.path}",
             f"--allow-metrics={str('metrics' in self.ports).lower()}",
             f"--backend-config=python,shm-region-prefix-name={scratch.name}",
             f"--exit-timeout-secs={_SECONDS_TO_STOP // 2}",
@@ -192,39 +192,6 @@ class Server:
         self._reader.join(timeout=2)
         if self.process.stdout and not self._reader.is_alive():
             self.process.stdout.close()
-
-
-def staged(repository: Path, scratch: Path) -> Path:
-    """The repository itself or, where Triton would trip over it, a mirror made of links."""
-    marked = any(map(_is_marked, folders.model_paths(repository)))
-    if _PLAIN_PATH.fullmatch(str(repository)) and not marked and not folders.clutter(repository):
-        return repository
-    (mirror := scratch / "models").mkdir()
-    _follow(repository, mirror)
-    return mirror
-
-
-def _follow(repository: Path, mirror: Path) -> None:
-    """Link what the repository has gained, and unlink what it has lost."""
-    for link in mirror.iterdir():
-        if not link.exists():
-            link.unlink()
-    for child in repository.iterdir():
-        if (mirror / child.name).exists():
-            continue
-        if _is_marked(child):
-            (mirror / child.name).mkdir()
-            for item in child.iterdir():
-                if item.name == folders.CONFIG_FILE:
-                    (mirror / child.name / item.name).write_text(read_text(item), encoding="utf-8")
-                else:
-                    (mirror / child.name / item.name).symlink_to(item)
-        elif folders.is_model_folder(child) or child.is_file():
-            (mirror / child.name).symlink_to(child)
-
-
-def _is_marked(model: Path) -> bool:
-    return folders.has_byte_order_mark(model / folders.CONFIG_FILE)
 
 
 def _zombies(parent: int) -> list[str]:

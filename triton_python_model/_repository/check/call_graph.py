@@ -1,15 +1,19 @@
-"""What a pipeline demands of the models that it calls."""
+"""What a pipeline or a front model demands of the models that it calls."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
-from triton_python_model._local.repository.ensembles import steps_of
-from triton_python_model.backend.config import ModelConfig
+from triton_python_model._local.repository.ensembles import inner_models, steps_of
+from triton_python_model._tensors import shapes_agree
+from triton_python_model.backend.config import BLS_NETWORK, ModelConfig, TensorSpec
+from triton_python_model.backend.model import parts_of
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.pipeline import Pipeline
 from triton_python_model.task.base import PostModel, labels_of, result_class
+from triton_python_model.task.network import BlsNetwork
 
 
 class CallGraph:
@@ -20,6 +24,9 @@ class CallGraph:
 
     def faults(self, name: str) -> Iterator[str]:
         pipeline = self._instances.get(name)
+        for part in parts_of(pipeline) if isinstance(pipeline, PostModel) else ():
+            if isinstance(part, BlsNetwork):
+                yield from self._network_faults(self._configs[name], part)
         if not isinstance(pipeline, Pipeline):
             return
         if circle := self._circle_from([name]):
@@ -54,13 +61,28 @@ class CallGraph:
         pipelines = [item for item in self._instances.values() if isinstance(item, Pipeline)]
         return {name for p in pipelines for name, tasks in p.callees().items() if not tasks}
 
+    def _network_faults(self, front: ModelConfig, stage: BlsNetwork) -> Iterator[str]:
+        name = stage.bls_network
+        if not (network := self._configs.get(name)):
+            yield f"it calls {name!r}, but there is no such model. Add it, or fix {BLS_NETWORK}."
+            return
+        if 0 < network.max_batch_size < front.max_batch_size:
+            yield f"{name} takes batches of {network.max_batch_size}. Lower max_batch_size to that."
+        sides = {"input": network.inputs, "output": network.outputs}
+        for side, specs in sides.items() if network.inputs else ():  # It may complete its config.
+            stated = {spec.name: spec for spec in stage.stated[side]}
+            actual = {n: replace(s, dims=network.full(s.dims)) for n, s in specs.items()}
+            needed = [n for n, spec in specs.items() if side == "input" and not spec.optional]
+            if not all(_fit(stated.get(n), actual.get(n)) for n in (*stated, *needed)):
+                known = ",".join(spec.to_text() for spec in actual.values())
+                yield f"bls_{side}s does not fit {name}, whose {side}s are {known}."
+
     def _callees(self, name: str) -> list[str]:
         instance = self._instances.get(name)
         if isinstance(instance, Pipeline):
             return list(instance.callees())
-        return (
-            [step.model for step in steps_of(self._configs[name])] if name in self._configs else []
-        )
+        inner = inner_models(self._configs[name]) if name in self._configs else []
+        return [step.model for step in inner]
 
     def _circle_from(self, path: list[str]) -> list[str] | None:
         for callee in self._callees(path[-1]):
@@ -82,6 +104,12 @@ class CallGraph:
             if JSON_OUTPUT in step.outputs.values():
                 return self._task_and_labels(step.model)
         return None, Labels()
+
+
+def _fit(stated: TensorSpec | None, actual: TensorSpec | None) -> bool:
+    if not (stated and actual):
+        return False
+    return stated.data_type == actual.data_type and shapes_agree(stated.dims, actual.dims)
 
 
 def _takes_images(config: ModelConfig) -> bool:

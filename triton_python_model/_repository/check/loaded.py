@@ -25,7 +25,7 @@ from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.model import Model, unread_keys_of
-from triton_python_model.errors import InferenceError
+from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations, fold
 from triton_python_model.pipeline import Pipeline
@@ -70,6 +70,10 @@ def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
             "network's order."
         )
         yield Finding(model.config.name, message, is_warning=True)
+    try:
+        runner.with_inner_models(model.config.name)
+    except ConfigError:  # A front model's network has its own finding.
+        return
     if now := in_service(model.config.name, runner):
         parameters = ModelConfig.from_dict(now.network.config).parameters
         yield from _swap_findings(model.config.name, now.weights, now.labels.names, parameters)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from triton_python_model._local.runtime.python_model import PythonModel
-from triton_python_model._local.runtime.stages import pre_of, weights_of
+from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._tensors import Array
 from triton_python_model.errors import ConfigError, TritonModelError
 from triton_python_model.ops.pixels import layouts_of
 from triton_python_model.preprocess.model import pixels_of
+from triton_python_model.task.base import PostModel
 
 STEM = "example_"
 ONE_LEVEL = 1.125  # A grey level, and room for FP16's rounding.
@@ -59,7 +60,7 @@ def examples_of(model: Any) -> list[Path]:
     """Of a Python model. A version that `update` added to it has its own."""
     version = model._file.parent
     is_pinned = "specific" in model.config.raw["version_policy"]
-    is_added = version.name != "1" and is_pinned and weights_of(model)
+    is_added = version.name != "1" and is_pinned and isinstance(model.instance, PostModel)
     return sorted((version if is_added else model.folder).glob(f"{STEM}*.npy"))
 
 

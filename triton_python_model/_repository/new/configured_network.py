@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder
+from triton_python_model._repository.config_text import edited
 from triton_python_model._repository.label_files import names_in_lines
 from triton_python_model._repository.network import (
     Batching,
@@ -17,6 +18,7 @@ from triton_python_model._repository.network import (
     side_files_in,
     static_batching,
 )
+from triton_python_model._repository.pbtxt import DYNAMIC_BATCHING
 from triton_python_model._tensors import Size
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
@@ -29,7 +31,7 @@ from triton_python_model.presets.kit import Network, Reading, Tensor
 class ConfiguredNetwork(Source):
     was_tried = False
 
-    def __init__(self, path: Path, repository: Path) -> None:
+    def __init__(self, path: Path, repository: Path, *, on_gpu: bool = False) -> None:
         """If its folder is already in `repository`, it stays there under its own name."""
         self.path, self.name = path, str(path)
         self._folder = Path(os.path.abspath(path)).parent
@@ -45,6 +47,31 @@ class ConfiguredNetwork(Source):
         self.signature = Signature.of([spec for spec in inputs if not spec.optional], outputs, path)
         if self._folder.parent.resolve() == repository.resolve():
             self.name_in_place = self._folder.name
+        if on_gpu:
+            self._put_on_gpu()
+
+    def _put_on_gpu(self) -> None:
+        """Our copy of the config asks for a GPU, and joins the front model's batches."""
+        wanted = parse_config(self._text)
+        groups = wanted["instance_group"] or parse_config("instance_group {}")["instance_group"]
+        kinds = {group["kind"] for group in groups}
+        is_plan = ModelFolder.read(self._folder, parse_config(self._text)).kind == "tensorrt"
+        if "KIND_CPU" in kinds or (self.name_in_place and "KIND_AUTO" in kinds and not is_plan):
+            raise ConfigError(
+                f"{self.path} lets the network run on the CPU. Give it instance_group "
+                "{ kind: KIND_GPU }, or leave out --device gpu."
+            )
+        for group in groups:
+            group["kind"] = group["kind"].replace("AUTO", "GPU")
+        wanted["instance_group"] = groups
+        if self._config.batched and "sequence_batching" not in wanted:
+            wanted.setdefault(
+                "dynamic_batching", parse_config(DYNAMIC_BATCHING)["dynamic_batching"]
+            )
+        if not self.name_in_place:
+            self._text = edited(self._text, wanted)
+        elif "dynamic_batching" in wanted.keys() - self._config.raw.keys():
+            self.notes = [f"For larger batches, add {DYNAMIC_BATCHING} to {self.path}."]
 
     def describe(self, known: Network, size: Size | None) -> Network:
         network = replace(
@@ -93,7 +120,7 @@ class ConfiguredNetwork(Source):
         """A config's name must be its folder's. Only that is changed, so that comments stay."""
         if self._config.name in ("", name):
             return self._text
-        wanted = {**self._config.raw, "name": name}
+        wanted = {**parse_config(self._text), "name": name}
         # Tensors have names too. The right one is the one whose change alters nothing else.
         for found in re.finditer(r"""\bname\s*:\s*("[^"\n]*"|'[^'\n]*')""", self._text):
             text = f'{self._text[: found.start(1)]}"{name}"{self._text[found.end() :]}'

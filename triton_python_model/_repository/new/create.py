@@ -15,7 +15,8 @@ from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
-from triton_python_model._repository.layouts import Layout, hook_inputs
+from triton_python_model._repository.layouts.base import Layout
+from triton_python_model._repository.layouts.ensemble import hook_inputs
 from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import SET_ADVICE
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
@@ -23,7 +24,6 @@ from triton_python_model._repository.new.draft import Draft, drafting, refuse_to
 from triton_python_model._repository.new.onnx_network import open_onnx
 from triton_python_model._repository.new.plan import Plan
 from triton_python_model._repository.onnx_file import copy_network
-from triton_python_model._repository.pbtxt import network_config
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._repository.settings import CHOSEN, idle
 from triton_python_model._repository.templates import UNFILLED
@@ -50,7 +50,7 @@ def source_for(
     may_add: bool,
 ) -> tuple[Source, Layout]:
     """Open the user's network, if its models have room. One in the repository keeps its name."""
-    source = ConfiguredNetwork(config, directory) if config else None
+    source = ConfiguredNetwork(config, directory, on_gpu=layout.on_gpu) if config else None
     names, in_place = layout.names, source and source.name_in_place
     if in_place:
         refuse_to_overwrite(directory, [names.pre, names.post, names.ensemble], may_add=True)
@@ -110,8 +110,7 @@ def _files(plan: Plan) -> dict[str, str]:
     if plan.source.was_tried:  # Otherwise it has a config, and the test could not run it.
         files |= templates.tests(names.ensemble, plan.result.task)
         if names.network in plan.layout.steps:
-            text = network_config(network.signature, network.reading, network.batching)
-            files[f"{names.network}/{CONFIG_FILE}"] = text
+            files[f"{names.network}/{CONFIG_FILE}"] = plan.layout.network_config(network)
     return files | plan.layout.files(network, plan.post)
 
 
@@ -128,7 +127,7 @@ def _hook_gets(plan: Plan) -> list[tuple[TensorSpec, Shape]]:
 
 
 def _faults(draft: Draft, plan: Plan) -> list[str]:
-    errors, names = draft.errors(), plan.layout.names
+    errors, names = draft.errors(with_existing=bool(plan.source.name_in_place)), plan.layout.names
     if not plan.source.was_tried:
         return [str(e) for e in errors if e.model in (names.pre, names.post)]
     if errors or plan.preset is None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from triton_python_model._repository.network import (
     side_files_in,
     static_batching,
 )
+from triton_python_model._repository.new.free_batch import free_batch
 from triton_python_model._repository.onnx_file import (
     MODEL_FILE,
     copy_network,
@@ -85,6 +87,44 @@ class OnnxNetwork(Source):
         copy.name = self.name
         copy.notes = [f"It declares its input as {list(image.dims)}. Our copy has {list(dims)}."]
         return copy
+
+    def with_free_batch(self, reading: Reading, size: Size) -> OnnxNetwork:
+        if self.signature.batch != 1:
+            return self
+        edits = [*self.graph_edits, free_batch]
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(ConfigError):
+            copy_network(self.path, Path(folder), edits)
+            copy = OnnxNetwork(Path(folder, MODEL_FILE), self._original)
+            if copy._answers_as(self, size, [output.name for output in reading.outputs]):
+                note = "Its batch is fixed at 1. Our copy takes any, and gave the same answers."
+                copy.path, copy.name = self.path, self.name
+                copy.graph_edits, copy.notes = edits, [*self.notes, note]
+                return copy
+        note = "Its batch could not be freed. An export with a dynamic batch uses a GPU better."
+        self.notes = [*self.notes, note]
+        return self
+
+    def _answers_as(self, original: OnnxNetwork, size: Size, names: list[str]) -> bool:
+        """Whether each image of a batch gets the original's answer, whatever the others are."""
+        photos = [Image.open(file).convert("RGB") for file in PHOTOS]
+        alone = [original._run([photo], size, names) for photo in photos]
+        together = self._run(photos, size, names)
+        extremes = [Image.new("RGB", (1, 1), colour) for colour in ("white", "black")]
+        among_others = self._run([extremes[0], photos[1], extremes[1]], size, names)
+        for name in names:
+            rows = [outputs[name] for outputs in alone]
+            if any(row.shape != (1, *together[name].shape[1:]) for row in rows):
+                return False
+            expected, found = np.concatenate(rows), together[name]
+            is_proved = (
+                found.shape == expected.shape == among_others[name].shape
+                and not (found == among_others[name]).all()  # Or a mix-up could not show.
+                and np.array_equal(found[1], among_others[name][1])
+                and _are_close(found, expected).all()
+            )
+            if not is_proved:
+                return False
+        return True
 
     def describe(self, known: Network, size: Size | None) -> Network:
         # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
@@ -253,7 +293,13 @@ def _are_alike(first: Array, second: Array) -> bool:
     """Whether two outputs are one answer. Rounding may reorder objects whose scores nearly tie."""
     if first.shape != second.shape or first.dtype.kind not in "biuf":
         return bool(np.array_equal(first, second))
-    one, other = (np.sort(array.astype(np.float64), axis=None) for array in (first, second))
+    one, other = (np.sort(array, axis=None) for array in (first, second))
+    return np.count_nonzero(~_are_close(one, other)) <= np.count_nonzero(other) / 100
+
+
+def _are_close(first: Array, second: Array) -> Array:
+    if first.dtype.kind not in "biuf":
+        return np.asarray(first == second)
     precision = 1e-2 if first.dtype == np.float16 else 1e-3
-    is_close = np.isclose(one, other, rtol=precision, atol=precision, equal_nan=True)
-    return np.count_nonzero(~is_close) <= np.count_nonzero(other) / 100
+    one, other = (array.astype(np.float64) for array in (first, second))
+    return np.isclose(one, other, rtol=precision, atol=precision, equal_nan=True)

@@ -19,6 +19,7 @@ from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
+from triton_python_model.parameters import declarations
 from triton_python_model.presets.kit import Network, Parts, Preset, Settings, settings_from
 
 
@@ -30,6 +31,7 @@ def add_pipeline(
     files: Sequence[Path],
     labels: Path | None,
     given: Settings,
+    device: str | None,
     release: str | None,
     command: Command,
 ) -> tuple[str, list[str]]:
@@ -45,11 +47,14 @@ def add_pipeline(
     may_add, name = name is not None or not files, name or assembly.name
     models = {key: f"{name}_{key}" for key in assembly.networks}
     refuse_to_overwrite(directory, [name, *models.values()], may_add=may_add)
-    settings = settings_from("--onnx", **models) | assembly.settings | given
+    settings = settings_from("--onnx", **models) | assembly.settings
+    if device and "fixed_shapes" in declarations(preset.offered.model):
+        settings |= settings_from("--device gpu", fixed_shapes=True)
+    settings |= given
     (declared,) = split_by_class(settings, preset.offered.model)
     command.refuse_guesses(settings, None)
     own_files = {
-        CONFIG_FILE: pipeline_config(declared),
+        CONFIG_FILE: pipeline_config(declared, device),
         "1/model.py": templates.subclass(preset.offered.model),
         **assembly.files,
         **preset.files,
@@ -58,7 +63,7 @@ def add_pipeline(
         draft.write({f"{name}/{file}": text for file, text in own_files.items()})
         draft.write(templates.tests(name))
         for key, file in assembly.networks.items():
-            config = bare_network_config(networks[file])
+            config = bare_network_config(networks[file], on_gpu=bool(device))
             draft.write({f"{models[key]}/{CONFIG_FILE}": config})
             copy_network(Path(file), draft.path / models[key] / "1")
         if errors := draft.errors(with_existing=True):

@@ -13,7 +13,7 @@ from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.graph_edits import EDITS, Served
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.label_files import first_class, read_class_names
-from triton_python_model._repository.layouts import Layout
+from triton_python_model._repository.layouts.base import Layout
 from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.choosing import choose_reading, with_outputs
 from triton_python_model._repository.new.plugins import Plugin, named
@@ -119,12 +119,15 @@ def make_plan(
         size = network.input_size
     else:
         question, size = "", input_size(settings, source.signature, network.input_size)
+    if layout.on_gpu and reading.largest_batch != 1:
+        source = source.with_free_batch(reading, size)
     batching = source.batching(reading, size)
     if batching.is_free and batching.limit > (reading.largest_batch or batching.limit):
         batching = replace(
             batching, limit=reading.largest_batch or 1, reason="it was exported for no more"
         )
-    if (size_varies(settings) or len({e.size for e in examples}) > 1) and batching.limit > 1:
+    is_of_any_size = size_varies(settings) or len({e.size for e in examples}) > 1
+    if is_of_any_size and batching.limit > 1 and not layout.on_gpu:  # A front model sorts them.
         reason = "the input's size follows each image's"
         batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
     original = Served(

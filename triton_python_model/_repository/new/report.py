@@ -28,7 +28,7 @@ def settings_lines(settings: Settings, *more: str) -> list[str]:
 
 
 def conclusions(plan: Plan) -> list[str]:
-    names, settings, batching = plan.layout.names, plan.original.settings, plan.original.batching
+    names, settings, batching = plan.layout.names, plan.original.settings, plan.served.batching
     classes, limit, more = plan.original.reading.classes, batching.limit, []
     if classes.names:
         more.append(f"{len(classes)} class name{'s' * (len(classes) > 1)} ({classes.source})")

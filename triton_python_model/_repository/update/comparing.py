@@ -84,7 +84,7 @@ def _report(lines: _Lines) -> list[str]:
 
 def _answers(model: Path, photos: Sequence[Path]) -> Iterator[Json | None]:
     with Runner(model.parent) as runner, diverted_log(lambda _: None):
-        predictor = Predictor(runner.model(model.name))
+        predictor = Predictor(runner.with_inner_models(model.name))
         for photo in photos:
             try:
                 yield {"source": str(photo), **predictor.predict(photo)}

@@ -3,7 +3,7 @@
 import json
 import re
 
-from triton_python_model._repository.layouts import InService
+from triton_python_model._repository.layouts.base import InService
 from triton_python_model._repository.onnx_file import stated_names
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels

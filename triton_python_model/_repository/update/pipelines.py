@@ -18,14 +18,14 @@ from triton_python_model._local.repository.folders import (
     model_paths,
 )
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._repository.layouts import copy_folder
+from triton_python_model._repository.config_text import edited, pinned, with_sources
+from triton_python_model._repository.layouts.base import copy_folder
 from triton_python_model._repository.new.choosing import choose_assembly
 from triton_python_model._repository.new.pipelines import described_files, parts_of
 from triton_python_model._repository.new.plugins import Plugin, preset_of
 from triton_python_model._repository.onnx_file import MODEL_FILE, copy_network
 from triton_python_model._repository.pbtxt import bare_network_config
 from triton_python_model._repository.settings import CHOSEN, split_by_class
-from triton_python_model._repository.update.config_text import edited, pinned, with_sources
 from triton_python_model._repository.update.planning import Given
 from triton_python_model._repository.update.writing import Written, are_same, free_names
 from triton_python_model._text import read_text
@@ -48,7 +48,8 @@ _USUAL = (ASSUMED, DEFAULT)
 def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
     """The ONNX models that its settings name, by setting."""
     paths = {path.name: path for path in model_paths(pipeline.path.parent)}
-    settings = ModelConfig.from_dict(pipeline.config).parameters if pipeline.kind == PYTHON else {}
+    is_pipeline = pipeline.kind == PYTHON and not pipeline.serves_a_network
+    settings = ModelConfig.from_dict(pipeline.config).parameters if is_pipeline else {}
     named = {key: ModelFolder.read(paths[name]) for key, name in settings.items() if name in paths}
     return {key: folder for key, folder in named.items() if folder.kind == ONNX}
 
@@ -75,12 +76,13 @@ def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Writ
 
     models = {key: old[key].path.name if key in old else f"{name}_{key}" for key in after.networks}
     number, copies = free_names(entry.path, models.values())
+    on_gpu = all(folder.asks_for_a_gpu for folder in old.values())
     own, lines = root / name / str(number), []
     copy_folder(entry.path / str(entry.versions[0]), own, [CONFIG_FILE])
     for key, file in after.networks.items():
         if Path(file) in files:
             models[key] = copies[models[key]]
-            _write_network(root / models[key], Path(file), networks[file], old.get(key))
+            _write_network(root / models[key], Path(file), networks[file], old.get(key), on_gpu)
             lines.append(f"{key} weights: {file}")
 
     settings = settings_from("--onnx", **models)
@@ -137,9 +139,11 @@ def _assembled(
     return choose_assembly(only(*new), preset)[1]
 
 
-def _write_network(folder: Path, file: Path, network: ModelConfig, old: ModelFolder | None) -> None:
+def _write_network(
+    folder: Path, file: Path, network: ModelConfig, old: ModelFolder | None, on_gpu: bool
+) -> None:
     """It keeps the old one's config, but for what describes the file."""
-    text = bare_network_config(network)
+    text = bare_network_config(network, on_gpu=on_gpu)
     if old:
         made, text = parse_config(text), read_text(old.path / CONFIG_FILE)
         config = parse_config(text)

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from triton_python_model._repository.config_text import comments_of
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.examples.replay import examples_of, read_tensor
 from triton_python_model._repository.examples.solver import SOLVED
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.label_files import read_class_names
-from triton_python_model._repository.layouts import InService
+from triton_python_model._repository.layouts.base import InService
 from triton_python_model._repository.network import (
     Batching,
     Signature,
@@ -26,7 +27,6 @@ from triton_python_model._repository.network import (
 from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.new.plugins import preset_of
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, OF_PIXELS, has_a_size
-from triton_python_model._repository.update.config_text import comments_of
 from triton_python_model._repository.update.names import class_names, with_moved_indices
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.loading import LABEL_FILE

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.folders import CONFIG_FILE, model_paths
+from triton_python_model._repository.config_text import edited
 from triton_python_model._repository.dockerfile import stop_copying
 from triton_python_model._repository.saving import replace_file
-from triton_python_model._repository.update.config_text import edited
 from triton_python_model._repository.update.polling import wait_until_polled
 from triton_python_model._repository.versions import (
     RETIRED,

@@ -19,6 +19,7 @@ from triton_python_model._local.repository.folders import (
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository.check.files import Finding
 from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.config_text import pinned
 from triton_python_model._repository.dockerfile import (
     DOCKERFILE,
     dockerfile_release,
@@ -31,7 +32,6 @@ from triton_python_model._repository.releases import release_remarks
 from triton_python_model._repository.saving import alone_in, replace_file, unwinding_on_termination
 from triton_python_model._repository.templates import UNFILLED
 from triton_python_model._repository.update.comparing import compare_versions
-from triton_python_model._repository.update.config_text import pinned
 from triton_python_model._repository.update.pipelines import own_networks, write_pipeline_version
 from triton_python_model._repository.update.planning import (
     Difference,
@@ -156,7 +156,9 @@ def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
 
     file = next(iter(given.files), None)
     new = (
-        ConfiguredNetwork(given.config, draft) if given.config else open_onnx(file, given.evidence)
+        ConfiguredNetwork(given.config, draft, on_gpu=now.layout.on_gpu)
+        if given.config
+        else open_onnx(file, given.evidence)
     )
     plan, network = plan_weights(now, old, new, given)
     written = write_version(Difference(now, old.signature, network), new, draft)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from triton_python_model._local.repository.config import Json
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
 from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._repository.config_text import pinned, with_sources
 from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
@@ -17,14 +18,14 @@ from triton_python_model._repository.new.create import label_lines, write_exampl
 from triton_python_model._repository.onnx_file import RECORD, copy_network
 from triton_python_model._repository.pbtxt import quote
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
-from triton_python_model._repository.update.config_text import pinned, with_sources
 from triton_python_model._repository.update.planning import Difference
 from triton_python_model._repository.versions import RETIRED
+from triton_python_model.backend.config import BLS_NETWORK
 from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
 from triton_python_model.preprocess import own_function
-from triton_python_model.task.in_process import InProcessNetwork
+from triton_python_model.task.network import BlsNetwork, InProcessNetwork
 
 
 class Written(NamedTuple):
@@ -63,13 +64,13 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
     now.layout.refit(configs, network, change.tensors, change.has_new_batch)
 
     # A label file that versions would share, or that lies in another step, is written afresh.
-    is_shared = not copies or ".." in now.labels.source
+    is_shared = names.post not in copies or ".." in now.labels.source
     needs_labels = network.reading.classes.names and (change.has_new_names or is_shared)
     for model, config in configs.items():
         folder = root / copies[model] if model in copies else root / model / str(number)
         if needs_labels:
             file = LABEL_FILE if model in copies else f"{number}/{LABEL_FILE}"
-            if model == names.post and ("labels" in config["parameters"] or not copies):
+            if model == names.post and ("labels" in config["parameters"] or model not in copies):
                 config["parameters"]["labels"] = {"string_value": file}
             labelled = [output for output in config["output"] if output["label_filename"]]
             for output in labelled:
@@ -112,7 +113,7 @@ def _set_parameters(change: Difference, configs: Mapping[str, Json]) -> None:
     now, names, settings = change.now, change.now.layout.names, change.network.settings
     pre, post = type(now.pre and pre_of(now.pre)), type(now.post)
     typed = {k: c for k, c in settings.items() if k in change.settings and c.source == CHOSEN}
-    split_by_class(typed, pre, post, InProcessNetwork)  # Finds typos.
+    split_by_class(typed, pre, post, InProcessNetwork, BlsNetwork)  # Finds typos.
     values = texts_of(settings)
     for model, owner in ((names.pre, pre), (names.post, post)):
         parameters, declared = configs[model]["parameters"], declarations(owner, values)
@@ -131,5 +132,7 @@ def _as_text(change: Difference, model: str, config: Json, copies: Mapping[str, 
         if copy := copies.get(step["model_name"]):
             named = rf"""(\bmodel_name\s*:\s*)(["']){re.escape(step["model_name"])}\2"""
             text, step["model_name"] = re.sub(named, rf"\1{quote(copy)}", text), copy
+    if called := config["parameters"].get(BLS_NETWORK):
+        called["string_value"] = copies[called["string_value"]]
     sources = {key: settings[key].source if key in settings else "" for key in change.settings}
     return with_sources(text, config, sources)

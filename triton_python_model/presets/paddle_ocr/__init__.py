@@ -14,7 +14,15 @@ from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, finite
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.presets.paddle_ocr import gutters, lines, order, parts, regions, turns
+from triton_python_model.presets.paddle_ocr import (
+    gutters,
+    lines,
+    order,
+    parts,
+    regions,
+    shapes,
+    turns,
+)
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
@@ -45,6 +53,7 @@ class PaddleOcr(Pipeline):
     region_threshold = Setting(float, 0.5, minimum=0, maximum=1)
     growth = Setting(float, 1.6, minimum=0)
     line_height = Setting(int, 48, minimum=8)
+    fixed_shapes = Setting(bool, False)
     background = ("auto",)
     max_tiles = 128
 
@@ -92,11 +101,14 @@ class PaddleOcr(Pipeline):
 
 
 def _run(model: PaddleOcr, role: str, pixels: Array) -> Array:
-    inputs = {model.network_inputs[ROLES.index(role)]: pixels}
-    outputs = model.call(getattr(model, role), inputs)
-    if len(outputs) != 1:
-        raise ConfigError(f"the {role} network must have one output; got {list(outputs)}")
-    return finite(next(iter(outputs.values())))
+    def network(pixels: Array) -> Array:
+        inputs = {model.network_inputs[ROLES.index(role)]: pixels}
+        outputs = model.call(getattr(model, role), inputs)
+        if len(outputs) != 1:
+            raise ConfigError(f"the {role} network must have one output; got {list(outputs)}")
+        return finite(next(iter(outputs.values())))
+
+    return shapes.BY_ROLE[role](network, pixels) if model.fixed_shapes else network(pixels)
 
 
 def _views_of(image: View, corners: Array) -> list[View]:

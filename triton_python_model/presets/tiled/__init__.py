@@ -127,7 +127,8 @@ def _tile_size(unseen: dict[str, Any], model: str) -> kit.Settings:
             pre = unseen.get(step["model_name"]) if "image" in step["input_map"] else None
             if size := pre and _input_size(pre):
                 return kit.settings_from(f"the input of {model}", tile_size=size)
-        if _parameter(config, "in_process_network") and (size := _input_size(config)):
+        has_a_network = {"in_process_network", "bls_network"} & config["parameters"].keys()
+        if has_a_network and (size := _input_size(config)):
             return kit.settings_from(f"the input of {model}", tile_size=size)
         # A cascade hands the image to its `first`, and a tiled model to its `model`.
         model = _parameter(config, "first") or _parameter(config, "model")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from triton_python_model._local.repository.config import Json, parse_config
+from triton_python_model._local.repository.config import Json, config_text, parse_config
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model.backend.config import PBTXT_TOKEN
 from triton_python_model.errors import ConfigError
@@ -80,15 +80,9 @@ def _fields(text: str) -> Iterator[_Field]:
 
 
 def _printed(name: str, value: Any, comment: str) -> str:
-    from google.protobuf import json_format, text_format
-    from tritonclient.grpc.model_config_pb2 import ModelConfig
-
-    line = text_format.MessageToString(
-        json_format.ParseDict({name: value}, ModelConfig()),
-        as_utf8=True,
-        as_one_line=name != "ensemble_scheduling",
-        use_short_repeated_primitives=True,
-    ).rstrip()
+    is_short = name != "ensemble_scheduling"
+    line = config_text({name: value}, as_one_line=is_short, use_short_repeated_primitives=True)
+    line = line.rstrip()
     return f"{line}  # {' '.join(comment.split())}".lstrip() if comment else f"{line} "
 
 

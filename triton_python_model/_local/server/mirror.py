@@ -1,0 +1,98 @@
+"""A repository as the local server can load it. The user's files are never changed."""
+
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from triton_python_model._local.repository import folders
+from triton_python_model._local.repository.config import config_text, parse_config
+from triton_python_model._local.repository.folders import CONFIG_FILE, ONNX, ModelFolder
+from triton_python_model._text import read_text
+from triton_python_model.errors import ConfigError
+
+# Triton 24.10 pastes a model's path into a shell command, and its Python reads only ASCII names.
+PLAIN_PATH = re.compile(r"[\w./+@-]+", re.ASCII)
+
+
+class Mirror:
+    """`path` is the repository itself or, where Triton would trip over that, a folder of links."""
+
+    def __init__(self, repository: Path, folder: Path, *, has_a_gpu_backend: bool) -> None:
+        self._repository, self._has_a_gpu_backend = repository, has_a_gpu_backend
+        self._configs: dict[Path, tuple[int, str | None]] = {}
+        models = folders.model_paths(repository)
+        self.moved_to_cpu = [model.name for model in models if self._must_move(model)]
+        is_plain = PLAIN_PATH.fullmatch(str(repository)) and not folders.clutter(repository)
+        self.path = folder if not is_plain or any(map(self._own_config, models)) else repository
+        self._follow()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Keep up with the repository, to which an update adds models."""
+
+        def follow() -> None:
+            while not is_over.wait(0.1):
+                with suppress(OSError, ConfigError):  # It is being changed.
+                    self._follow()
+
+        is_over, thread = threading.Event(), threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
+    def _follow(self) -> None:
+        """Link what the repository has gained, and unlink what it has lost."""
+        if self.path == self._repository:
+            return
+        children = [
+            c for c in self._repository.iterdir() if folders.is_model_folder(c) or c.is_file()
+        ]
+        own = {child: text for child in children if (text := self._own_config(child))}
+        _link(self.path, children, left_to_us=[child.name for child in own])
+        for model, text in own.items():
+            _link(self.path / model.name, list(model.iterdir()), left_to_us=[CONFIG_FILE])
+            config = self.path / model.name / CONFIG_FILE
+            if not config.exists() or read_text(config) != text:
+                config.write_text(text, encoding="utf-8")
+
+    def _own_config(self, model: Path) -> str | None:
+        """The text that the server needs in place of the model's, if any."""
+        if not (file := model / CONFIG_FILE).is_file():
+            return None
+        stamp = file.stat().st_mtime_ns
+        if model not in self._configs or self._configs[model][0] != stamp:
+            text = read_text(file) if folders.has_byte_order_mark(file) else None
+            if self._must_move(model):
+                config = parse_config(read_text(file))
+                for group in config["instance_group"]:
+                    group |= {"kind": "KIND_CPU", "gpus": [], "secondary_devices": []}
+                text = config_text(config)
+            self._configs[model] = stamp, text
+        return self._configs[model][1]
+
+    def _must_move(self, model: Path) -> bool:
+        """NVIDIA's wheel has only our ONNX backend, which runs on the CPU."""
+        with suppress(ConfigError):  # Triton says what is wrong with it.
+            folder = ModelFolder.read(model)
+            return not self._has_a_gpu_backend and folder.kind == ONNX and folder.asks_for_a_gpu
+        return False
+
+
+def _link(folder: Path, targets: list[Path], left_to_us: list[str]) -> None:
+    """Make the folder hold a link to each target, but for some names, and nothing else."""
+    folder.mkdir(exist_ok=True)
+    links = {target.name: target for target in targets if target.name not in left_to_us}
+    for item in folder.iterdir():
+        if item.is_symlink() and item.name not in links:
+            item.unlink()
+        elif not item.is_symlink() and item.name not in left_to_us:
+            shutil.rmtree(item) if item.is_dir() else item.unlink()
+    for name, target in links.items():
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(target)
