@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from triton_python_model._tensors import Array
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import InvalidInputError, TritonModelError
-from triton_python_model.formats.arrays import stack
 from triton_python_model.parameters import ParameterValues
 
 T = TypeVar("T")
@@ -84,9 +85,16 @@ def batch(images: Sequence[Tensors], names: Iterable[str], config: ModelConfig) 
 
 
 def _joined(rows: Sequence[Array]) -> Array:
+    if len(rows) == 1:
+        return rows[0][None]
+    whole = rows[0].base
+    if isinstance(whole, np.ndarray) and whole.shape == (len(rows), *rows[0].shape):
+        places = [row.__array_interface__ for row in whole]
+        if places == [row.__array_interface__ for row in rows]:  # They were made there.
+            return whole
     if len(shapes := {row.shape for row in rows}) > 1:
         raise InvalidInputError(
             f"the images give the shapes {sorted(shapes)}, which cannot share a tensor. "
             "Send images of different proportions in separate requests."
         )
-    return stack(rows)
+    return np.stack(rows)

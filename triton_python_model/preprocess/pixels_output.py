@@ -1,6 +1,7 @@
 """The output `pixels`: what the config says of it, and how an image becomes it."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager
 from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from triton_python_model._tensors import Array, Size, cast, per_image
+from triton_python_model._tensors import Array, Shape, Size, cast, numpy_type, per_image
 from triton_python_model.backend.config import GEOMETRY, TensorSpec
 from triton_python_model.core import rgbx
 from triton_python_model.errors import ConfigError, InvalidInputError
@@ -101,6 +102,7 @@ class PixelsOutput:
         size = size or ((abs(height), abs(width)) if takes_any_size else None)
         self._input_size = _input_size((height, width), size, recipe.resize)
         self._check_normalisation(recipe)
+        self._rows: Iterator[Array] = iter(())
         self.place = lru_cache(maxsize=64)(self._place)
         if recipe.pad_multiple and (
             recipe.resize not in _WHOLE_MODES or (height, width) != (-1, -1)
@@ -151,6 +153,20 @@ class PixelsOutput:
         pixels = rgbx.copied(image.convert("L") if is_grey else image)
         return self._tensor(pixels, geometry, recipe), geometry
 
+    @contextmanager
+    def in_one_tensor(self, count: int) -> Iterator[None]:
+        """Up to this many images are made in the rows of one array, so that a batch needs no copy."""
+        if count > 1 and -1 not in self._input_size:
+            shape = count, *self._shape_at(self._input_size)
+            self._rows = iter(np.empty(shape, numpy_type(self._data_type)))
+        try:
+            yield
+        finally:
+            self._rows = iter(())
+
+    def _shape_at(self, size: Size) -> Shape:
+        return (self._channels, *size) if self.is_channels_first else (*size, self._channels)
+
     def _is_grey(self, recipe: Recipe) -> bool:
         return self._channels == 1 or recipe.channel_order == "grey"
 
@@ -158,11 +174,10 @@ class PixelsOutput:
         """Resize, pad and normalise RGBX pixels."""
         channels = self._channels
         levels = _levels(self._data_type, channels, recipe.divide_by, recipe.mean, recipe.std)
-        if self.is_channels_first:
-            planes = tensor = np.empty((channels, *geometry.input_size), levels.dtype)
-        else:
-            tensor = np.empty((*geometry.input_size, channels), levels.dtype)
-            planes = tensor.transpose(2, 0, 1)
+        tensor = next(self._rows, None) if geometry.input_size == self._input_size else None
+        if tensor is None:
+            tensor = np.empty(self._shape_at(geometry.input_size), levels.dtype)
+        planes = tensor if self.is_channels_first else tensor.transpose(2, 0, 1)
         if recipe.resize == "pad_square":
             colour = np.array(recipe.pad_value)[:: -1 if recipe.channel_order == "bgr" else 1]
             pixels = squared(pixels, colour, centered=recipe.pad_position == "center")

@@ -45,9 +45,15 @@ class Pixels(Stage):
         self._mixes_requests = threads > 1 and not (hook.is_users or hook.parameters.tunable)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        if len(jobs) < 2 or not self._mixes_requests:
+        if len(jobs) > 1 and self._mixes_requests:
+            self._run_in_threads(jobs)
+        elif self._threads or self._hook.is_users:  # The rows would be out of order, or copied.
             super().run(jobs)
-            return
+        else:
+            with self.output.in_one_tensor(sum(len(job.images) for job in jobs)):
+                super().run(jobs)
+
+    def _run_in_threads(self, jobs: Sequence[Job]) -> None:
         started = {}
         for job in jobs:
             with suppress(*FAILURES):  # It fails again in its turn.
