@@ -36,6 +36,7 @@ FREED = {
 }
 KEPT = {
     "scaled by the batch's brightest": ("1,3,4,4", "", "m = ReduceMax(x) y = Div(x, m)"),
+    "less the batch's darkest": ("1,3,4,4", "", "m = ReduceMin(x) y = Sub(x, m)"),
     "a trace of the batch's mean": (
         "1,3,4,4",
         "float little = {0.0001}",
@@ -105,4 +106,23 @@ def test_each_version_has_its_own_trial(tmp_path):
     for number, graph in ((2, FREED["no constant"]), (3, KEPT["quantised as one"])):
         update(made, "--onnx", saved(tmp_path / "new.onnx", *graph), "--accept-changes")
         assert limits(made, f"infer_v{number}") == {2: [8, 8], 3: [1, 0]}[number]
-        assert "dynamic_batching" in ModelFolder.read(made / f"infer_v{number}").config
+        assert ("dynamic_batching" in ModelFolder.read(made / f"infer_v{number}").config) == (
+            number == 2
+        )
+
+
+@pytest.mark.parametrize("flags", [[], ["--device=gpu"]])
+@pytest.mark.parametrize("batch", ["1", "n", "2"])
+@pytest.mark.parametrize("extreme", ["ReduceMin", "ReduceMax"])
+def test_an_extreme_that_most_photos_share_still_shows_that_images_mix(
+    extreme, batch, flags, tmp_path
+):
+    """Clipped, any photo has both extremes, though a pale one has neither."""
+    graph = f"g (float[{batch},3,224,224] x) => (float[{batch},3] y) <float low = {{0.2}}, "
+    graph += f"float high = {{0.8}}> {{ c = Clip(x, low, high) m = {extreme}(c) d = Sub(c, m) "
+    graph += "y = ReduceMean<axes=[2,3], keepdims=0>(d) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
+    onnx.save(model, tmp_path / "net.onnx")
+    made = new(tmp_path / "made", "--onnx", tmp_path / "net.onnx", "--task=embedding", *flags)
+    front, network = limits(made)
+    assert front == 1 >= network

@@ -12,13 +12,13 @@ from PIL import Image
 from tests.new.creating import create, faults, new, parameters
 from tests.new.test_configured_network import PLAN, files
 from tests.new.test_one_model import edit
-from tests.support.data import DATA, PHOTOS
+from tests.support.data import DATA, PHOTOS, ROOT, blocks
 from tests.support.echo import labels_in, pixels, write_front_model
 from tests.support.models import command, config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.processes import wait_until
 from tests.support.sides import Sides, caught
-from tests.support.weights import update
+from tests.support.weights import detector, update
 from triton_python_model._cli import main
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._local.server.mirror import Mirror
@@ -168,6 +168,7 @@ def test_without_its_network_it_is_unavailable(side, tmp_path):
         ("pixels:UINT8:-1x", "pixels:UINT8:", "bls_outputs does not fit infer"),
         ("x:UINT8:-1x4x4x3", "x", "cannot read the tensor 'x'. Write it as x:FP32:-1x3x224x224"),
         ("max_batch_size: 4", "max_batch_size: 5", "infer takes batches of 4"),
+        ('"bls_network"', '"BLS-Network"', "spell the parameter bls_network just so"),
         ('"infer"', '"ensemble"', "must name the network's model, and not this one"),
     ],
 )
@@ -268,3 +269,43 @@ def test_a_trained_network_gives_the_defaults_answers_with_its_batch_freed(name,
         expected = plain.predict(photos)
         assert np.any([len(result) for result in parse_document(expected)])
         assert_documents_close(front.predict(photos), expected, pixels=0.001, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
+def test_the_manuals_lines_for_tensorrt_parse_and_are_ignored_on_a_cpu(side, tmp_path):
+    page = (ROOT / "docs/layouts.md").read_text(encoding="utf-8")
+    (lines,) = [code for _, code in blocks(page) if "precision_mode" in code]
+    made = create(tmp_path, {"output0": yolo_head()}, GPU)
+    with load_model(made / "ensemble") as model:
+        before = model.predict(COFFEE)
+    edit(made / "infer/config.pbtxt", "instance_group", f"{lines}\ninstance_group")
+    assert faults(made) == []
+    with Sides(made) as sides:
+        assert sides.named(side)["ensemble"].predict(COFFEE) == before
+
+
+@pytest.mark.parametrize("layout", [GPU, "--uint8"])
+def test_a_network_that_cannot_be_edited_takes_an_edited_ones_place(layout, tmp_path):
+    file = detector(tmp_path / "net.onnx", ["cat", "dog", "owl", "hen"])
+    made = new(tmp_path / "made", "--onnx", file, layout, "--set=mean=0.5")
+    plain = new(tmp_path / "plain", "--onnx", file, "--set=mean=0.5")
+    update(made, "--config", plain / "infer/config.pbtxt", "--labels", plain / "post/labels.txt")
+    pre = parameters(made / ("ensemble" if layout == GPU else "pre_v2"))
+    assert (pre["mean"], pre.get("divide_by", "255"), "best_class_of" in pre) == (
+        "0.5",
+        "255",
+        False,
+    )
+    with load_model(made / "ensemble") as ours, load_model(plain / "ensemble") as expected:
+        assert ours.predict(COFFEE) == expected.predict(COFFEE)
+
+
+@pytest.mark.parametrize(("flags", "folder"), [([], "post"), ([GPU], "ensemble")])
+def test_a_plan_gets_a_hook_to_fill_in(flags, folder, plan, tmp_path):
+    made = new(tmp_path / "made", "--config", plan, "--task=detection", *flags)
+    assert '# inputs["output0"] is FP16 [6, 84]' in (made / folder / "1/model.py").read_text()
+
+
+def test_the_networks_name_is_not_for_set(plan, tmp_path):
+    with pytest.raises(ConfigError, match="bls_network follows from the network"):
+        new(tmp_path / "made", "--config", plan, GPU, "--set=bls_network=other")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from triton_python_model._local.repository.config import Json, config_text, parse_config
+from triton_python_model._local.repository.config import Json, as_pbtxt, parse_config
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model.backend.config import PBTXT_TOKEN
 from triton_python_model.errors import ConfigError
@@ -81,7 +81,7 @@ def _fields(text: str) -> Iterator[_Field]:
 
 def _printed(name: str, value: Any, comment: str) -> str:
     is_short = name != "ensemble_scheduling"
-    line = config_text({name: value}, as_one_line=is_short, use_short_repeated_primitives=True)
+    line = as_pbtxt({name: value}, as_one_line=is_short, use_short_repeated_primitives=True)
     line = line.rstrip()
     return f"{line}  # {' '.join(comment.split())}".lstrip() if comment else f"{line} "
 

@@ -87,7 +87,7 @@ def network_config(
         [as_configured(spec, limit) for spec in signature.inputs],
         [as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
         DYNAMIC_BATCHING if limit > 1 else "",
-        _ON_GPU * on_gpu,
+        _ON_GPU if on_gpu else "",
         parameters(reading.network_parameters),
         _one_thread(),
         _warm_up(
@@ -103,8 +103,9 @@ def bare_network_config(network: ModelConfig, *, on_gpu: bool = False) -> str:
         [as_configured(spec, limit) for spec in side.values()]
         for side in (network.inputs, network.outputs)
     )
-    # A GPU plans its work for each new shape, and joining requests would make more of them.
-    scheduling = _ON_GPU if on_gpu else DYNAMIC_BATCHING * bool(limit)
+    scheduling = DYNAMIC_BATCHING if limit else ""
+    if on_gpu:  # It plans its work for each new shape, and joining requests would make more.
+        scheduling = _ON_GPU
     return model_config(
         'platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling, _one_thread()
     )

@@ -13,7 +13,8 @@ from triton_python_model.errors import ConfigError, ResultError
 
 GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
 # Either parameter makes a task's class do the work of a whole ensemble.
-IN_PROCESS_NETWORK, BLS_NETWORK = "in_process_network", "bls_network"
+BLS_NETWORK = "bls_network"
+NETWORK_KEYS = frozenset({"in_process_network", BLS_NETWORK})
 # A comment, a string, a word or a mark, in the text of a config.
 PBTXT_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
 

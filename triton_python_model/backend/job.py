@@ -85,12 +85,13 @@ def batch(images: Sequence[Tensors], names: Iterable[str], config: ModelConfig) 
 
 
 def _joined(rows: Sequence[Array]) -> Array:
+    """Rows that fill one array in their order, as after `in_one_tensor`, are not copied."""
     if len(rows) == 1:
         return rows[0][None]
     whole = rows[0].base
     if isinstance(whole, np.ndarray) and whole.shape == (len(rows), *rows[0].shape):
         places = [row.__array_interface__ for row in whole]
-        if places == [row.__array_interface__ for row in rows]:  # They were made there.
+        if places == [row.__array_interface__ for row in rows]:
             return whole
     if len(shapes := {row.shape for row in rows}) > 1:
         raise InvalidInputError(

@@ -155,7 +155,7 @@ class PixelsOutput:
 
     @contextmanager
     def in_one_tensor(self, count: int) -> Iterator[None]:
-        """Up to this many images are made in the rows of one array, so that a batch needs no copy."""
+        """The next images are made in the rows of one array, so that their batch needs no copy."""
         if count > 1 and -1 not in self._input_size:
             shape = count, *self._shape_at(self._input_size)
             self._rows = iter(np.empty(shape, numpy_type(self._data_type)))

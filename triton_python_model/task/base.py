@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from triton_python_model.backend import triton
-from triton_python_model.backend.config import BLS_NETWORK, IN_PROCESS_NETWORK, ModelConfig
+from triton_python_model.backend.config import NETWORK_KEYS, ModelConfig
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook, Method, overrides
 from triton_python_model.backend.loading import find_labels
@@ -78,7 +78,7 @@ class PostModel(Model):
                 part.finalize()
 
     def _triton_siblings(self, config: ModelConfig) -> Sequence[type]:
-        if {IN_PROCESS_NETWORK, BLS_NETWORK}.isdisjoint(map(fold, config.parameters)):
+        if NETWORK_KEYS.isdisjoint(map(fold, config.parameters)):
             return ()
         from triton_python_model.task.network import sibling_classes  # It loads Pillow.
 

@@ -166,6 +166,8 @@ class BlsNetwork(NetworkStage):
 
     def __init__(self, config: ModelConfig, folder: str, siblings: Sequence[type]) -> None:
         self.parameters = ParameterResolver(self, config.parameters, siblings)
+        if BLS_NETWORK not in config.parameters:  # Tools find the network by this key.
+            raise ConfigError(f"spell the parameter {BLS_NETWORK} just so")
         if self.bls_network == config.name:
             raise ConfigError(f"{BLS_NETWORK} must name the network's model, and not this one")
         inputs, outputs = (

@@ -28,7 +28,7 @@ def parse_config(config: str | Mapping[str, Any], where: str = "the config") -> 
         raise ConfigError(f"{where}: {error}") from None
 
 
-def config_text(config: Json, **options: bool) -> str:
+def as_pbtxt(config: Json, **options: bool) -> str:
     """The reverse of `parse_config`. The options are those of protobuf's `MessageToString`."""
     from google.protobuf import json_format, text_format
     from tritonclient.grpc.model_config_pb2 import ModelConfig as Schema

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._text import read_text
-from triton_python_model.backend.config import BLS_NETWORK, IN_PROCESS_NETWORK
+from triton_python_model.backend.config import NETWORK_KEYS
 from triton_python_model.errors import ConfigError
 
 CONFIG_FILE = "config.pbtxt"
@@ -77,8 +77,7 @@ class ModelFolder:
     @property
     def serves_a_network(self) -> bool:
         """Whether it is an ensemble, or one model in an ensemble's place."""
-        own = {IN_PROCESS_NETWORK, BLS_NETWORK} & self.config["parameters"].keys()
-        return self.kind == ENSEMBLE or bool(own)
+        return self.kind == ENSEMBLE or not NETWORK_KEYS.isdisjoint(self.config["parameters"])
 
     @property
     def asks_for_a_gpu(self) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from triton_python_model._local.repository import folders
-from triton_python_model._local.repository.config import config_text, parse_config
+from triton_python_model._local.repository.config import as_pbtxt, parse_config
 from triton_python_model._local.repository.folders import CONFIG_FILE, ONNX, ModelFolder
 from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError
@@ -59,7 +59,9 @@ class Mirror:
             _link(self.path / model.name, list(model.iterdir()), left_to_us=[CONFIG_FILE])
             config = self.path / model.name / CONFIG_FILE
             if not config.exists() or read_text(config) != text:
-                config.write_text(text, encoding="utf-8")
+                draft = self.path.with_name(CONFIG_FILE)  # Triton may be polling.
+                draft.write_text(text, encoding="utf-8")
+                draft.replace(config)
 
     def _own_config(self, model: Path) -> str | None:
         """The text that the server needs in place of the model's, if any."""
@@ -72,7 +74,7 @@ class Mirror:
                 config = parse_config(read_text(file))
                 for group in config["instance_group"]:
                     group |= {"kind": "KIND_CPU", "gpus": [], "secondary_devices": []}
-                text = config_text(config)
+                text = as_pbtxt(config)
             self._configs[model] = stamp, text
         return self._configs[model][1]
 

@@ -67,7 +67,7 @@ class CallGraph:
             yield f"it calls {name!r}, but there is no such model. Add it, or fix {BLS_NETWORK}."
             return
         if 0 < network.max_batch_size < front.max_batch_size:
-            yield f"{name} takes batches of {network.max_batch_size}. Lower max_batch_size to that."
+            yield f"{name} takes batches of {network.max_batch_size}. Give both one max_batch_size."
         sides = {"input": network.inputs, "output": network.outputs}
         for side, specs in sides.items() if network.inputs else ():  # It may complete its config.
             stated = {spec.name: spec for spec in stage.stated[side]}

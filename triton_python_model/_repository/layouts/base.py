@@ -45,6 +45,7 @@ class Layout(ABC):
     edits: Sequence[GraphEdit] = ()
 
     device: ClassVar[str | None] = None  # The value of `--device` that writes it.
+    own_stages: ClassVar[Sequence[type]] = ()  # Those with settings, besides the two steps.
     extra: ClassVar[str] = ""  # The extra of this library that the server needs.
 
     @property
@@ -102,8 +103,9 @@ class Layout(ABC):
             own |= {key: made[key] for key in ("input", "output", "model_warmup")}
         if new_batch:
             own["max_batch_size"] = made["max_batch_size"]
+            batching = own.pop("dynamic_batching", made.get("dynamic_batching"))
             if "dynamic_batching" in made:
-                own.setdefault("dynamic_batching", made["dynamic_batching"])
+                own["dynamic_batching"] = batching
 
 
 # The old network's inputs and then its outputs, each with the one that takes its place.

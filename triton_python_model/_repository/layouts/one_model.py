@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from triton_python_model._local.repository.config import Json
 from triton_python_model._local.repository.folders import (
@@ -29,13 +29,14 @@ from triton_python_model._repository.layouts.base import (
     edits_in,
 )
 from triton_python_model._repository.onnx_file import MODEL_FILE, RECORD, external_files
-from triton_python_model._repository.settings import split_by_class
+from triton_python_model._repository.settings import CHOSEN, split_by_class
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.backend.loading import LABEL_FILE
+from triton_python_model.errors import ConfigError
 from triton_python_model.preprocess import PreImageModel
-from triton_python_model.presets.kit import settings_from
+from triton_python_model.presets.kit import Settings, settings_from
 from triton_python_model.task.base import PostModel
-from triton_python_model.task.network import BlsNetwork, InProcessNetwork, NetworkStage
+from triton_python_model.task.network import BlsNetwork, InProcessNetwork
 
 T = TypeVar("T", bound="OneModel")
 
@@ -45,8 +46,6 @@ _LARGEST_FRONT_BATCH = 8
 
 class OneModel(Layout):
     """`pre`, `post` and the ensemble are one model, with one config."""
-
-    stage: ClassVar[type[NetworkStage]]
 
     @classmethod
     def named(cls: type[T], model: str, network: str, edits: Sequence[GraphEdit]) -> T:
@@ -62,13 +61,19 @@ class OneModel(Layout):
         return replace(network, settings=settings)
 
     def files(self, network: Served, post: type[PostModel]) -> dict[str, str]:
-        split_by_class(network.settings, PreImageModel, self.stage, post)  # Finds typos.
+        split_by_class(network.settings, PreImageModel, *self.own_stages, post)  # Finds typos.
         limit = network.batching.limit
-        scheduling = pbtxt.DYNAMIC_BATCHING * self.on_gpu
+        scheduling = pbtxt.DYNAMIC_BATCHING if self.on_gpu else ""
         config = pbtxt.python_config(
             limit, [pbtxt.IMAGE], [pbtxt.JSON], network.settings, self.device, scheduling
         )
         return {f"{self.names.ensemble}/{CONFIG_FILE}": config}
+
+    def _with_network(self, settings: Settings, **values: object) -> Settings:
+        """With those that say where the network is, and what it takes and gives."""
+        if typed := [key for key in values if key in settings and settings[key].source == CHOSEN]:
+            raise ConfigError(f"{typed[0]} follows from the network, so --set cannot change it")
+        return settings | settings_from(f"--device {self.device}", **values)
 
     def _copy_own_version(self, now: InService, root: Path, number: int, *left_out: str) -> Path:
         folder, own = root / self.names.ensemble / str(number), now.repository / self.names.ensemble
@@ -81,7 +86,7 @@ class OneModel(Layout):
 class InProcess(OneModel):
     """`--device cpu`: the network runs in the model's own process."""
 
-    device, extra, stage = "cpu", "cpu", InProcessNetwork
+    device, extra, own_stages = "cpu", "cpu", (InProcessNetwork,)
 
     @classmethod
     def find(cls, model: LocalModel, stage: InProcessNetwork) -> InService:
@@ -93,8 +98,8 @@ class InProcess(OneModel):
     def fit(self, network: Served) -> Served:
         network = super().fit(network)
         outputs = _as_list([output.name for output in network.reading.outputs])
-        settings = network.settings | settings_from(
-            "--device cpu", in_process_network=MODEL_FILE, in_process_outputs=outputs
+        settings = self._with_network(
+            network.settings, in_process_network=MODEL_FILE, in_process_outputs=outputs
         )
         note = (
             f"{self.names.ensemble} is one model, which runs the network on the CPU. Its instance "
@@ -118,7 +123,7 @@ class InProcess(OneModel):
 class FrontModel(OneModel):
     """`--device gpu`: the network is a model of its own, which gets whole batches through BLS."""
 
-    device, stage = "gpu", BlsNetwork
+    device, own_stages = "gpu", (BlsNetwork,)
 
     @classmethod
     def find(cls, model: LocalModel, stage: BlsNetwork) -> InService:
@@ -142,8 +147,8 @@ class FrontModel(OneModel):
 
         outputs = [signature.outputs[output.name] for output in network.reading.outputs]
         settings = settings_from("--device gpu", threads=1) | network.settings  # Instances do more.
-        settings |= settings_from(
-            "--device gpu",
+        settings = self._with_network(
+            settings,
             bls_network=self.names.network,
             bls_inputs=as_called(signature.inputs),
             bls_outputs=as_called(outputs),

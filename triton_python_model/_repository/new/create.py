@@ -129,8 +129,8 @@ def _hook_gets(plan: Plan) -> list[tuple[TensorSpec, Shape]]:
 def _faults(draft: Draft, plan: Plan) -> list[str]:
     errors, names = draft.errors(with_existing=bool(plan.source.name_in_place)), plan.layout.names
     if not plan.source.was_tried:
-        return [str(e) for e in errors if e.model in (names.pre, names.post)]
-    if errors or plan.preset is None:
+        errors = [error for error in errors if error.model in (names.pre, names.post)]
+    if errors or plan.preset is None or not plan.source.was_tried:
         return [str(e) for e in errors if plan.preset or UNFILLED not in e.message]
     try:
         fault = _implausible_boxes(draft.path / names.ensemble, plan.input_size)

@@ -1,77 +1,100 @@
-"""Freeing the batch of a graph that was exported for one image. Only a trial shows if it worked."""
+"""Freeing the batch of a graph that was exported for one image. A trial must then prove it."""
 
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from triton_python_model._repository.onnx_file import add_constant, unused_name
-from triton_python_model._tensors import Array
 from triton_python_model.errors import ConfigError
 
 # What these do depends on the values, so a few photos prove nothing about the next.
 _UNPROVABLE = {"NonMaxSuppression", "NonZero", "Compress", "Unique", "If", "Loop", "Scan"}
-_LARGEST_SHAPE = 8
 
 
 def free_batch(model: Any) -> None:
-    """The 1 stands in the inputs, the outputs, and the constants that nodes take for a shape."""
-    from onnx import helper
-
-    graph, prefix = model.graph, unused_name(model, "free_batch")
+    """The 1 stands in the inputs, the outputs, and the constants of a few kinds of node."""
+    graph = model.graph
     if found := _UNPROVABLE & {node.op_type for node in graph.node}:
-        raise ConfigError(f"it has {found.pop()}")
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    inputs = [item for item in graph.input if item.name not in constants]
-    for node in graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
+        raise ConfigError(f"no trial can prove that for a graph with {min(found)}")
+    rewriter = _Rewriter(model)
+    inputs = [item for item in graph.input if item.name not in rewriter.constants]
     for described in (*inputs, *graph.output):
         for first in described.type.tensor_type.shape.dim[:1]:
             if first.dim_value == 1:
                 first.dim_param = "batch"
     del graph.value_info[:]
 
-    nodes, names = [], (f"{prefix}/{number}" for number in range(2**31))
-
-    def constant(values: Any) -> str:
-        add_constant(model, name := next(names), np.array(values, np.int64))
-        return name
-
-    def added(operator: str, *operands: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(operator, operands, [name := next(names)], **attributes))
-        return name
-
-    def with_batch_of(tensor: str, rest: Any) -> str:
-        batch = added("Gather", added("Shape", tensor), constant([0]))
-        return added("Concat", batch, constant(rest), axis=0)
-
-    of_the_image = {item.name for item in inputs}
+    rules = {"Reshape": rewriter.reshape, "Resize": rewriter.resize, "Concat": rewriter.concat}
+    batched = {item.name for item in inputs}
     for node in graph.node:
-        if sources := [name for name in node.input if name in of_the_image]:
-            of_the_image.update(node.output)
-            shape = _shape_in(constants.get(node.input[-1]))
-            if node.op_type == "Reshape" and shape[0] > 0 and -1 not in shape:
-                node.input[-1] = constant([-1, *shape[1:]])
-            elif node.op_type == "Reshape" and shape[0] == 1:
-                node.input[-1] = constant([0, *shape[1:]])  # A 0 keeps the input's size.
-                del node.attribute[:]  # Unless `allowzero` is set.
-            elif node.op_type == "Resize" and shape[0] == 1:
-                node.input[-1] = with_batch_of(sources[0], shape[1:])
-            elif node.op_type == "Concat" and node.attribute[0].i:
-                for place, name in enumerate(node.input):  # Such as a transformer's class token.
-                    if name in constants and (dims := constants[name].dims)[1:] and dims[0] == 1:
-                        rows = with_batch_of(sources[0], dims[1:])
-                        node.input[place] = added("Expand", name, rows)
-        nodes.append(node)
+        sources = [name for name in node.input if name in batched]
+        if sources and node.op_type != "Shape":
+            batched.update(node.output)
+            if rule := rules.get(node.op_type):
+                rule(node, sources[0])
+        rewriter.nodes.append(node)
     graph.ClearField("node")
-    graph.node.extend(nodes)
+    graph.node.extend(rewriter.nodes)
 
 
-def _shape_in(tensor: Any) -> Array:
-    """Its values if they can be a shape, and otherwise [0]."""
-    from onnx import TensorProto, numpy_helper
+class _Rewriter:
+    """Each rule gets a node and one of its inputs that has the batch. It may add `nodes`."""
 
-    is_list = tensor and len(tensor.dims) == 1 and 0 < tensor.dims[0] <= _LARGEST_SHAPE
-    if is_list and tensor.data_type == TensorProto.INT64 and not tensor.external_data:
-        return np.asarray(numpy_helper.to_array(tensor))
-    return np.zeros(1)
+    def __init__(self, model: Any) -> None:
+        self._model, prefix = model, unused_name(model, "free_batch")
+        self._names = (f"{prefix}/{number}" for number in count())
+        self.nodes: list[Any] = []
+        self.constants = {tensor.name: tensor for tensor in model.graph.initializer}
+        for node in model.graph.node:
+            if node.op_type == "Constant" and node.attribute[0].name == "value":
+                self.constants[node.output[0]] = node.attribute[0].t
+
+    def reshape(self, node: Any, source: str) -> None:
+        """Its shape stays a constant, so that a runtime still knows the other sizes."""
+        if not (shape := self._shape_in(node.input[-1])):
+            return
+        if shape[0] > 0 and -1 not in shape:
+            node.input[-1] = self._constant([-1, *shape[1:]])
+        elif shape[0] == 1:
+            node.input[-1] = self._constant([0, *shape[1:]])
+            del node.attribute[:]  # Without `allowzero`, a 0 keeps the input's size.
+
+    def resize(self, node: Any, source: str) -> None:
+        if (sizes := self._shape_in(node.input[-1]))[:1] == [1]:
+            node.input[-1] = self._with_batch_of(source, sizes[1:])
+
+    def concat(self, node: Any, source: str) -> None:
+        """A constant that joins each image, as a transformer's class token does, is repeated."""
+        (axis,) = node.attribute
+        for place, name in enumerate(node.input):
+            dims = self.constants[name].dims if name in self.constants else []
+            if axis.i != 0 and len(dims) > 1 and dims[0] == 1:
+                node.input[place] = self._node(
+                    "Expand", name, self._with_batch_of(source, dims[1:])
+                )
+
+    def _shape_in(self, name: str) -> list[int]:
+        """Empty unless it is a constant list of integers."""
+        from onnx import TensorProto, numpy_helper
+
+        tensor = self.constants.get(name)
+        if not tensor or tensor.data_type != TensorProto.INT64 or tensor.external_data:
+            return []
+        return list(numpy_helper.to_array(tensor).flat)
+
+    def _with_batch_of(self, source: str, rest: Sequence[int]) -> str:
+        batch = self._node("Gather", self._node("Shape", source), self._constant([0]))
+        return self._node("Concat", batch, self._constant(rest), axis=0)
+
+    def _constant(self, values: Sequence[int]) -> str:
+        add_constant(self._model, name := next(self._names), np.array(values, np.int64))
+        return name
+
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        from onnx import helper
+
+        name = next(self._names)
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name

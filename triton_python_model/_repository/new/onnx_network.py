@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -76,55 +77,57 @@ class OnnxNetwork(Source):
         dims = (*(-1 if size > 1 else size for size in image.dims[:-3]), *sides)
         copy_network(self.path, folder, [partial(free_input, name=image.name, dims=dims)])
         try:
-            copy = OnnxNetwork(folder / MODEL_FILE, self._original)
-            copy._first_run(example.size)
+            freed = OnnxNetwork(folder / MODEL_FILE, self._original)
+            freed._first_run(example.size)
         except ConfigError as error:
             raise ConfigError(
                 f"{example.origin} has a height and width of {list(example.size)}, but the network "
                 f"takes {list(image.dims)}, and fails with those freed. It must be the very "
                 "tensor that goes into the network."
             ) from error
-        copy.name = self.name
-        copy.notes = [f"It declares its input as {list(image.dims)}. Our copy has {list(dims)}."]
-        return copy
+        freed.name = self.name
+        freed.notes = [f"It declares its input as {list(image.dims)}. Our copy has {list(dims)}."]
+        return freed
 
     def with_free_batch(self, reading: Reading, size: Size) -> OnnxNetwork:
         if self.signature.batch != 1:
             return self
-        edits = [*self.graph_edits, free_batch]
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(ConfigError):
-            copy_network(self.path, Path(folder), edits)
-            copy = OnnxNetwork(Path(folder, MODEL_FILE), self._original)
-            if copy._answers_as(self, size, [output.name for output in reading.outputs]):
-                note = "Its batch is fixed at 1. Our copy takes any, and gave the same answers."
-                copy.path, copy.name = self.path, self.name
-                copy.graph_edits, copy.notes = edits, [*self.notes, note]
-                return copy
-        note = "Its batch could not be freed. An export with a dynamic batch uses a GPU better."
-        self.notes = [*self.notes, note]
-        return self
+        result, edits = copy(self), [*self.graph_edits, free_batch]
+        try:
+            with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                copy_network(self.path, Path(folder), edits)
+                freed = self._proved(Path(folder, MODEL_FILE), size, reading)
+        except ConfigError as error:
+            note = f"Its batch could not be freed: {error}. A dynamic export uses a GPU better."
+        else:
+            note = "Its batch is fixed at 1. Our copy takes any, and gave the same answers."
+            result._session, result.signature = freed._session, freed.signature
+            result.graph_edits = edits
+        result.notes = [*self.notes, note]
+        return result
 
-    def _answers_as(self, original: OnnxNetwork, size: Size, names: list[str]) -> bool:
-        """Whether each image of a batch gets the original's answer, whatever the others are."""
-        photos = [Image.open(file).convert("RGB") for file in PHOTOS]
-        alone = [original._run([photo], size, names) for photo in photos]
-        together = self._run(photos, size, names)
-        extremes = [Image.new("RGB", (1, 1), colour) for colour in ("white", "black")]
-        among_others = self._run([extremes[0], photos[1], extremes[1]], size, names)
-        for name in names:
+    def _proved(self, file: Path, size: Size, reading: Reading) -> OnnxNetwork:
+        """The file's network, if each image of a batch gets from it what this one gives."""
+        photos = [Image.open(photo).convert("RGB") for photo in PHOTOS]
+        names = [output.name for output in reading.outputs]
+        try:
+            freed = OnnxNetwork(file)
+            together = freed._run(photos, size, names)
+        except ConfigError:
+            raise ConfigError("its graph fails on several images") from None
+        alone = [self._run([photo], size, names) for photo in photos]
+        for name, found in together.items():
             rows = [outputs[name] for outputs in alone]
-            if any(row.shape != (1, *together[name].shape[1:]) for row in rows):
-                return False
-            expected, found = np.concatenate(rows), together[name]
-            is_proved = (
-                found.shape == expected.shape == among_others[name].shape
-                and not (found == among_others[name]).all()  # Or a mix-up could not show.
-                and np.array_equal(found[1], among_others[name][1])
-                and _are_close(found, expected).all()
-            )
-            if not is_proved:
-                return False
-        return True
+            has_rows = found.shape[:1] == (len(rows),)
+            if not has_rows or any(row.shape != found[:1].shape for row in rows):
+                raise ConfigError(f"its output {name!r} has no row for each image")
+            if (found == found[0]).all():
+                raise ConfigError(f"{name!r} is the same for all photos, so no mix-up would show")
+            if not _are_close(found, np.concatenate(rows)).all():
+                raise ConfigError("its answers changed in a batch")
+        if not freed._keeps_images_apart(size, names):
+            raise ConfigError("its answers changed in a batch")
+        return freed
 
     def describe(self, known: Network, size: Size | None) -> Network:
         # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
@@ -183,7 +186,7 @@ class OnnxNetwork(Source):
         alone = self._run([self._photo], size, names)
         if batch > 1:
             fixed = static_batching(batch, [array.shape for array in alone.values()])
-            if self._is_sound(batch, size, alone):
+            if self._is_sound(batch, size, alone) and self._keeps_images_apart(size, names):
                 return fixed
             return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
         # A free first size proves nothing: it may count objects. Only a run with two tells.
@@ -193,7 +196,8 @@ class OnnxNetwork(Source):
         if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
             reason = "the trial found no object, so a larger batch could not be checked"
             return Batching(1, reason, is_free=True)
-        limit = next((count for count in _BATCH_SIZES if self._is_sound(count, size, alone)), 1)
+        counts = _BATCH_SIZES if self._keeps_images_apart(size, names) else ()
+        limit = next((count for count in counts if self._is_sound(count, size, alone)), 1)
         if limit == _BATCH_SIZES[0]:
             return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
         return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
@@ -240,6 +244,25 @@ class OnnxNetwork(Source):
             len(together[name]) == count and _are_alike(together[name][row], alone[name][0])
             for name in alone
             for row in (0, -1)
+        )
+
+    def _keeps_images_apart(self, size: Size, names: list[str]) -> bool:
+        """Whether a row has the very same bits whatever the other row is.
+
+        A graph may scale a batch by its darkest or brightest value, which most photos share.
+        """
+        harsh, pale = self._photo, self._photo.point(lambda level: 96 + level // 4)
+        try:
+            pales, mixed, harshes = (
+                self._run(pair, size, names) for pair in ([pale] * 2, [pale, harsh], [harsh] * 2)
+            )
+        except ConfigError:
+            return False
+        return all(
+            mixed[name][row : row + 1].tobytes() == same[name][row : row + 1].tobytes()
+            for name in names
+            for row, same in enumerate((pales, harshes))
+            if mixed[name].dtype != object  # Its bytes would be addresses.
         )
 
     def _run(self, images: list[Image.Image], size: Size, names: list[str]) -> dict[str, Array]:

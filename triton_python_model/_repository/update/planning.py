@@ -162,7 +162,8 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
     unchosen = {key: choice for key, choice in settings.items() if key not in chosen}
     settings |= with_moved_indices(unchosen, now.labels, classes)
     network = replace(plan.original, settings=settings, reading=replace(reading, classes=classes))
-    return plan, now.layout.fit(network)
+    layout = now.layout if new.was_tried else replace(now.layout, edits=())  # They are ONNX's.
+    return plan, layout.fit(network)
 
 
 def _merged(

@@ -25,7 +25,6 @@ from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import declarations
 from triton_python_model.preprocess import own_function
-from triton_python_model.task.network import BlsNetwork, InProcessNetwork
 
 
 class Written(NamedTuple):
@@ -113,7 +112,7 @@ def _set_parameters(change: Difference, configs: Mapping[str, Json]) -> None:
     now, names, settings = change.now, change.now.layout.names, change.network.settings
     pre, post = type(now.pre and pre_of(now.pre)), type(now.post)
     typed = {k: c for k, c in settings.items() if k in change.settings and c.source == CHOSEN}
-    split_by_class(typed, pre, post, InProcessNetwork, BlsNetwork)  # Finds typos.
+    split_by_class(typed, pre, post, *now.layout.own_stages)  # Finds typos.
     values = texts_of(settings)
     for model, owner in ((names.pre, pre), (names.post, post)):
         parameters, declared = configs[model]["parameters"], declarations(owner, values)
