@@ -15,7 +15,7 @@ import timeit
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -131,7 +131,8 @@ def cpu_milliseconds(way: Way, file: bytes, request_id: str = "") -> np.ndarray:
 
 def cpu_under_load(way: Way, file: bytes) -> np.ndarray:
     """Milliseconds for each request, by both clocks."""
-    start, count = way.cpu_seconds(), way.send(file, CALLERS, 5)
+    way.send(file, CALLERS, 1)  # Buffers grow to this file's needs.
+    start, count = way.cpu_seconds(), way.send(file, CALLERS, 10)
     return 1000 * (way.cpu_seconds() - start) / count
 
 
@@ -169,25 +170,33 @@ def layouts(scratch: Path) -> None:
 
 
 def cores(scratch: Path) -> None:
-    """The server, the callers and `new` all get the same cores."""
+    """`new`, a server and its callers all get the same cores. The two servers take turns."""
     file, network = scenes.jpeg(scenes.VGA), models.constant_yolo(scratch / "yolo.onnx")
-    every, busy = sorted(os.sched_getaffinity(0)), partial(requests_a_second, each=20)
-    alone = partial(requests_a_second, callers=1, each=50)
-    row("A network of 5 ms", f"Requests a second, from {CALLERS} callers", "A lone caller, ms")
-    for count in range(1, min(len(every), 2) + 1):
-        _pin(every[:count])
-        models.write_ours(root := scratch / str(count), network)
-        models.write_peer_front(root, "front")
-        models.imitate_a_gpu(root / "gpu_infer")
-        rates, lone = medians(root, ("gpu", "front"), [file], 3, busy, alone)
-        for name, words in {"gpu": "--device gpu", "front": FRONT}.items():
-            row(f"{words}, cores: {count}", rates[name], 1000 / lone[name])
-    _pin(every)
+    every, ways, samples = sorted(os.sched_getaffinity(0)), {}, defaultdict(list)
+    with ExitStack() as stack:
+        stack.callback(_pin, every)
+        for count in (1, 2):
+            _pin(every[:count])
+            models.write_ours(root := scratch / str(count), network)
+            models.write_peer_front(root, "front")
+            models.imitate_a_gpu(root / "gpu_infer")
+            server = stack.enter_context(Server(root))
+            for name, words in {"gpu": "--device gpu", "front": FRONT}.items():
+                client = TritonRemoteModel(server.address("grpc"), name, "grpc")
+                ways[words, count] = Way(server, name, stack.enter_context(client))
+        for _, ((words, count), way) in product(range(15), ways.items()):
+            _pin(every[:count])
+            busy, alone = requests_a_second(way, file, each=20), requests_a_second(way, file, 1, 30)
+            samples[words, count].append((busy, 1000 / alone))
+    row("A network of 5 ms", "Cores", f"A second, from {CALLERS} callers", "A lone caller, ms")
+    for key, figures in sorted(samples.items()):
+        row(*key, *np.median(figures, axis=0).tolist())
 
 
 def _pin(cores: Sequence[int]) -> None:
     for thread in psutil.Process().threads():
-        os.sched_setaffinity(thread.id, cores)
+        with suppress(ProcessLookupError):  # It has just ended.
+            os.sched_setaffinity(thread.id, cores)
 
 
 def metrics(scratch: Path) -> None:

@@ -68,22 +68,25 @@ def main() -> int:
         folder, files = cache / row.export, [photos.file(name, cache) for name in row.photos]
         with tempfile.TemporaryDirectory() as repository:
             write(Path(repository), folder / reference.onnx, product.flags(row, folder), "net")
-            plain, front = (_batch_of(Path(repository, n)) for n in ("net_infer", "net-gpu_infer"))
+            plain, freed, limit = (
+                _batch_of(Path(repository, name))
+                for name in ("net_infer", "net-gpu_infer", "net-gpu")
+            )
             with Server(repository) as server:
                 compare = partial(differences, _clients(server), "net", files * 2, row.parameters)
                 is_exact = not any(compare())
                 found = [] if is_exact else list(compare(**LAST_DIGITS))
                 server.process.kill()  # Asked to stop, it would take three seconds.
         alike = "the same" if is_exact else f"the same within {LAST_DIGITS}"
-        batch = f"freed, up to {front}" if front and not plain else f"up to {front or 1}"
+        batch = f"{'freed, ' if freed and not plain else ''}up to {limit or 1}"
         print(f"| {row.name} | {batch} | {'; '.join(found) or alike} |", flush=True)
         verdicts.append(not found)
     print(f"{sum(verdicts)} of {len(verdicts)} exports agree in the three layouts.")
     return int(not (verdicts and all(verdicts)))
 
 
-def _batch_of(network: Path) -> int:
-    return ModelFolder.read(network).config["max_batch_size"]
+def _batch_of(model: Path) -> int:
+    return ModelFolder.read(model).config["max_batch_size"]
 
 
 def _clients(server: Server) -> Callable[[str], TritonRemoteModel]:
