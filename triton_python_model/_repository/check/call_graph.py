@@ -23,12 +23,14 @@ class CallGraph:
         self._configs, self._instances = configs, instances
 
     def faults(self, name: str) -> Iterator[str]:
-        pipeline = self._instances.get(name)
-        for part in parts_of(pipeline) if isinstance(pipeline, PostModel) else ():
+        instance = self._instances.get(name)
+        if isinstance(instance, Pipeline):
+            yield from self._pipeline_faults(name, instance)
+        for part in parts_of(instance) if isinstance(instance, PostModel) else ():
             if isinstance(part, BlsNetwork):
                 yield from self._network_faults(self._configs[name], part)
-        if not isinstance(pipeline, Pipeline):
-            return
+
+    def _pipeline_faults(self, name: str, pipeline: Pipeline) -> Iterator[str]:
         if circle := self._circle_from([name]):
             yield f"the calls go in a circle: {' -> '.join(circle)}. Break it."
             return

@@ -146,7 +146,8 @@ class FrontModel(OneModel):
             return _as_list([spec.to_text() for spec in whole])
 
         outputs = [signature.outputs[output.name] for output in network.reading.outputs]
-        settings = settings_from("--device gpu", threads=1) | network.settings  # Instances do more.
+        # Its instances fill the cores, so decoding needs no threads.
+        settings = settings_from("--device gpu", threads=1) | network.settings
         settings = self._with_network(
             settings,
             bls_network=self.names.network,
