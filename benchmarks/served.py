@@ -159,7 +159,7 @@ def layouts(scratch: Path) -> None:
     for index, (height, width) in enumerate(sizes):
         outside, whole = figures[2 * index : 2 * index + 2]
         for work, peer, ms, ours, theirs, targets in [
-            ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (1.9, 1.3)),
+            ("--device cpu", ENSEMBLE, outside, "cpu", "theirs", (2, 1.35)),
             ("--device cpu", ONE_MODEL, outside, "cpu", "alone", (1.2, 1.1)),
             ("--device gpu", ENSEMBLE, outside, "gpu", "theirs", (2, 1.35)),
             ("--device gpu", FRONT, outside, "gpu", "front", (1, 1)),

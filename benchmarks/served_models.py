@@ -167,9 +167,8 @@ def write_peer_ensemble(root: Path, name: str, network: str, letterbox: str, dec
     """Round the very network of one of our ensembles."""
     stated = ModelConfig.from_dict(ModelFolder.read(root / network).config)
     (image,) = stated.inputs.values()
-    one = slice(not stated.batched, None)
-    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[one]))}
-    heads = {name: ("FP32", list(spec.dims[one])) for name, spec in stated.outputs.items()}
+    pixels = {"pixels": (image.data_type.removeprefix("TYPE_"), list(image.dims[1:]))}
+    heads = {name: ("FP32", list(spec.dims[1:])) for name, spec in stated.outputs.items()}
     wires = {name: name for name in heads}
     pre = PRE.format(letterbox=letterbox)
     post = POST.format(decoder=decoder, names=[*heads, "geometry"])

@@ -25,11 +25,15 @@ def files(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-@pytest.fixture
-def plan(tmp_path):
+def write_plan(tmp_path):
     folder = write_model(tmp_path / "models" / "yolo", PLAN, names=["cat", "dog"])
     (folder / "1" / "model.plan").write_bytes(b"engine")
     return folder
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return write_plan(tmp_path)
 
 
 def test_the_network_is_copied_under_its_new_name(plan, tmp_path, capsys):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.new.creating import create, faults, new, parameters
-from tests.new.test_configured_network import PLAN, files
+from tests.new.test_configured_network import PLAN, files, write_plan
 from tests.new.test_one_model import edit
 from tests.support.data import DATA, PHOTOS, ROOT, blocks
 from tests.support.echo import labels_in, pixels, write_front_model
@@ -193,9 +193,7 @@ def test_run_dumps_what_the_network_saw_and_knows_its_weights(tmp_path):
 
 @pytest.fixture
 def plan(tmp_path):
-    folder = write_model(tmp_path / "models" / "yolo", PLAN, names=["cat", "dog"])
-    (folder / "1" / "model.plan").write_bytes(b"engine")
-    return folder / "config.pbtxt"
+    return write_plan(tmp_path) / "config.pbtxt"
 
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])

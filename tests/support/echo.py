@@ -47,7 +47,7 @@ def write_one_model(root, more=""):
 def write_front_model(root, more=""):
     """The same `ensemble` as `--device gpu` lays it out."""
     tensors = {"bls_inputs": "x:UINT8:-1x4x4x3", "bls_outputs": "pixels:UINT8:-1x4x4x3"}
-    text = config(IMAGE, batch=4, more=more, bls_network="infer", **tensors)
+    text = config(IMAGE, batch=4, more=more, bls_network="infer", threads=1, **tensors)
     write_model(root / "ensemble", text, POST)
     write_infer(root, "dynamic_batching {}")
     return root

@@ -224,7 +224,7 @@ def _plan(
     arguments: Namespace, preset: Plugin[Preset] | None, evidence: Evidence, command: Command
 ) -> Plan:
     directory, name, config = arguments.directory, arguments.name, arguments.config
-    layout = layout_for(arguments.device, arguments.uint8, name, is_onnx=not config)
+    layout = layout_for(arguments.device, arguments.uint8, name)
     file = arguments.onnx[0] if arguments.onnx else None
     source, layout = source_for(directory, layout, file, config, evidence, may_add=bool(name))
     return make_plan(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from triton_python_model._local.repository.ensembles import inner_models
+from triton_python_model._local.repository.ensembles import inner_names
 from triton_python_model.backend.describing import DESCRIBE, joined
 from triton_python_model.backend.triton import CALLERS
 from triton_python_model.client.channel import Target
@@ -95,7 +95,7 @@ class Catalogue:
             with suppress(NoSuchModelError):
                 loaded[name] = self._opened(name)
         configs = {name: model.connection.config for name, model in loaded.items()}
-        steps = {step.model for config in configs.values() for step in inner_models(config)}
+        steps = inner_names(configs.values())
         listed, dead = {}, []
         for name, model in loaded.items():
             if name in steps or not takes_an_image(configs[name]):

@@ -1,6 +1,6 @@
 """An ensemble's steps, and what Triton demands of their wiring."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from triton_python_model._tensors import shapes_agree
@@ -31,6 +31,10 @@ def inner_models(config: ModelConfig) -> list[Step]:
     """An ensemble's steps, or the network behind a front model."""
     network = config.parameters.get(BLS_NETWORK)
     return [Step(network, None, {}, {})] if network else steps_of(config)
+
+
+def inner_names(configs: Iterable[ModelConfig]) -> set[str]:
+    return {step.model for config in configs for step in inner_models(config)}
 
 
 def names_in_use(config: ModelConfig) -> list[str]:

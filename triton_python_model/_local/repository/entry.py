@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from triton_python_model._local.repository.ensembles import inner_models
+from triton_python_model._local.repository.ensembles import inner_names
 from triton_python_model._local.repository.folders import PYTHON, ModelFolder, model_paths
 from triton_python_model.backend.config import GEOMETRY, ModelConfig
 from triton_python_model.errors import ConfigError
@@ -30,7 +30,7 @@ def entry_model(repository: Path) -> str:
     if len(outermost) == 1:
         return outermost[0]
     ensembles = [folder for folder in folders if folder.serves_a_network]
-    steps = {s.model for f in ensembles for s in inner_models(ModelConfig.from_dict(f.config))}
+    steps = inner_names(ModelConfig.from_dict(folder.config) for folder in ensembles)
     names = [folder.path.name for folder in ensembles or folders]
     names = [name for name in names if name not in steps] or names
     if len(names) > 1:

@@ -26,15 +26,17 @@ class Mirror:
         models = folders.model_paths(repository)
         self.moved_to_cpu = [model.name for model in models if self._must_move(model)]
         is_plain = PLAIN_PATH.fullmatch(str(repository)) and not folders.clutter(repository)
-        self.path = folder if not is_plain or any(map(self._own_config, models)) else repository
-        self._follow()
+        self._is_needed = not is_plain or any(map(self._own_config, models))
+        self.path = folder if self._is_needed else repository
+        if self._is_needed:
+            self._follow()
 
     @contextmanager
     def following(self) -> Iterator[None]:
         """Keep up with the repository, to which an update adds models."""
 
         def follow() -> None:
-            while not is_over.wait(0.1):
+            while self._is_needed and not is_over.wait(0.1):
                 with suppress(OSError, ConfigError):  # It is being changed.
                     self._follow()
 
@@ -48,8 +50,6 @@ class Mirror:
 
     def _follow(self) -> None:
         """Link what the repository has gained, and unlink what it has lost."""
-        if self.path == self._repository:
-            return
         children = [
             c for c in self._repository.iterdir() if folders.is_model_folder(c) or c.is_file()
         ]

@@ -8,7 +8,12 @@ from pathlib import Path
 
 from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository import folders
-from triton_python_model._local.repository.ensembles import ensemble_faults, inner_models, steps_of
+from triton_python_model._local.repository.ensembles import (
+    ensemble_faults,
+    inner_models,
+    inner_names,
+    steps_of,
+)
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
 from triton_python_model._local.repository.rules import config_faults, folder_faults
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
@@ -100,8 +105,8 @@ class _Check:
                 self._add(name, faults)
                 del self._loaded[name]  # A request would only fail for the same reason.
         bare = graph.called_with_tensors()
-        steps = bare | _within(map(self._config_in_file, self._folders))
-        tried_as_steps = bare | _within(model.config for model in self._loaded.values())
+        steps = bare | inner_names(map(self._config_in_file, self._folders))
+        tried_as_steps = bare | inner_names(model.config for model in self._loaded.values())
         replaced = self._replaced_by(steps)
         if only is None:
             self._findings += [found for path in paths for found in files.version_findings(path)]
@@ -113,7 +118,7 @@ class _Check:
         tried_as_steps |= replaced.keys()
         for name, model in self._loaded.items():
             # A network that did not load has its own finding.
-            can_run = _within([model.config]) <= self._loaded.keys()
+            can_run = inner_names([model.config]) <= self._loaded.keys()
             if name in wanted and name not in tried_as_steps and can_run:
                 # A step of an ensemble that did not load: guessing at its inputs is only noise.
                 self._findings += [
@@ -283,10 +288,6 @@ class _Check:
                 self._add(name, [message], warn=not message.startswith(REFUSED_IN_CONTAINER))
 
         return diverted_log(collect)
-
-
-def _within(configs: Iterable[ModelConfig]) -> set[str]:
-    return {step.model for config in configs for step in inner_models(config)}
 
 
 def _leaves_nothing_to_guess(config: ModelConfig) -> bool:

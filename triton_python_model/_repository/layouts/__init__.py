@@ -13,13 +13,13 @@ from triton_python_model.backend.config import ModelConfig
 from triton_python_model.task.network import BlsNetwork, InProcessNetwork
 
 
-def layout_for(device: str | None, uint8: bool, name: str | None, *, is_onnx: bool) -> Layout:
-    """For the flags of `new`. Only an ONNX file's graph can be edited."""
+def layout_for(device: str | None, uint8: bool, name: str | None) -> Layout:
+    """For the flags of `new`."""
     names, edits = Names.of(name), [UINT8] * uint8
     if device == "cpu":
         return InProcess.named(names.ensemble, names.ensemble, edits)
     if device == "gpu":
-        return FrontModel.named(names.ensemble, names.network, EDITS if is_onnx else ())
+        return FrontModel.named(names.ensemble, names.network, EDITS)
     return Ensemble(names, edits)
 
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.examples.fitting import Example
@@ -26,6 +26,7 @@ from triton_python_model._repository.network import (
     static_batching,
 )
 from triton_python_model._repository.new.free_batch import free_batch
+from triton_python_model._repository.new.trial import Trial, are_close
 from triton_python_model._repository.onnx_file import (
     MODEL_FILE,
     copy_network,
@@ -37,19 +38,14 @@ from triton_python_model._repository.onnx_file import (
     state_shape,
 )
 from triton_python_model._repository.photos import PHOTOS
-from triton_python_model._tensors import NUMPY_TYPES, Array, Size, numpy_type, shapes_agree
-from triton_python_model.backend.config import TensorSpec
+from triton_python_model._tensors import NUMPY_TYPES, Array, Size, shapes_agree
 from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError
-from triton_python_model.geometry import Geometry
-from triton_python_model.preprocess.extra_outputs import extra_output
 from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
 
 _BATCH_SIZES = (8, 4, 2)
 _LARGEST_TRIAL = 640  # Of a side, for a batch of a large network that takes any size.
-# Tried in turn where nothing states the input's size. The last two are for a line of text.
-_USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 320))
 
 
 class OnnxNetwork(Source):
@@ -59,12 +55,12 @@ class OnnxNetwork(Source):
         """If it is a copy, the side files are those of the `original`."""
         self.path, self._original = path, original or path
         self.name = str(self._original)
-        self._session = open_session(path)
-        described = describe_network(self._session)
+        session = open_session(path)
+        described = describe_network(session)
         self.metadata = described.parameters
         tensors = [spec for spec in described.outputs.values() if spec.data_type in NUMPY_TYPES]
         self.signature = Signature.of(list(described.inputs.values()), tensors, path)
-        self._photo = Image.open(PHOTOS[0]).convert("RGB")
+        self._trial = Trial(session, self.signature)
 
     def freed(self, example: Example, folder: Path) -> OnnxNetwork:
         """A copy that takes any size, if it then runs at this example's."""
@@ -78,7 +74,7 @@ class OnnxNetwork(Source):
         copy_network(self.path, folder, [partial(free_input, name=image.name, dims=dims)])
         try:
             freed = OnnxNetwork(folder / MODEL_FILE, self._original)
-            freed._first_run(example.size)
+            freed._trial.first_run(example.size)
         except ConfigError as error:
             raise ConfigError(
                 f"{example.origin} has a height and width of {list(example.size)}, but the network "
@@ -101,7 +97,7 @@ class OnnxNetwork(Source):
             note = f"Its batch could not be freed: {error}. A dynamic export uses a GPU better."
         else:
             note = "Its batch is fixed at 1. Our copy takes any, and gave the same answers."
-            result._session, result.signature = freed._session, freed.signature
+            result._trial, result.signature = freed._trial, freed.signature
             result.graph_edits = edits
         result.notes = [*self.notes, note]
         return result
@@ -112,10 +108,10 @@ class OnnxNetwork(Source):
         names = [output.name for output in reading.outputs]
         try:
             freed = OnnxNetwork(file)
-            together = freed._run(photos, size, names)
+            together = freed._trial.run(photos, size, names)
         except ConfigError:
             raise ConfigError("its graph fails on several images") from None
-        alone = [self._run([photo], size, names) for photo in photos]
+        alone = [self._trial.run([photo], size, names) for photo in photos]
         for name, found in together.items():
             rows = [outputs[name] for outputs in alone]
             has_rows = found.shape[:1] == (len(rows),)
@@ -123,9 +119,9 @@ class OnnxNetwork(Source):
                 raise ConfigError(f"its output {name!r} has no row for each image")
             if (found == found[0]).all():
                 raise ConfigError(f"{name!r} is the same for all photos, so no mix-up would show")
-            if not _are_close(found, np.concatenate(rows)).all():
+            if not are_close(found, np.concatenate(rows)).all():
                 raise ConfigError("its answers changed in a batch")
-        if not freed._keeps_images_apart(size, names):
+        if not freed._trial.keeps_images_apart(size, names):
             raise ConfigError("its answers changed in a batch")
         return freed
 
@@ -139,7 +135,7 @@ class OnnxNetwork(Source):
             metadata=self.metadata,
             side_files=above | side_files_in(folder),
         )
-        size, arrays = self._first_run(size or stated_size(network))
+        size, arrays = self._trial.first_run(size or stated_size(network))
         model, outputs = read_model(self.path), []
         operators = last_operators(model)
         self._correct_shapes(model, arrays)
@@ -171,7 +167,7 @@ class OnnxNetwork(Source):
         self.signature = replace(self.signature, outputs=specs)
 
     def batching(self, reading: Reading, size: Size) -> Batching:
-        warm_up_size = size if self._takes_zeros(size) else None
+        warm_up_size = size if self._trial.takes_zeros(size) else None
         if self.signature.sides == (-1, -1) and max(size) > _LARGEST_TRIAL:
             height, width = (64 * max(1, side * _LARGEST_TRIAL // max(size) // 64) for side in size)
             with suppress(ConfigError):  # Whether a batch mixes its images shows at any size.
@@ -183,120 +179,26 @@ class OnnxNetwork(Source):
     def _largest_batch(self, reading: Reading, size: Size) -> Batching:
         batch, names = self.signature.batch, [output.name for output in reading.outputs]
         dims = [self.signature.outputs[name].dims for name in names]
-        alone = self._run([self._photo], size, names)
+        alone = self._trial.run([self._trial.photo], size, names)
         if batch > 1:
             fixed = static_batching(batch, [array.shape for array in alone.values()])
-            if self._is_sound(batch, size, alone) and self._keeps_images_apart(size, names):
+            if self._trial.is_sound(batch, size, alone) and self._trial.keeps_images_apart(
+                size, names
+            ):
                 return fixed
             return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
         # A free first size proves nothing: it may count objects. Only a run with two tells.
         is_free = batch == -1 and all(shape[:1] == (-1,) for shape in dims)
-        if not is_free or not self._has_a_row_for_each(size, alone):
+        if not is_free or not self._trial.has_a_row_for_each(size, alone):
             return static_batching(batch, dims)
         if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
             reason = "the trial found no object, so a larger batch could not be checked"
             return Batching(1, reason, is_free=True)
-        counts = _BATCH_SIZES if self._keeps_images_apart(size, names) else ()
-        limit = next((count for count in counts if self._is_sound(count, size, alone)), 1)
+        counts = _BATCH_SIZES if self._trial.keeps_images_apart(size, names) else ()
+        limit = next((count for count in counts if self._trial.is_sound(count, size, alone)), 1)
         if limit == _BATCH_SIZES[0]:
             return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
         return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
-
-    def _takes_zeros(self, size: Size) -> bool:
-        """A warm-up that fails stops the load, so it is tried first."""
-        with suppress(Exception):  # ONNX Runtime's errors share no base.
-            shapes = self.signature.shapes_at(size)
-            types = {spec.name: numpy_type(spec.data_type) for spec in self.signature.inputs}
-            feeds = {name: np.zeros(shape, types[name]) for name, shape in shapes.items()}
-            return bool(self._session.run(list(self.signature.outputs), feeds))
-        return False
-
-    def _first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
-        """The outputs for the trial photo, at the first size that the network takes."""
-        height, width = self.signature.sides
-        guesses = [stated] if stated else _USUAL_SIZES
-        sizes = [(h if height < 0 else height, w if width < 0 else width) for h, w in guesses]
-        failures = []
-        for size in dict.fromkeys(sizes):
-            try:
-                return size, self._run([self._photo], size, list(self.signature.outputs))
-            except ConfigError as error:
-                failures.append(error)
-        raise failures[0]
-
-    def _has_a_row_for_each(self, size: Size, alone: Mapping[str, Array]) -> bool:
-        try:
-            pair = self._run([self._photo] * 2, size, list(alone))
-        except ConfigError:
-            return False
-        return all((len(alone[name]), len(pair[name])) == (1, 2) for name in alone)
-
-    def _is_sound(self, count: int, size: Size, alone: Mapping[str, Array]) -> bool:
-        """Whether the photo gets its own answer, first and last in a batch with another between."""
-        other = ImageOps.invert(ImageOps.flip(self._photo))
-        try:
-            together = self._run(
-                [self._photo, *[other] * (count - 2), self._photo], size, list(alone)
-            )
-        except ConfigError:
-            return False
-        return all(
-            len(together[name]) == count and _are_alike(together[name][row], alone[name][0])
-            for name in alone
-            for row in (0, -1)
-        )
-
-    def _keeps_images_apart(self, size: Size, names: list[str]) -> bool:
-        """Whether a row has the very same bits whatever the other row is.
-
-        A graph may scale a batch by its darkest or brightest value, which most photos share.
-        """
-        harsh, pale = self._photo, self._photo.point(lambda level: 96 + level // 4)
-        try:
-            pales, mixed, harshes = (
-                self._run(pair, size, names) for pair in ([pale] * 2, [pale, harsh], [harsh] * 2)
-            )
-        except ConfigError:
-            return False
-        return all(
-            mixed[name][row : row + 1].tobytes() == same[name][row : row + 1].tobytes()
-            for name in names
-            for row, same in enumerate((pales, harshes))
-            if mixed[name].dtype != object  # Its bytes would be addresses.
-        )
-
-    def _run(self, images: list[Image.Image], size: Size, names: list[str]) -> dict[str, Array]:
-        """A fixed batch is filled with the last image."""
-        signature = self.signature
-        images = images + images[-1:] * (signature.batch - len(images))
-        per_image = {signature.image.name: [self._pixels(image, size) for image in images]}
-        for spec in signature.extra_inputs:
-            per_image[spec.name] = [self._extra(spec, size)] * len(images)
-        feeds = {name: np.stack(a) if signature.batch else a[0] for name, a in per_image.items()}
-        try:
-            arrays = self._session.run(names, feeds)
-        except Exception as error:  # ONNX Runtime's errors share no base.
-            shape = list(feeds[signature.image.name].shape)
-            advice = " Pass --set size=HEIGHT,WIDTH." if -1 in signature.sides else ""
-            raise ConfigError(
-                f"the network fails on an input of {shape}: {error}{advice}"
-            ) from error
-        return {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)}
-
-    def _pixels(self, image: Image.Image, size: Size) -> Array:
-        """RGB from 0 to 1: not every network's scale, but it shows what kind its outputs are."""
-        signature = self.signature
-        resized = image.convert("L" if signature.channels == 1 else "RGB").resize(size[::-1])
-        pixels = np.atleast_3d(np.asarray(resized))
-        if signature.image.data_type != "TYPE_UINT8":
-            pixels = (pixels / 255).astype(numpy_type(signature.image.data_type))
-        return np.ascontiguousarray(
-            pixels.transpose(2, 0, 1) if signature.is_channels_first else pixels
-        )
-
-    def _extra(self, spec: TensorSpec, size: Size) -> Array:
-        dims = spec.dims[1:] if self.signature.batch else spec.dims
-        return extra_output(replace(spec, dims=dims), Geometry.stretch(size, size))
 
 
 def open_onnx(named: Path | None, evidence: Evidence) -> OnnxNetwork:
@@ -310,19 +212,3 @@ def open_onnx(named: Path | None, evidence: Evidence) -> OnnxNetwork:
         if is_odd and not evidence.is_of_another_graph:
             return network.freed(example, evidence.scratch / "freed")
     return network
-
-
-def _are_alike(first: Array, second: Array) -> bool:
-    """Whether two outputs are one answer. Rounding may reorder objects whose scores nearly tie."""
-    if first.shape != second.shape or first.dtype.kind not in "biuf":
-        return bool(np.array_equal(first, second))
-    one, other = (np.sort(array, axis=None) for array in (first, second))
-    return np.count_nonzero(~_are_close(one, other)) <= np.count_nonzero(other) / 100
-
-
-def _are_close(first: Array, second: Array) -> Array:
-    if first.dtype.kind not in "biuf":
-        return np.asarray(first == second)
-    precision = 1e-2 if first.dtype == np.float16 else 1e-3
-    one, other = (array.astype(np.float64) for array in (first, second))
-    return np.isclose(one, other, rtol=precision, atol=precision, equal_nan=True)

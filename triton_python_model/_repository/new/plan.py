@@ -72,6 +72,8 @@ def make_plan(
     `hooks_result` is what the user's hook gives, if they have one already.
     """
     chosen = chosen or {}
+    if not source.was_tried:  # Only an ONNX file's graph can be edited.
+        layout = replace(layout, edits=())
     labels = read_class_names(label_file) if label_file else []
     first_label = first_class(label_file, labels) if label_file else 0
     examples = evidence.examples(source.signature) if evidence else []

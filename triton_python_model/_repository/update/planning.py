@@ -162,8 +162,7 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
     unchosen = {key: choice for key, choice in settings.items() if key not in chosen}
     settings |= with_moved_indices(unchosen, now.labels, classes)
     network = replace(plan.original, settings=settings, reading=replace(reading, classes=classes))
-    layout = now.layout if new.was_tried else replace(now.layout, edits=())  # They are ONNX's.
-    return plan, layout.fit(network)
+    return plan, plan.layout.fit(network)
 
 
 def _merged(
