@@ -80,7 +80,7 @@ def _gateway(arguments: Namespace) -> int:
 
 def _serve(arguments: Namespace) -> int:
     if arguments.allow_origin and arguments.web_port is None:
-        raise ConfigError("--allow-origin is for the  Add --web-port.")
+        raise ConfigError("--allow-origin is for the gateway. Add --web-port.")
     is_ready = False
 
     def show(level: str, text: str) -> None:

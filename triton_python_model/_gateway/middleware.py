@@ -99,7 +99,8 @@ class Admission:
 
     def _refuse_size(self, size: int) -> None:
         if size > self._max_body_bytes:
-            raise HTTPException(413, f"the body is larger than {self._max_body_bytes:,} bytes")
+            limit = f"{self._max_body_bytes / 1e6:,.4g} MB"
+            raise HTTPException(413, f"the upload is larger than the gateway's limit of {limit}")
 
 
 async def _upload(field: str, part: UploadFile | str) -> Upload:
