@@ -9,13 +9,18 @@ from itertools import product
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
+from tests.support import large_files
 from tests.support.data import PHOTOS
 from tests.support.models import encoded
 from tests.support.tiffs import tiff
+from triton_python_model.core import rgbx
 from triton_python_model.errors import InvalidInputError
-from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile, decode_image, lossless_file
+from triton_python_model.ops import images, jpeg
+from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile, decode_image
+from triton_python_model.ops.memory import MAX_DECODE_BYTES, memory_to_decode
+from triton_python_model.ops.rgb import lossless_file
 
 # 16 wide and 24 high, in flat blocks of six colours that every format keeps.
 COLOURS = np.uint8(
@@ -207,6 +212,54 @@ def test_a_reduced_jpeg_has_pillows_pixels(divisor):
         opened = ImageFile(file, MAX_FILE_BYTES, 1_000_000)
         np.testing.assert_array_equal(opened.pixels((height, width))[..., :3], expected)
         np.testing.assert_array_equal(opened.decode((height, width)), expected)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("kind", ["JPEG", "odd JPEG", "PNG"])
+def test_a_large_image_is_turned_in_place_to_the_same_pixels(orientation, kind, monkeypatch):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    noise = np.random.default_rng(0).integers(0, 256, (37, 53, 3), np.uint8)
+    data = encoded(noise, kind.removeprefix("odd "), exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    monkeypatch.setattr(images, "_LARGEST_COPY", 0)
+    monkeypatch.setattr(rgbx.strips, "__defaults__", (300,))
+    image = decode_image(with_stray_bytes(data) if kind == "odd JPEG" else data)
+    assert (image.mode, 0x0112 in image.getexif()) == ("RGB", orientation == 1)
+    np.testing.assert_array_equal(image, expected)
+    for edit in (lambda it: it.paste("red", (0, 0, 9, 9)), lambda it: it.thumbnail((9, 9))):
+        edit(image), edit(expected)
+        np.testing.assert_array_equal(rgbx.pixels_of(image)[..., :3], expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"lossless": True}, {"icc_profile": b"extended"}])
+def test_a_webp_is_measured_before_it_is_opened(options, monkeypatch):
+    data = encoded(Image.new("RGB", (1300, 700)), "WEBP", **options)
+    monkeypatch.setattr(images, "open_pages", None)
+    with pytest.raises(InvalidInputError, match="1300 x 700 would take 15 MB"):
+        decode_image(data, max_decode_bytes=10**7)
+
+
+def test_a_tiffs_tiles_count_however_small_the_image():
+    with pytest.raises(InvalidInputError, match="max_decode_bytes"):
+        decode_image(tiff((CLEAN, {259: 8, 322: 20_000, 323: 20_000})))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "size"),
+    [
+        ("JPEG", "RGB", (16_320, 12_240)),
+        ("WEBP", "RGB", (8192, 6144)),
+        ("PNG", "RGB", (12_000, 9000)),
+    ],
+)
+def test_the_photos_of_phones_are_within_the_limit(kind, mode, size):
+    if kind == "JPEG":
+        needed = jpeg.memory_to_decode(large_files.jpeg(size[::-1]), size[::-1], size[::-1], 1)
+    else:
+        image = Image.open(io.BytesIO(encoded(Image.new(mode, (1, 1)), kind)))
+        needed = memory_to_decode(image) * size[0] * size[1]
+    assert MAX_DECODE_BYTES / 2 < needed < MAX_DECODE_BYTES
 
 
 def with_stray_bytes(data):

@@ -148,6 +148,9 @@ def test_a_full_size_map_obeys_its_limit(side):
     error = caught(side["depth"].predict, image, parameters={"full_size": True})
     assert error.code == "INVALID_ARG"
     assert "400 x 251; the limit is 100,000 pixels (max_map_pixels)" in str(error)
+    three = [Image.new("RGB", (400, 250))] * 3
+    error = caught(side["depth"].predict, three, parameters={"full_size": True})
+    assert "image 2: the request's maps may have 200,000 pixels in all" in str(error)
 
 
 def test_as_a_cascades_second_step_it_says_which_part_it_covers(side):

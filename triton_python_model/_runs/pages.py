@@ -9,7 +9,7 @@ from PIL import Image
 
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
-from triton_python_model.ops import images
+from triton_python_model.ops import images, rgb
 
 
 class Page(NamedTuple):
@@ -45,8 +45,8 @@ def read_pages(source: str, skip: Container[int] = ()) -> Iterator[Page]:
                 with images.as_input_errors(image.format):
                     image.seek(position)
                     check_image_size((image.height, image.width), MAX_IMAGE_PIXELS)
-                    images.load_checked(image, None)
-                    file = images.lossless_file(image)
+                    rgb.load_checked(image, None)
+                    file = rgb.lossless_file(image)
             except InvalidInputError as error:
                 yield Page(source, frame, error)
                 if image.format != "TIFF":  # An animation's frames build on those before them.

@@ -14,8 +14,7 @@ from triton_python_model._runs import is_clip
 from triton_python_model._runs.result_file import LineError
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
-from triton_python_model.geometry import MAX_IMAGE_PIXELS
-from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
+from triton_python_model.ops.images import ImageFile
 
 PLAIN = "plain"  # In place of a task's name.
 EXAMPLES = """It takes JSON lines like any one of these, with boxes as corners in pixels:
@@ -74,7 +73,7 @@ def _boxed(line: Json) -> list[tuple[Json, Json]]:
         raise LineError("a box is not left, top, right and bottom")
     with suppress(OSError, ValueError):  # Two files may be compared far from their images.
         if not is_clip(source := line["source"]):
-            image = ImageFile(Path(source).read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS)
+            image = ImageFile(Path(source).read_bytes())
             corner = image.size[::-1]
     boxes = [
         {"top": top, "left": left, "width": right - left, "height": bottom - top}

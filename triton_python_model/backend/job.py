@@ -1,5 +1,6 @@
 """One request on its way through a model, and how its images leave and join a batch."""
 
+import traceback
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -28,7 +29,7 @@ class Job:
     images: list[Any]  # What the latest stage made of each: its tensors, and later its result.
 
     scratch: Any = None  # For what its hook calls: a pipeline's `Calls`, or a batch's results.
-    objects = 0
+    objects = map_pixels = 0  # In its answers so far. Only maps at full size count.
     is_warm_up = False
 
     # Either of the first two ends its way through the stages.
@@ -51,6 +52,13 @@ def collect(results: Iterable[T]) -> list[T]:
         error.args = (f"image {len(done)}: {error}",)
         raise
     return done
+
+
+def drop_locals(error: BaseException | None) -> None:
+    """Free what its traceback holds, such as a decoded image, while other requests are served."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def unbatch(arrays: Tensors, config: ModelConfig) -> list[Tensors]:

@@ -65,7 +65,7 @@ def cache_warnings(config: ModelConfig, tunable: Iterable[str]) -> Iterator[str]
         )
 
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def keep_freed_memory() -> None:
@@ -80,6 +80,7 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        mallopt(_M_ARENA_MAX, 1)  # Or each thread would keep as much again, out of a trim's reach.
 
 
 def warm_up(loop: Loop) -> None:

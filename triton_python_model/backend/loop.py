@@ -8,7 +8,7 @@ from triton_python_model._tensors import object_array
 from triton_python_model.backend import triton
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, joined, outputs_to_answer_in
-from triton_python_model.backend.job import FAILURES, Job, Tensors, unbatch
+from triton_python_model.backend.job import FAILURES, Job, Tensors, drop_locals, unbatch
 from triton_python_model.backend.metrics import Metrics
 from triton_python_model.backend.unread import UsersCode
 from triton_python_model.errors import InvalidInputError
@@ -31,6 +31,7 @@ class Stage:
             try:
                 self.run_one(job)
             except FAILURES as error:
+                drop_locals(error)
                 job.error = error
 
     def run_one(self, job: Job) -> None:

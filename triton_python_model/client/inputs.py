@@ -12,8 +12,9 @@ from triton_python_model._tensors import Array, shapes_agree, with_batch_axis
 from triton_python_model._text import refuse_an_address
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.errors import InvalidInputError, describe
-from triton_python_model.ops.images import decode_image, lossless_file, upright_rgb
+from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import from_array, layouts_of
+from triton_python_model.ops.rgb import lossless_file, upright_rgb
 
 Tensors = dict[str, Array]
 
@@ -123,7 +124,9 @@ def _as_tensor(image: Any, spec: TensorSpec) -> Array:
             f"the input {spec} takes prepared numbers, not a picture. Pass an array, or call an "
             "ensemble that starts with pre-processing."
         )
-    pixels = np.asarray(decode_image(image) if isinstance(image, bytes) else upright_rgb(image))
+    pixels = np.asarray(
+        ImageFile(image).decode() if isinstance(image, bytes) else upright_rgb(image)
+    )
     if layouts_of(spec.dims[-3:], channels=(3,)) == ["chw"]:
         pixels = pixels.transpose(2, 0, 1)
     return with_batch_axis(pixels, spec.dims)

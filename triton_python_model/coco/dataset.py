@@ -15,8 +15,7 @@ import numpy as np
 from triton_python_model._text import read_text
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
-from triton_python_model.geometry import MAX_IMAGE_PIXELS
-from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
+from triton_python_model.ops.images import ImageFile
 
 _NUMERIC_KEYS = {"height", "width", "bbox", "area", "iscrowd"}
 _WHOLE_KEYS = {"height", "width", "id", "image_id", "category_id", "iscrowd"}
@@ -76,7 +75,7 @@ def image_files(annotations: Mapping[str, Any], folder: Path) -> list[str]:
     for image in annotations["images"]:
         file = folder / file_of(image)
         try:
-            height, width = ImageFile(file.read_bytes(), MAX_FILE_BYTES, MAX_IMAGE_PIXELS).size
+            height, width = ImageFile(file.read_bytes()).size
         except InvalidInputError as error:
             raise InvalidInputError(f"{file}: {error}") from error
         if (height, width) != (image["height"], image["width"]):

@@ -16,9 +16,10 @@ from triton_python_model.formats import Objects, Result, Stuffs
 from triton_python_model.formats.fields import Box, Corners, Mask, Points, Score, Text
 from triton_python_model.formats.maps import Depth, Map, Matte
 from triton_python_model.ops import rle
-from triton_python_model.ops.images import decode_image, upright_rgb
+from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import from_array
 from triton_python_model.ops.quads import box_corners
+from triton_python_model.ops.rgb import upright_rgb
 
 __all__ = ["draw"]
 
@@ -40,7 +41,7 @@ def draw(
         image = from_array(image)
     elif not isinstance(image, Image.Image):
         data = image if isinstance(image, bytes) else Path(image).read_bytes()
-        image = decode_image(data, bit_depth="auto")
+        image = ImageFile(data, bit_depth="auto").decode()
     image = upright_rgb(image, bit_depth="auto")
     if isinstance(result, Matte) and result.corners is None:
         return cut_out(image, result)

@@ -54,8 +54,10 @@ class Map(Result):
         """The map at this height and width, such as its image's. It is sampled bilinearly."""
         from PIL import Image  # Other tasks' post-processing need not load Pillow.
 
+        from triton_python_model.core.rgbx import as_array
+
         plane = Image.fromarray(self._plane).resize(size[::-1], Image.Resampling.BILINEAR)
-        return self._replace_unchecked({self.tensor_form[0].name: np.array(plane)})
+        return self._replace_unchecked({self.tensor_form[0].name: as_array(plane)})
 
     def moved(self, dx: float, dy: float) -> Self:
         if self.corners is None:
@@ -167,10 +169,13 @@ class Depth(Map):
 
     def _as_levels(self) -> tuple[Array, Json]:
         low, high = self._range()
-        levels = np.subtract(self.values, low, dtype=np.float64)
-        levels *= _DEPTH_STEPS / (float(high) - float(low) or 1)
-        # `fmax` turns a NaN into 0, and the cast then rounds down.
-        return np.fmax(levels + 1.5, 0).astype(np.uint16), {"minimum": low, "maximum": high}
+        scale = _DEPTH_STEPS / (float(high) - float(low) or 1)
+        # In strips, since doubles are large. `fmax` turns a NaN into 0, and the cast rounds down.
+        levels = [
+            np.fmax(np.subtract(rows, low, dtype=np.float64) * scale + 1.5, 0).astype(np.uint16)
+            for rows in np.array_split(self.values, 1 + self.values.size // 2**20)
+        ]
+        return np.concatenate(levels), {"minimum": low, "maximum": high}
 
     @classmethod
     def _from_levels(cls, levels: Array, body: Mapping[str, Any]) -> Array:

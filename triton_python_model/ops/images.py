@@ -4,27 +4,41 @@ import base64
 import binascii
 import importlib
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
-from typing import IO, Literal
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
 from triton_python_model.ops import jpeg
-from triton_python_model.ops.transparency import Background, flattened
+from triton_python_model.ops.memory import (
+    MAX_DECODE_BYTES,
+    UNLIMITED,
+    WEBP_BYTES_A_PIXEL,
+    MemoryBudget,
+    memory_to_decode,
+)
+from triton_python_model.ops.rgb import (
+    Background,
+    BitDepth,
+    flattened,
+    load_checked,
+    orientation_of,
+    to_rgb,
+    upright,
+)
 
 __all__ = ["decode_image"]
 
 MAX_FILE_BYTES = 64 * 2**20
-# How many of 16 bits are in use. "auto" takes the fewest that fit, which is only for display.
-BitDepth = int | Literal["auto"] | None
 
 # Only these decoders ever see a caller's bytes. The keys name Pillow's plugins.
 _FORMATS = {
@@ -49,22 +63,9 @@ _compiled = cache(partial(re.compile, flags=re.DOTALL))
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
-_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262  # TIFF tags.
-_WHITE_IS_ZERO = 0
-_FEWER_BITS = 14  # Sensors put up to so many in a 16-bit file, and leave them unscaled.
-_LARGEST_COPY = 50_000_000  # In pixels. Pillow decodes a larger JPEG in place, to save memory.
-
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-# The same as views of an array, once those from 5 on have been transposed.
-_UPRIGHT_STEPS = dict(enumerate([(1, 1), (1, -1), (-1, -1), (-1, 1)] * 2, start=1))
+_LARGEST_COPY = 50_000_000  # In pixels. A larger image is turned in place, which is slower.
+# By EXIF orientation, the axes to flip, once those from 5 on have been transposed.
+_FLIPS = dict(enumerate([(), (1,), (0, 1), (0,)] * 2, start=1))
 
 
 def decode_image(
@@ -72,74 +73,114 @@ def decode_image(
     *,
     max_bytes: int = MAX_FILE_BYTES,
     max_pixels: int = MAX_IMAGE_PIXELS,
+    max_decode_bytes: int = MAX_DECODE_BYTES,
     bit_depth: BitDepth = None,
 ) -> Image.Image:
     """Decode a JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF: its bytes, their base64, or a `data:` URL.
 
-    A file of several pages or frames is refused. `bit_depth` is as in `PreImageModel`.
+    Raises InvalidInputError for a damaged file, one of several pages or frames, or one past a
+    limit. The limits and `bit_depth` are as in `PreImageModel`.
     """
-    return ImageFile(data, max_bytes, max_pixels, bit_depth=bit_depth).decode()
+    budget = MemoryBudget(max_decode_bytes)
+    return ImageFile(data, max_bytes, max_pixels, bit_depth=bit_depth, budget=budget).decode()
 
 
 class ImageFile:
-    """A file whose header has been read and checked."""
+    """A file whose header has been read and checked. `size` is the upright height and width.
+
+    Decoding first takes its memory from `budget`, with `spare` more bytes for the caller's work.
+    Given `at_least`, a JPEG may come at a half, a quarter or an eighth of its size.
+    """
 
     def __init__(
         self,
         data: bytes,
-        max_bytes: int,
-        max_pixels: int,
+        max_bytes: int = MAX_FILE_BYTES,
+        max_pixels: int = MAX_IMAGE_PIXELS,
         background: Background = None,
         bit_depth: BitDepth = None,
+        budget: MemoryBudget = UNLIMITED,
     ) -> None:
-        self._data, self._plugin = _identify(data, max_bytes)
-        self.format = self._plugin.upper()
+        self._data, plugin = _identify(data, max_bytes)
+        self.format, self._budget = plugin.upper(), budget
         self._max_pixels, self._background, self._bit_depth = max_pixels, background, bit_depth
         self._orientation = 1
+        self._at_least: Size | None = None  # As Pillow's `draft` takes it.
+        if self.format == "GIF":  # Merely opening one may fill a frame of the size that it claims.
+            budget.take(budget.limit)
+        elif self.format == "WEBP":  # Opening one allocates its canvases.
+            check_image_size(canvas := _webp_size(self._data), max_pixels)
+            budget.take(WEBP_BYTES_A_PIXEL * math.prod(canvas), self._described(canvas))
         size = jpeg.size_if_upright(self._data) if self.format == "JPEG" else None
         check_image_size(size or (self._image.height, self._image.width), max_pixels)
-        # Pillow gives a TIFF's size upright by itself, and decodes a PNG to look for EXIF.
-        if size is None and (self.format == "JPEG" or "exif" in self._image.info):
-            self._orientation = _orientation(self._image)
-        # The upright height and width, as far as the header tells.
+        if size is None and self.format != "TIFF":  # Pillow turns a TIFF upright by itself.
+            if self.format == "PNG":
+                self._image.info.update(_png_metadata(self._data))
+            self._orientation = orientation_of(self._image)
         self.size = size or self._turned((self._image.height, self._image.width))
 
-    def decode(self, at_least: Size | None = None) -> Image.Image:
-        """The pixels. Given `at_least`, a JPEG may come at a half, a quarter or an eighth."""
-        may_copy = self.size[0] * self.size[1] <= _LARGEST_COPY
-        pixels = self._jpeg_pixels("RGB", at_least) if may_copy else None
-        if pixels is None:
-            return self._by_pillow(at_least)
-        image = Image.fromarray(pixels)
-        image.info.update(self._image.info)  # A hook may want its EXIF or its colour profile.
-        return _upright(image, self._orientation)
+    def decode(self, at_least: Size | None = None, spare: int = 0) -> Image.Image:
+        """The pixels, as an upright RGB image."""
+        stored = self._stored_size(at_least)
+        is_large = stored[0] * stored[1] > _LARGEST_COPY
+        self._take_memory(stored, spare, jpeg_copies=1 if is_large else 2)
+        if is_large:
+            pixels, flips = self._stored_pixels(stored), set(_FLIPS[self._orientation])
+            if self._orientation > 4:  # A quarter turn is a transpose and a flip of the rows.
+                pixels, flips = rgbx.rot90_in_place(pixels), flips ^ {0}
+            image = rgbx.as_rgb(rgbx.flipped_in_place(pixels, flips))
+        else:
+            image = upright(self._stored_image(stored), self._orientation)
+        if self._orientation == 1:  # A hook may want its EXIF or its colour profile.
+            image.info.update({k: v for k, v in self._image.info.items() if k != "transparency"})
+        return image
 
-    def pixels(self, at_least: Size | None = None) -> Array:
+    def pixels(self, at_least: Size | None = None, spare: int = 0) -> Array:
         """What `decode` gives, as an RGBX array. For a photo this takes no copy."""
-        pixels = self._jpeg_pixels("RGBX", at_least)
-        if pixels is None:
-            return rgbx.copied(self._by_pillow(at_least))
+        stored = self._stored_size(at_least)
+        self._take_memory(stored, spare, jpeg_copies=1)
+        pixels = self._stored_pixels(stored)
         if self._orientation > 4:
             pixels = pixels.transpose(1, 0, 2)
-        row_step, column_step = _UPRIGHT_STEPS[self._orientation]
-        return pixels[::row_step, ::column_step]
+        return np.flip(pixels, _FLIPS[self._orientation]) if self._orientation > 1 else pixels
 
-    def _jpeg_pixels(self, mode: str, at_least: Size | None) -> Array | None:
-        if self.format != "JPEG":
-            return None
-        if not at_least:
-            return jpeg.pixels(self._data, mode)
-        self._image.draft(None, self._turned(at_least)[::-1])
-        return jpeg.pixels(self._data, mode, (self._image.height, self._image.width))
+    def _stored_size(self, at_least: Size | None) -> Size:
+        """The size that the decoder will give, before any turn."""
+        if self.format != "JPEG" or not at_least:
+            return self._turned(self.size)
+        self._at_least = self._turned(at_least)[::-1]
+        self._image.draft(None, self._at_least)
+        return self._image.height, self._image.width
 
-    def _by_pillow(self, at_least: Size | None) -> Image.Image:
+    def _take_memory(self, stored: Size, spare: int, jpeg_copies: int) -> None:
+        if self.format == "JPEG":
+            needed = jpeg.memory_to_decode(self._data, self.size, stored, jpeg_copies)
+        else:
+            needed = memory_to_decode(self._image) + len(self._data) * (
+                self.format in ("WEBP", "AVIF")
+            )
+        self._budget.take(needed + spare, self._described(self.size))
+
+    def _described(self, size: Size) -> str:
+        return f"the {self.format} image of {size[1]} x {size[0]}"
+
+    def _stored_pixels(self, size: Size) -> Array:
+        pixels = jpeg.pixels(self._data, "RGBX", size) if self.format == "JPEG" else None
+        return rgbx.pixels_of(self._by_pillow()) if pixels is None else pixels
+
+    def _stored_image(self, size: Size) -> Image.Image:
+        pixels = jpeg.pixels(self._data, "RGB", size) if self.format == "JPEG" else None
+        return self._by_pillow() if pixels is None else Image.fromarray(pixels)
+
+    def _by_pillow(self) -> Image.Image:
         with as_input_errors(self.format, self._max_pixels):
             image = self._image
             if self.format == "JPEG":
                 image, _ = open_pages(io.BytesIO(jpeg.checked(self._data)), self._max_pixels)
-                image.draft(None, at_least and self._turned(at_least)[::-1])
+                image.draft(None, self._at_least)
+                rgbx.decode_into_an_array(image)
             load_checked(image, self._bit_depth)
-            return upright_rgb(image, self._background, self._bit_depth)
+            return to_rgb(flattened(image, self._background), self._bit_depth)
 
     @cached_property
     def _image(self) -> Image.Image:
@@ -206,66 +247,29 @@ def as_input_errors(kind: str | None, max_pixels: int = MAX_IMAGE_PIXELS) -> Ite
         raise InvalidInputError(f"the {kind} file is truncated or damaged ({detail})") from error
 
 
-def upright_rgb(
-    image: Image.Image, background: Background = None, bit_depth: BitDepth = None
-) -> Image.Image:
-    """Any PIL image as `decode_image` would have given it."""
-    image.load()  # This turns a TIFF upright, and finds EXIF that follows a PNG's pixels.
-    return _upright(to_rgb(flattened(image, background), bit_depth), _orientation(image))
+def _webp_size(data: bytes) -> Size:
+    """The height and width in any of the three headers, or (1, 1) for a damaged one."""
+    kind, bits = data[12:16], int.from_bytes(data[20:30], "little")
+    if kind == b"VP8 ":
+        return bits >> 64 & 0x3FFF or 1, bits >> 48 & 0x3FFF or 1
+    start, length = {b"VP8L": (8, 14), b"VP8X": (32, 24)}.get(kind, (0, 0))
+    height, width = divmod(bits >> start, 1 << length)
+    return height % (1 << length) + 1, width + 1
 
 
-def lossless_file(image: Image.Image) -> bytes:
-    """A PIL image as an upright file, with what a model's `background` and `bit_depth` need."""
-    image.load()
-    tags, file = getattr(image, "tag_v2", {}), io.BytesIO()
-    if image.mode.startswith("I;16") and tags.get(_BITS_PER_SAMPLE, (16,))[0] == 16:
-        levels = _upright(Image.fromarray(np.asarray(image, np.uint16)), _orientation(image))
-        levels.save(file, "TIFF", tiffinfo={_PHOTOMETRIC: tags.get(_PHOTOMETRIC, 1)})
-    else:
-        has_alpha = image.has_transparency_data and not _is_deep_grey(image)
-        picture = _upright(
-            image.convert("RGBA") if has_alpha else to_rgb(image), _orientation(image)
-        )
-        picture.save(file, "PNG", compress_level=1, icc_profile=None)
-    return file.getvalue()
+def _png_metadata(data: bytes) -> dict[Any, Any]:
+    """EXIF and XMP may follow the pixels, where Pillow finds them only by decoding those."""
+    from PIL.PngImagePlugin import PngStream
 
-
-def load_checked(image: Image.Image, bit_depth: BitDepth) -> None:
-    """Decode an image, and refuse 16-bit colour that uses fewer bits."""
-    is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-    image.load()
-    if not is_deep or _is_deep_grey(image) or image.format == "BMP" or bit_depth in (16, "auto"):
-        return
-    # Of 16-bit colour, Pillow keeps only the top byte, which fewer bits would hardly reach.
-    if bit_depth or max(np.ravel(image.getextrema()[:3])) < 2 ** (_FEWER_BITS - 8):
-        raise InvalidInputError(
-            "16-bit colour must use its full range, since bit_depth scales only grey images. "
-            "Scale it first or, if it is meant to be this dark, set bit_depth to 16."
-        )
-
-
-def _upright(image: Image.Image, orientation: int) -> Image.Image:
-    if orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[orientation])
-        image.info.clear()  # Or the next reader of its EXIF would turn it again.
-    return image
-
-
-def to_rgb(image: Image.Image, bit_depth: BitDepth = None) -> Image.Image:
-    """8-bit RGB. Alpha is dropped, as training pipelines drop it."""
-    if _is_deep_grey(image):
-        image = _to_eight_bits(image, bit_depth)
-    elif image.mode == "P" and "transparency" in image.info:
-        image = image.convert("RGBA")
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # Pillow raises many kinds. Viewers show such a picture as it is stored.
-        return 1
-    return int(value) if value in _UPRIGHT else 1
+    stream = PngStream(file := io.BytesIO(data))
+    file.seek(8)
+    with suppress(Exception):  # Decoding reports the damage.
+        while (chunk := stream.read())[0] != b"IEND":
+            kind, start, length = chunk
+            if kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
+                stream.call(*chunk)
+            file.seek(start + length + 4)
+    return stream.im_info
 
 
 def _identify(data: bytes, max_bytes: int) -> tuple[bytes, str]:
@@ -301,47 +305,3 @@ def _from_base64(data: bytes) -> bytes:
         return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
     except binascii.Error:
         return data
-
-
-def _is_deep_grey(image: Image.Image) -> bool:
-    return image.mode.startswith("I") or image.mode == "F"
-
-
-def _to_eight_bits(image: Image.Image, bit_depth: BitDepth) -> Image.Image:
-    """A deep grey image as an 8-bit one. Pillow's own conversion would saturate at 255."""
-    tags, values = getattr(image, "tag_v2", {}), np.asarray(image)
-    if image.mode == "I":
-        raise InvalidInputError("32-bit and signed images have no fixed range: send 8 or 16 bits")
-    if image.mode == "F":
-        if not 0 <= values.min() <= values.max() <= 1:
-            raise InvalidInputError(
-                f"floats from {values.min():g} to {values.max():g} have no fixed range: "
-                "send them from 0 to 1, or send 8 or 16 bits"
-            )
-        levels = np.rint(values * 255).astype(np.uint8)
-    else:
-        stored = tags.get(_BITS_PER_SAMPLE, (16,))[0]
-        highest = 2 ** _bits_in_use(int(values.max()), stored, bit_depth) - 1
-        levels = ((values.astype(np.uint32) * 255 + highest // 2) // highest).astype(np.uint8)
-    # Pillow inverts only the files of up to 8 bits.
-    return Image.fromarray(~levels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else levels)
-
-
-def _bits_in_use(brightest: int, stored: int, bit_depth: BitDepth) -> int:
-    """PNG's sBIT and TIFF's MaxSampleValue are no help: neither says how levels are scaled."""
-    needed = brightest.bit_length()
-    if isinstance(bit_depth, int):
-        if needed > bit_depth:
-            raise InvalidInputError(
-                f"the image has the level {brightest}, which {bit_depth} bits cannot hold "
-                "(bit_depth)"
-            )
-        return min(bit_depth, stored)
-    if stored < 16 or not 0 < needed <= _FEWER_BITS:
-        return stored
-    if bit_depth == "auto":
-        return max(needed, 8)
-    raise InvalidInputError(
-        f"the image's highest level is {brightest} of 65535, so it may have fewer than 16 bits. "
-        "Set the model's bit_depth to the camera's, such as 12, or to 16 if the image is just dark."
-    )

@@ -8,7 +8,7 @@ from PIL import Image
 from triton_python_model._tensors import Array, has_batch_axis
 from triton_python_model.errors import InvalidInputError, describe
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
-from triton_python_model.ops.transparency import Background, flattened
+from triton_python_model.ops.rgb import Background, flattened
 
 LAYOUTS = ("chw", "hwc")
 PIXEL_TYPES = ("TYPE_FP32", "TYPE_FP16", "TYPE_UINT8")

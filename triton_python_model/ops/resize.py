@@ -17,6 +17,8 @@ INTERPOLATIONS = (
     *("nearest", "bilinear", "bicubic", "area", "exact_bilinear"),
     *("lanczos", "opencv_nearest"),
 )
+_UNCHANGED = np.tile(np.arange(256, dtype=np.uint8), (3, 1))  # Each colour's levels.
+_STRIP = 2**16  # In pixels.
 # By interpolation and antialiasing, the filters that the core has.
 _CORE_FILTERS = {
     ("bilinear", False): "opencv_bilinear",
@@ -53,11 +55,30 @@ def fit_image(
         raise ValueError(f"the image's mode must be RGB or L; got {image.mode}")
     channels = len(image.mode)
     fitted = np.empty((*geometry.input_size, channels), np.uint8)
-    unchanged = np.tile(np.arange(256, dtype=np.uint8), (channels, 1))
     planes = fitted.transpose(2, 0, 1)
     pad(planes, geometry, np.full(channels, pad_value, np.uint8))
-    resize_into(planes, rgbx.copied(image), geometry, unchanged, interpolation, antialias)
+    resize_into(
+        planes, rgbx.pixels_of(image), geometry, _UNCHANGED[:channels], interpolation, antialias
+    )
     return fitted
+
+
+def resized(pixels: Array, size: Size, interpolation: str, antialias: bool) -> Array:
+    """RGBX pixels at another size."""
+    result = np.empty((*size, 4), np.uint8)
+    geometry = Geometry.stretch((pixels.shape[0], pixels.shape[1]), size)
+    resize_into(
+        result.transpose(2, 0, 1)[:3], pixels, geometry, _UNCHANGED, interpolation, antialias
+    )
+    return result
+
+
+def memory_to_resize(geometry: Geometry, interpolation: str, antialias: bool) -> int:
+    """In bytes. The compiled core holds only a few rows. Pillow resizes them all across first."""
+    if core.IN_USE == "compiled" and (interpolation, bool(antialias)) in _CORE_FILTERS:
+        return 0
+    height, width = geometry.resized_size
+    return 4 * width * (2 * height + geometry.image_size[0])
 
 
 def pad(planes: Array, geometry: Geometry, values: Array) -> None:
@@ -124,16 +145,26 @@ def _resample(pixels: Array, size: Size, interpolation: str, antialias: bool) ->
     grows = size[0] > pixels.shape[0] or size[1] > pixels.shape[1]
     if interpolation == "area" and grows and not antialias:
         interpolation = "opencv_growing_area"
-    # The axis that shrinks more goes first, so that the array in between stays small.
-    for axis in sorted((0, 1), key=lambda axis: size[axis] / pixels.shape[axis]):
-        indices, weights = _taps(pixels.shape[axis], size[axis], interpolation)
-        weights = weights[:, :, None, None] if axis == 0 else weights[:, :, None].repeat(4, axis=2)
-        total = pixels.take(indices[0], axis) * weights[0]
-        for tap in range(1, len(indices)):
-            total += pixels.take(indices[tap], axis) * weights[tap]
-        pixels = total
-    levels: Array = np.clip(pixels + 0.5, 0, 255).astype(np.uint8)
-    return levels
+    result = np.empty((*size, 4), np.uint8)
+    # The axis that shrinks more goes first, and a strip at a time, so that the floats are few.
+    is_turned = size[1] / pixels.shape[1] < size[0] / pixels.shape[0]
+    old, new = (array.swapaxes(0, int(is_turned)) for array in (pixels, result))
+    (rows, down), (columns, across) = (
+        _taps(old.shape[n], new.shape[n], interpolation) for n in (0, 1)
+    )
+    across = across[:, :, None].repeat(4, axis=2)
+    for strip in rgbx.strips((len(new), max(old.shape[1], new.shape[1])), _STRIP):
+        taps = zip(rows[:, strip], down[:, strip, None, None], strict=True)
+        # As one number, a pixel is copied faster.
+        lines = sum(
+            np.ascontiguousarray(old.view(np.uint32)[at]).view(np.uint8) * weights
+            for at, weights in taps
+        )
+        total = sum(
+            np.take(lines, at, 1) * weights for at, weights in zip(columns, across, strict=True)
+        )
+        new[strip] = np.clip(total + 0.5, 0, 255)
+    return result
 
 
 def _taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:

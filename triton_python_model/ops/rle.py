@@ -13,7 +13,7 @@ import orjson
 from numpy.typing import ArrayLike
 
 from triton_python_model._tensors import Array, Size
-from triton_python_model.errors import describe
+from triton_python_model.errors import InvalidInputError, describe
 
 __all__ = [
     "area",
@@ -28,6 +28,8 @@ __all__ = [
     "to_coco",
     "to_image",
 ]
+
+_MOST_RUNS = 5_000_000  # Of a class map. So many make 50 MB of text, and ten times that on the way.
 
 Rle = str | bytes | Sequence[int] | Array
 Box = Sequence[int] | Array
@@ -263,7 +265,13 @@ def _changes(grid: Array) -> Array:
         bits = np.unpackbits(differences[in_bytes]).view(bool).nonzero()[0]
         found, width = in_bytes[bits >> 3] * 8 + (bits & 7), packed.shape[1] * 8
     else:
-        found = np.flatnonzero(grid[1:] != grid[:-1])
+        differences = grid[1:] != grid[:-1]
+        if grid.size > _MOST_RUNS and (runs := np.count_nonzero(differences)) > _MOST_RUNS:
+            raise InvalidInputError(
+                f"the masks would have {runs:,} runs; the limit is {_MOST_RUNS:,}. "
+                "Send a smaller image."
+            )
+        found = np.flatnonzero(differences)
     rows = found // width
     columns = found - rows * width
     column_tops = np.flatnonzero(grid[0, 1:] != grid[-1, :-1]) + 1

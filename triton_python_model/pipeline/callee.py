@@ -32,6 +32,7 @@ from triton_python_model.pipeline.view import View
 T = TypeVar("T")
 
 _MAX_PROPORTION = 100  # Of a view's sides.
+_MOST_BYTES_A_CALL = 32 * 2**20  # So that a batch of views fits beside the largest photo.
 _BATCH_LIMIT = re.compile(r"batch-size must be <= ([1-9]\d*) for '[^']*'$")
 _PLACE_IN_BATCH = re.compile(r"\bimage (\d+): ")
 
@@ -196,10 +197,15 @@ class Callee:
         outputs: Sequence[str],
         parameters: Mapping[str, Any],
     ) -> tuple[int, dict[str, Array]]:
-        """Send as many views from `start` as it takes at once. Gives that count and its outputs."""
+        """Send as many views from `start` as fit one call. Gives that count and its outputs."""
 
         def send(size: int) -> tuple[int, dict[str, Array]]:
-            files = [_as_file(view) for view in views[start : start + (size or 1)]]
+            files, weight = list[bytes](), 0
+            for view in views[start : start + (size or 1)]:
+                weight += 3 * math.prod(view.size)
+                if files and weight > _MOST_BYTES_A_CALL:
+                    break
+                files.append(_as_file(view))
             inputs = {"image": object_array(files, (len(files), 1) if size else (1,))}
             return len(files), calls.make(self.name, inputs, outputs, parameters)
 
@@ -276,11 +282,11 @@ def _as_file(view: View) -> bytes:
     """BMP costs nearly nothing to write or read. It is too large only for a huge view."""
     height, width = view.size
     is_huge = height * (width * 3 + 3) + 1024 > MAX_FILE_BYTES
-    if is_huge and view._is_whole() and view._original.file:
-        return view._original.file
-    file = io.BytesIO()
-    if is_huge:
-        view._cut().save(file, "PNG", compress_level=1)
-    else:
-        view._cut().save(file, "BMP")
-    return file.getvalue()
+    file = view._original.file if is_huge and view._is_whole() else None
+    if not file:
+        options = {"format": "PNG", "compress_level": 1} if is_huge else {"format": "BMP"}
+        view._cut(spare=3).save(buffer := io.BytesIO(), **options)
+        file = buffer.getvalue()
+    # Triton copies it twice on its way to the callee. The request holds the original anyway.
+    view._require_memory(len(file) * (2 if file is view._original.file else 3))
+    return file

@@ -17,6 +17,7 @@ from triton_python_model.formats import Result
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.labels import Labels
 from triton_python_model.ops.images import MAX_FILE_BYTES
+from triton_python_model.ops.memory import MAX_DECODE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.parameters import Parameter, ParameterResolver, Setting, fold
 from triton_python_model.pipeline.stages import Process
@@ -42,6 +43,7 @@ class Pipeline(Model):
     bit_depth = Setting(int, minimum=8, maximum=16)
     input_layout = Setting(str, choices=LAYOUTS)
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
+    max_decode_bytes = Setting(int, MAX_DECODE_BYTES, minimum=1)
     max_crops = Setting(int, MAX_CROPS, minimum=1)
     max_tiles = Setting(int, MAX_TILES, minimum=1)
     max_calls = Setting(int, 20_000, minimum=1)
@@ -140,7 +142,9 @@ class Pipeline(Model):
             file = tensor.item() if opened.format == "JPEG" or not has_settings else None
         else:
             image = self._triton_image.from_array(tensor, self)
-        return View(Original(image, file, self.max_crops, self.max_tiles))
+        return View(
+            Original(image, file, self.max_crops, self.max_tiles, self._triton_image.budget)
+        )
 
 
 def batch_size_of(pipeline: Pipeline, name: str) -> int:

@@ -10,13 +10,15 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array, Size
+from triton_python_model.core import rgbx
 from triton_python_model.errors import InvalidInputError, ResultError, describe
 from triton_python_model.formats import Objects, Result
 from triton_python_model.formats.fields import Box, Corners, Text
 from triton_python_model.ops.boxes import whole_pixel_boxes
 from triton_python_model.ops.frames import Frame
-from triton_python_model.ops.images import to_rgb
+from triton_python_model.ops.memory import UNLIMITED, MemoryBudget
 from triton_python_model.ops.pixels import from_array
+from triton_python_model.ops.rgb import to_rgb
 
 R = TypeVar("R", bound=Result)
 
@@ -31,6 +33,7 @@ class Original:
     file: bytes | None = None  # If it decodes to exactly those pixels.
     max_crops: int = MAX_CROPS
     max_tiles: int = MAX_TILES
+    budget: MemoryBudget = UNLIMITED
 
 
 class View:
@@ -63,7 +66,7 @@ class View:
     @property
     def pixels(self) -> Array:
         """Upright RGB, (height, width, 3). They are cut anew each time."""
-        return np.asarray(self._cut())
+        return rgbx.as_array(self._cut(spare=3))
 
     def crops(self, result: Objects, margin: float = 0) -> list[View]:
         """A view of each object, straightened if it has corners. `result` is in the original's
@@ -126,8 +129,17 @@ class View:
     def _is_whole(self) -> bool:
         return self._frame.shift == (0, 0) and self.size == self._frame.image_size
 
-    def _cut(self) -> Image.Image:
-        """Where a straightened view passes the original's edge, it is black."""
+    def _require_memory(self, needed: int) -> None:
+        """Raises InvalidInputError unless so many bytes fit beside the original's pixels."""
+        what = f"the image, with a view of {self.size[1]} x {self.size[0]},"
+        self._original.budget.require(4 * math.prod(self._frame.image_size) + needed, what)
+
+    def _cut(self, spare: int = 0) -> Image.Image:
+        """Where a straightened view passes the original's edge, it is black.
+
+        The caller needs `spare` more bytes for each of its pixels.
+        """
+        self._require_memory((spare + 4 * (not self._is_whole())) * math.prod(self.size))
         image, (height, width) = self._original.image, self.size
         if self._is_whole():
             return image

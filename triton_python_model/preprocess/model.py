@@ -17,9 +17,11 @@ from triton_python_model.backend.loop import Stage
 from triton_python_model.backend.model import NOT_INITIALIZED, Model, settings_of
 from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.geometry import Geometry
-from triton_python_model.ops.images import MAX_FILE_BYTES, to_rgb
+from triton_python_model.ops.images import MAX_FILE_BYTES
+from triton_python_model.ops.memory import MAX_DECODE_BYTES
 from triton_python_model.ops.pixels import LAYOUTS
 from triton_python_model.ops.resize import INTERPOLATIONS
+from triton_python_model.ops.rgb import to_rgb
 from triton_python_model.parameters import ParameterResolver, Setting, fold
 from triton_python_model.preprocess.image_input import ImageInput
 from triton_python_model.preprocess.measuring import UNKNOWN, Rule, measure
@@ -61,6 +63,7 @@ class PreImageModel(Model):
     reduced_decoding = Setting(bool, False)
     threads = Setting(int, minimum=1, maximum=64)
     max_file_bytes = Setting(int, MAX_FILE_BYTES, minimum=1)
+    max_decode_bytes = Setting(int, MAX_DECODE_BYTES, minimum=1)
     max_resized_pixels = Setting(int, 32_000_000, minimum=1)
     background = Setting(tuple[str, ...])
     bit_depth = Setting(int, minimum=8, maximum=16)
@@ -105,8 +108,8 @@ class PreImageModel(Model):
         if tensor.dtype != object:
             return stage.input.from_array(tensor, self)
         file = stage.input.open(tensor, self, settings_of(self))
-        stage.output.place(file.size, Recipe.of(self))  # A refusal here saves the decoding.
-        return file.decode()
+        geometry = stage.output.place(file.size, recipe := Recipe.of(self))
+        return file.decode(spare=stage.output.memory_to_place(geometry, recipe, is_image=True))
 
     def prepare(self, image: Image.Image) -> tuple[Array, Geometry]:
         """From an RGB image, the network's input and its `Geometry`, as the settings say.

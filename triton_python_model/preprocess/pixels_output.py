@@ -17,7 +17,7 @@ from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.ops import placement
 from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
-from triton_python_model.ops.resize import pad, resize_image, resize_into, squared
+from triton_python_model.ops.resize import memory_to_resize, pad, resize_into, resized, squared
 from triton_python_model.preprocess.extra_outputs import image_inputs
 
 PIXELS = "pixels"
@@ -134,24 +134,28 @@ class PixelsOutput:
         return geometry
 
     def from_file(self, file: ImageFile, recipe: Recipe) -> tuple[Array, Geometry]:
-        geometry = self.place(
-            file.size, recipe
-        )  # If this refuses the size, no decoding was wasted.
-        may_reduce = recipe.reduced_decoding and file.format == "JPEG"
-        at_least = geometry.resized_size if may_reduce else None
-        is_grey = self._is_grey(recipe) and not recipe.grey_after_resize
-        pixels = (
-            rgbx.copied(file.decode(at_least).convert("L")) if is_grey else file.pixels(at_least)
-        )
-        if not may_reduce and pixels.shape[:2] != file.size:  # A PNG's EXIF may follow its pixels.
-            geometry = self.place((pixels.shape[0], pixels.shape[1]), recipe)
+        geometry = self.place(file.size, recipe)
+        at_least = geometry.resized_size if recipe.reduced_decoding else None
+        pixels = file.pixels(at_least, self.memory_to_place(geometry, recipe))
+        if self._is_grey(recipe) and not recipe.grey_after_resize:
+            rgbx.make_grey(pixels)
         return self._tensor(pixels, geometry, recipe), geometry
 
     def from_image(self, image: Image.Image, recipe: Recipe) -> tuple[Array, Geometry]:
         geometry = self.place((image.height, image.width), recipe)
         is_grey = self._is_grey(recipe) and not recipe.grey_after_resize
-        pixels = rgbx.copied(image.convert("L") if is_grey else image)
+        pixels = rgbx.pixels_of(image.convert("L") if is_grey else image)
         return self._tensor(pixels, geometry, recipe), geometry
+
+    def memory_to_place(self, geometry: Geometry, recipe: Recipe, *, is_image: bool = False) -> int:
+        """The bytes that `from_file` needs beside the decoded pixels, or else `from_image`."""
+        (height, width), (rows, columns) = geometry.image_size, geometry.input_size
+        needed = 12 * rows * columns  # The tensor.
+        if is_image and self._is_grey(recipe):
+            needed += 5 * height * width
+        if recipe.resize == "pad_square":
+            needed += 4 * max(height, width) ** 2
+        return needed + memory_to_resize(geometry, recipe.interpolation, recipe.antialias)
 
     @contextmanager
     def in_one_tensor(self, count: int) -> Iterator[None]:
@@ -185,9 +189,8 @@ class PixelsOutput:
         elif geometry.resized_size != geometry.input_size or any(geometry.offset):
             pad(planes, geometry, levels[range(channels), recipe.pad_value])
         if recipe.grey_after_resize and self._is_grey(recipe):
-            how = geometry.resized_size, recipe.interpolation, recipe.antialias
-            resized = resize_image(Image.fromarray(pixels[..., :3]), *how)
-            pixels = rgbx.copied(Image.fromarray(resized).convert("L"))
+            pixels = resized(pixels, geometry.resized_size, recipe.interpolation, recipe.antialias)
+            rgbx.make_grey(pixels)
         if recipe.channel_order == "bgr":
             planes, levels = planes[::-1], levels[::-1]
         resize_into(planes, pixels, geometry, levels, recipe.interpolation, recipe.antialias)

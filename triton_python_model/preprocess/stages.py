@@ -12,7 +12,7 @@ from triton_python_model._tensors import Array, with_batch_axis
 from triton_python_model.backend.config import GEOMETRY, ModelConfig, TensorSpec
 from triton_python_model.backend.context import Context, Inputs
 from triton_python_model.backend.hooks import Hook
-from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, collect
+from triton_python_model.backend.job import FAILURES, Job, Tensors, batch, collect, drop_locals
 from triton_python_model.backend.loop import Stage
 from triton_python_model.errors import ResultError, describe
 from triton_python_model.geometry import Geometry
@@ -74,8 +74,16 @@ class Pixels(Stage):
     def _start(self, job: Job, *, in_threads: bool) -> Iterator[Tensors]:
         arguments = self._hook.arguments(job, job.images)
         if self._threads and in_threads:
-            return self._threads.map(self._tensors, *zip(*arguments, strict=True))
-        return starmap(self._tensors, arguments)
+            return self._threads.map(self._within_budget, *zip(*arguments, strict=True))
+        return starmap(self._within_budget if self._threads else self._tensors, arguments)
+
+    def _within_budget(self, inputs: Inputs, context: Context) -> Tensors:
+        with self.input.budget.turn():
+            try:
+                return self._tensors(inputs, context)
+            except FAILURES as error:
+                drop_locals(error)
+                raise
 
     def _finish(self, job: Job, started: Iterator[Tensors] | None = None) -> None:
         job.images = collect(started or self._start(job, in_threads=len(job.images) > 1))

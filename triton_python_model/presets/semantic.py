@@ -76,12 +76,16 @@ def _class_map(model: SemanticSegmentation, maps: Array, geometry: Geometry) -> 
         labels.expect(max(2, len(maps)))
         floor = np.full(maps[:1].shape, model.threshold, np.float32)
         best = logits_to_class_map(np.concatenate([floor, maps]), geometry)
-        return best if len(maps) == 1 else np.maximum(best.astype(np.int32) - 1, -1)
+        if len(maps) > 1:  # In place, since a photo's map is large.
+            best = best.astype(np.promote_types(best.dtype, np.int8), copy=False)
+            np.maximum(np.subtract(best, 1, out=best), -1, out=best)
+        return best
     if len(maps) > 1:
         labels.expect(len(maps))
         return logits_to_class_map(maps, geometry)
     if maps.dtype.kind != "f":
-        return geometry.mask_to_image(maps[0], fill=-1)
+        narrowest = np.result_type(*map(np.min_scalar_type, (int(maps.min()), int(maps.max()))))
+        return geometry.mask_to_image(maps[0].astype(narrowest), fill=-1)
     raise ConfigError(
         f"one channel of floats {_NEEDS_THRESHOLD} A class map must have an integer type."
     )

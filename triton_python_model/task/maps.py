@@ -27,4 +27,11 @@ class PostMapModel(PostModel):
                 f"the map would be {width} x {height}; the limit is {limit:,} pixels "
                 "(max_map_pixels). Leave out full_size, and enlarge it yourself."
             )
+        if job := self._triton_hook.job:
+            job.map_pixels += height * width
+            if job.map_pixels > 2 * limit:
+                raise InvalidInputError(
+                    f"the request's maps may have {2 * limit:,} pixels in all, which is twice "
+                    "max_map_pixels. Send fewer images at once."
+                )
         return result.resized((height, width))

@@ -17,7 +17,7 @@ from triton_python_model._text import refuse_an_address
 from triton_python_model.errors import ConfigError, InvalidInputError, ResultError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, Geometry
 from triton_python_model.ops.images import MAX_FILE_BYTES, ImageFile
-from triton_python_model.ops.transparency import parse_background
+from triton_python_model.ops.rgb import parse_background
 from triton_python_model.preprocess.own_function import lone_input
 
 # For each channel_order, the rows of `Example.sketch` that the tensor's channels would show.
