@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import os
 import statistics
 import subprocess
@@ -22,13 +23,15 @@ from benchmarks.harness import row
 from triton_python_model import _cli as cli
 from triton_python_model._tensors import Array
 from triton_python_model.errors import InferenceError
-from triton_python_model.formats import Instances, parse_document
+from triton_python_model.formats import Detections, Instances, parse_document
+from triton_python_model.formats.base import dumps
 from triton_python_model.ops import quads, rle
 from triton_python_model.pipeline import View
 from triton_python_model.presets.tiled import joined
 from triton_python_model.presets.tiled.matching import Sightings
 from triton_python_model.presets.yolo.prob_iou import gaussian_nms
 from triton_python_model.testing import load_model
+from triton_python_model.testing.compare import Tolerances, pairs_of
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("TRITON_MODEL_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -52,6 +55,21 @@ def masks_across_tiles(count: int) -> Callable[[], Any]:
         results.append(Instances(rles=rles, xyxy=boxes, scores=ones, labels=["a"] * len(boxes)))
     assert len(joined(Sightings(results, tiles, size))) == count
     return lambda: joined(Sightings(results, tiles, size))
+
+
+def compared(count: int) -> Callable[[], Any]:
+    """Two answers for one image of 2,000 px, whose boxes of 10 to 40 px are half a pixel apart."""
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, 2000, (count, 2))
+    boxes, scores = (
+        np.hstack([corners, corners + rng.uniform(10, 40, (count, 2))]),
+        rng.random(count),
+    )
+    a, b = (
+        json.loads(dumps(Detections(xyxy=xyxy, scores=scores, labels=["a"] * count).to_json()))
+        for xyxy in (boxes, boxes + 0.5)
+    )
+    return partial(pairs_of, a, b, Tolerances())
 
 
 def candidates(count: int, clusters: int | None, scale: float = 1) -> tuple[Array, Array]:
@@ -134,6 +152,7 @@ def growth() -> None:
     row("Work", "From", "CPU, ms", "At 10 x", "Growth")
     for name, count, make in [
         ("Joining masks across 6 tiles", 300, masks_across_tiles),
+        ("`compare`", 800, compared),
         ("ProbIoU NMS, spread out", 840, by_prob_iou),
         ("The same, sides x 3, `iou` 0.7", 840, partial(by_prob_iou, scale=3, iou=0.7)),
         ("ProbIoU NMS, 20 clusters", 840, partial(by_prob_iou, clusters=20)),

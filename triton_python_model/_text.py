@@ -1,4 +1,4 @@
-"""Reading text files as people save them."""
+"""Reading text files as people save them, and showing their text in a terminal."""
 
 import json
 import os
@@ -8,6 +8,19 @@ from pathlib import Path
 from triton_python_model.errors import ConfigError, InvalidInputError
 
 _POINTER_START, _MAX_POINTER_BYTES = b"version https://git-lfs", 1024
+# Control codes, line separators, and the marks that reverse the direction of what follows.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object, *, keep_lines: bool = False) -> str:
+    """With escapes for what a terminal would act on, since a file's name may hold anything."""
+    lines = str(text).split("\n") if keep_lines else [str(text)]
+    return "\n".join(_UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], line) for line in lines)
+
+
+def printable_error(error: BaseException | None) -> str:
+    """A refusal of an input is one line. Others may have a traceback, or a command to run."""
+    return printable(error, keep_lines=not isinstance(error, InvalidInputError | OSError))
 
 
 def native_path(path: str | os.PathLike[str]) -> bytes:

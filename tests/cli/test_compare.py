@@ -25,7 +25,9 @@ from triton_python_model.formats import (
     Stuffs,
     Texts,
 )
+from triton_python_model.formats.base import dumps
 from triton_python_model.ops.quads import oriented_corners
+from triton_python_model.testing import compare as comparing
 
 BOXES = np.array([[10, 10, 50, 50], [60, 20, 90, 80], [10, 10, 50, 50]], float)
 FOUND = Detections(xyxy=BOXES, scores=[0.9, 0.6, 0.3], labels=["cat", "dog", "fox"])
@@ -370,3 +372,34 @@ def test_coco_results_for_images_with_no_annotations(annotations, compare):
     saved("info", json.dumps({"images": images, "categories": categories} | annotations))
     theirs = saved("b", json.dumps(coco.to_coco(FOUND, 1, ids, (100, 100))))
     assert compare(saved("a", line(FOUND)), theirs, "--annotations=info")["agree"]
+
+
+def test_the_work_grows_with_the_objects_and_not_with_their_square(monkeypatch):
+    def overlaps_and_pairs(count):
+        rng, work = np.random.default_rng(0), [0, 0]
+        corners = rng.uniform(0, 30 * count**0.5, (count, 2))
+        a, b = (
+            Detections(
+                xyxy=np.hstack([corners, corners + 20]) + shift,
+                scores=np.ones(count),
+                labels=["a"] * count,
+            )
+            for shift in (0, 0.01)
+        )
+
+        def counted(index, function, amount):
+            def call(*arguments):
+                work[index] += amount(*arguments)
+                return function(*arguments)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            patch.setattr(comparing, "box_iou", counted(0, comparing.box_iou, lambda _, b: len(b)))
+            patch.setattr(comparing, "_pair", counted(1, comparing._pair, lambda *_: 1))
+            entries = (json.loads(dumps(side.to_json())) for side in (a, b))
+            pairs = comparing.pairs_of(*entries, comparing.Tolerances())
+        assert len(pairs) == count and max(pair.severity for pair in pairs) <= 1
+        return np.array(work)
+
+    assert (overlaps_and_pairs(8000) / overlaps_and_pairs(800)).max() <= 12

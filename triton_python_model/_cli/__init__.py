@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from triton_python_model import __version__
+from triton_python_model._text import printable_error
 from triton_python_model.errors import TritonModelError
 
 _GROUPS = {
@@ -67,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (TritonModelError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable_error(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -29,6 +29,7 @@ from triton_python_model._repository.saving import unwinding_on_termination
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model._repository.update import switching
 from triton_python_model._repository.update.planning import Given
+from triton_python_model._text import printable
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets._registry import PRESETS
@@ -271,7 +272,9 @@ def _check(arguments: Namespace) -> int:
     photos = photos_among(arguments.photos)
     findings = check_repository(arguments.repository, release=arguments.release, photos=photos)
     for finding in findings:
-        print(finding, file=sys.stderr if finding.is_note else sys.stdout)
+        print(
+            printable(finding, keep_lines=True), file=sys.stderr if finding.is_note else sys.stdout
+        )
     levels = Counter(finding.level for finding in findings)
     errors, warnings = levels["error"], levels["warning"]
     print(f"{arguments.repository}: errors: {errors}, warnings: {warnings}", flush=True)

@@ -25,6 +25,7 @@ from triton_python_model._runs.pictures import opaque_picture, picture_paths, sa
 from triton_python_model._runs.result_file import NOT_UTF8, LineError, parse_line
 from triton_python_model._runs.run import outcomes_of
 from triton_python_model._runs.terminal import report, with_progress
+from triton_python_model._text import printable, printable_error
 from triton_python_model.coco.dataset import (
     check_box_form,
     file_of,
@@ -83,7 +84,7 @@ class Answers:
             raise InvalidInputError(f"{self.name}: {NOT_UTF8}") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, LineError) else "not as `run` and `predict` write it"
-            raise InvalidInputError(
+            raise TritonModelError(
                 f"{self.name}, line {number}: {cause}. {plain_answers.EXAMPLES}"
             ) from None
 
@@ -131,7 +132,7 @@ def _is_coco(file: str) -> bool:
 
 
 def _name_of(line: Json) -> str:
-    return str(line["source"]) + (f", frame {line['frame']}" if "frame" in line else "")
+    return printable(line["source"]) + (f", frame {line['frame']}" if "frame" in line else "")
 
 
 def _opened(file: str, errors: str = "strict") -> Any:
@@ -273,7 +274,7 @@ def compare_sides(arguments: argparse.Namespace) -> int:
         files = [side for side in (a, b) if os.path.isfile(side.name)]
         cocos = [side for side in files if _is_coco(side.name)]
         if cocos and not arguments.annotations:
-            raise InvalidInputError(
+            raise TritonModelError(
                 f"{cocos[0].name} is one JSON list. As COCO results, it needs --annotations, which "
                 f"may list only images and categories. {plain_answers.EXAMPLES}"
             )
@@ -315,7 +316,7 @@ def _ask(side: Answers, stored: Answers | None, arguments: argparse.Namespace) -
         for outcome in with_progress(until_the_model_fails(outcomes, 5), len(sources)):
             if outcome.document is None:
                 failures += 1
-                report(f"error: {side.name}: {outcome.name}: {outcome.error}")
+                report(f"error: {side.name}: {outcome.name}: {printable_error(outcome.error)}")
             else:
                 side.add(outcome.line)
     return failures
@@ -338,7 +339,7 @@ def _draw(worst: Iterable[Differing], folder: Path) -> None:
             sides = (side and plain_answers.drawable(side) for side in (differing.a, differing.b))
             left, right = (opaque_picture(image, side) for side in sides)
         except (TritonModelError, OSError, ValueError, StopIteration) as error:
-            report(f"warning: cannot draw {differing.name}: {error}")
+            report(f"warning: cannot draw {differing.name}: {printable(error)}")
             continue
         both = Image.new("RGB", (2 * left.width + 8, left.height), "white")
         both.paste(left)

@@ -14,6 +14,7 @@ from triton_python_model._runs.listing import find_images
 from triton_python_model._runs.models import any_model, reserved_stdout
 from triton_python_model._runs.outcomes import Outcome, predict_files
 from triton_python_model._runs.terminal import with_progress
+from triton_python_model._text import printable
 from triton_python_model.client.describing import parameter_fault
 from triton_python_model.coco.dataset import plain_name, require_same_names
 from triton_python_model.errors import InvalidInputError
@@ -74,7 +75,7 @@ def _to_paste(best: Json) -> str:
 def _table(found: Json) -> str:
     def row(name: str, cells: Iterable[object], width: int = 9) -> str:
         texts = (f"{c:.3f}" if isinstance(c, float) else "-" if c is None else c for c in cells)
-        return f"{name:<{width}}" + "".join(f"{text:>10}" for text in texts)
+        return f"{printable(name):<{width}}" + "".join(f"{text:>10}" for text in texts)
 
     metrics, per_class = found["metrics"], found["per_class"]
     lines = [row("", next(iter(metrics.values())))]
@@ -94,7 +95,9 @@ def _table(found: Json) -> str:
         width = max(map(len, [*best, "Best F1"]))
         lines.append("\n" + row("Best F1", ("above", "F1", "annotated"), width))
         lines += [row(name, figures.values(), width) for name, figures in best.items()]
-        lines.append(f"\n-p {shlex.quote('class_confidence=' + found['class_confidence'])}")
+        lines.append(
+            f"\n-p {printable(shlex.quote('class_confidence=' + found['class_confidence']))}"
+        )
     if confused := found.get("confused"):
         lines.append("\nMost often confused:")
         lines += [f"  {c['truth']!r} taken for {c['predicted']!r}: {c['count']}" for c in confused]

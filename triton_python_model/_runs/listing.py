@@ -7,6 +7,7 @@ from pathlib import Path
 
 from triton_python_model._runs import CLIPS, DECODED, IMAGES, is_clip, suffix_of
 from triton_python_model._runs.pictures import is_our_picture
+from triton_python_model._text import printable
 from triton_python_model.errors import InvalidInputError
 
 
@@ -40,7 +41,7 @@ def find_images(
 
 def describe_others(files: Sequence[str]) -> str:
     counts = Counter(suffix_of(file) or "no suffix" for file in files)
-    kinds = ", ".join(f"{suffix} ({count})" for suffix, count in counts.most_common())
+    kinds = ", ".join(f"{printable(suffix)} ({count})" for suffix, count in counts.most_common())
     note = f"left out, as not named like images: {kinds}. To send such a file, give its path"
     return f"{note}. To search for videos too, add --videos" if any(map(is_clip, files)) else note
 

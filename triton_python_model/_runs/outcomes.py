@@ -15,6 +15,7 @@ from PIL import Image
 from triton_python_model._runs.pages import Page
 from triton_python_model._runs.pictures import page_picture_path, save_picture
 from triton_python_model._runs.versions import ModelChangedError
+from triton_python_model._text import printable
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, TritonModelError
 from triton_python_model.formats import parse_document
@@ -24,7 +25,6 @@ Predict = Callable[[str | bytes | Image.Image], Json]
 
 _REFUSALS_OF_THE_IMAGE = ("INVALID_ARG", "413")
 _NAMES_AN_IMAGE = re.compile(r"\bimage \d+: ")  # As the errors of a model that is alive do.
-_DEAD_PROCESS = "is not healthy"  # Triton's words, which a pipeline passes on as an image's error.
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -41,7 +41,7 @@ class Outcome:
 
     @property
     def name(self) -> str:
-        return self.source if self.frame is None else f"{self.source}, frame {self.frame}"
+        return printable(self.source) + ("" if self.frame is None else f", frame {self.frame}")
 
     @property
     def line(self) -> Json:
@@ -109,7 +109,7 @@ def until_the_model_fails(outcomes: Iterable[Outcome], limit: int) -> Iterator[O
 def _is_the_models_failure(error: Exception) -> bool:
     if not isinstance(error, InferenceError) or error.code in _REFUSALS_OF_THE_IMAGE:
         return False
-    return _DEAD_PROCESS in str(error) or not _NAMES_AN_IMAGE.search(str(error))
+    return not _NAMES_AN_IMAGE.search(str(error))
 
 
 def map_in_flight(

@@ -21,6 +21,7 @@ from triton_python_model._runs.pages import has_pages, read_pages
 from triton_python_model._runs.pictures import picture_paths
 from triton_python_model._runs.result_file import Done, open_results, write_line
 from triton_python_model._runs.terminal import report, with_progress
+from triton_python_model._text import printable_error
 from triton_python_model.errors import InferenceError, InvalidInputError
 from triton_python_model.formats.base import TRUNCATED, Json
 
@@ -143,7 +144,7 @@ def _write(outcomes: Iterable[Outcome], output: BinaryIO) -> tuple[Counter[str],
         tried[kind := whole if outcome.frame is None else "frames"] += 1
         if outcome.document is None:
             failed[kind] += 1
-            report(f"error: {outcome.name}: {outcome.error}")
+            report(f"error: {outcome.name}: {printable_error(outcome.error)}")
         else:
             write_line(output, outcome.line)
             if _is_truncated(outcome.document):

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
+from triton_python_model._text import printable
 from triton_python_model.errors import needs_extra
 
 T = TypeVar("T")
@@ -21,4 +22,4 @@ def report(message: str) -> None:
     """A line, clear of any progress bar."""
     with needs_extra("client"):
         from tqdm import tqdm
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable(message, keep_lines=True), file=sys.stderr)

@@ -1,5 +1,6 @@
 """How two answers differ. It reads their JSON by its keys, and so serves any task."""
 
+import heapq
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from triton_python_model.formats.base import TRUNCATED, Json
 from triton_python_model.formats.maps import largest_gap
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import box_iou
+from triton_python_model.ops.nearby import Grid
 
 MEASURES = ("score", "pixels", "mask_iou", "cosine")
 LIKENESSES = ("mask_iou", "cosine")  # They are 1 where all is the same. The other measures are 0.
@@ -120,12 +122,23 @@ def _paired(
     a: list[Json], b: list[Json], limits: Tolerances, threshold: float | None
 ) -> list[Pair]:
     """One to one, the most alike first."""
-    tried = {(i, j): _pair(a[i], b[j], limits) for i, j in _candidates(a, b)}
+    # A pair is at least as far apart as its boxes, so most are never compared in full.
+    queue: list[tuple[float, int, int, int, Pair | None]] = [
+        (_box_difference(a[i].get(_BOX), b[j].get(_BOX)).severity(limits), rank, i, j, None)
+        for rank, (i, j) in enumerate(_candidates(a, b))
+    ]
+    heapq.heapify(queue)
     left, right, pairs = dict(enumerate(a)), dict(enumerate(b)), []
-    for (i, j), pair in sorted(tried.items(), key=lambda item: item[1].severity):
-        if i in left and j in right:
+    while queue:
+        _, rank, i, j, pair = heapq.heappop(queue)
+        if i not in left or j not in right:
+            continue
+        if pair:
             del left[i], right[j]
             pairs.append(pair)
+        else:
+            pair = _pair(a[i], b[j], limits)
+            heapq.heappush(queue, (pair.severity, rank, i, j, pair))
     for side, items in (("A", left), ("B", right)):
         for item in items.values():
             if threshold is None or not 0 <= item.get("score", -1) <= threshold + limits.score:
@@ -148,11 +161,13 @@ def _candidates(a: list[Json], b: list[Json]) -> Iterator[tuple[int, int]]:
     # With a pixel more on each side, even a box of no width overlaps its partner.
     ours, theirs = (np.add([_xyxy(o[_BOX]) for o in s], [-1, -1, 1, 1]) for s in (a, b))
     their_names, scores = np.array(names[1]), np.array([item.get("score", 0) for item in b])
+    grid = Grid(np.vstack([ours, theirs]), None)
     for i, box in enumerate(ours):
-        overlaps = box_iou(box, theirs)
-        near = np.flatnonzero(overlaps > _LEAST_OVERLAP)
+        near = np.sort(grid.after(i)) - len(a)
+        overlaps = box_iou(box, theirs[near := near[near >= 0]])
+        near, overlaps = (values[overlaps > _LEAST_OVERLAP] for values in (near, overlaps))
         apart = np.abs(scores[near] - a[i].get("score", 0)) + (their_names[near] != names[0][i])
-        yield from ((i, j) for j in near[np.argsort(apart - overlaps[near])[:_MOST_CANDIDATES]])
+        yield from ((i, j) for j in near[np.argsort(apart - overlaps)[:_MOST_CANDIDATES]])
 
 
 def _pair(a: Json, b: Json, limits: Tolerances) -> Pair:
@@ -200,8 +215,7 @@ def _key_differences(
 def _by_meaning(a: Any, b: Any, key: str, limits: Tolerances) -> list[Difference] | None:
     """For a box, points, objects in any order, or an array. For anything else, None."""
     if key == _BOX:
-        edges = zip(_xyxy(a), _xyxy(b), strict=True)
-        return [_off("pixels", max(abs(ours - theirs) for ours, theirs in edges), "its box")]
+        return [_box_difference(a, b)]
     if key in ("corners", "keypoints") and len(a) == len(b):
         return list(_point_differences(a, b, key, limits))
     if _lists_objects(a) and _lists_objects(b):
@@ -223,6 +237,11 @@ def _by_meaning(a: Any, b: Any, key: str, limits: Tolerances) -> list[Difference
         Difference("cosine", cosine, f"the cosine is {cosine:.5f}"),
         _apart("score", lengths.min() / lengths.max(), 1, "its relative length"),
     ]
+
+
+def _box_difference(a: Json | None, b: Json | None) -> Difference:
+    edges = zip(_xyxy(a), _xyxy(b), strict=True) if a and b else [(0, 0)]
+    return _off("pixels", max(abs(ours - theirs) for ours, theirs in edges), "its box")
 
 
 def _point_differences(

@@ -20,6 +20,7 @@ from triton_python_model._repository.check.files import Finding
 from triton_python_model._repository.examples.replay import examples_of
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._runs.terminal import with_progress
+from triton_python_model._text import printable
 from triton_python_model.backend.model import Model, has_users_code
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InferenceError, TritonModelError
@@ -112,9 +113,9 @@ class _Probes:
             pairs = pairs_of(document["task_outputs"][0], entry, Tolerances())
             if wrong := [pair for pair in pairs if pair.severity > 1]:
                 self._say(
-                    f"{file.name} gets another answer in a batch than alone ({wrong[0]}). Usual "
-                    "causes: the hook keeps something from one image to the next, or the network "
-                    "mixes a batch's images and needs max_batch_size: 1."
+                    f"{printable(file.name)} gets another answer in a batch than alone "
+                    f"({wrong[0]}). Usual causes: the hook keeps something from one image to the "
+                    "next, or the network mixes a batch's images and needs max_batch_size: 1."
                 )
                 return
 
