@@ -100,7 +100,7 @@ def test_a_model_whose_process_is_killed_ends_the_run(repository, tmp_path, prot
             kill_model(server, "post")
             errors = process.stderr.read()
             assert process.wait() == 1
-    assert errors.count("is not healthy") == 5
+    assert errors.count("is not healthy") == 1
     assert "--resume goes on" in errors
     found = [labels_in(json.loads(line)) for line in lines_in(output)]
     assert len({label for (label,) in found}) == len(found)

@@ -3,10 +3,8 @@
 import io
 import json
 import os
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import jsonschema
@@ -16,7 +14,7 @@ from PIL import ExifTags, Image
 
 from tests.new.creating import new
 from tests.support.data import PHOTOS, ROOT, blocks
-from tests.support.gateways import curl, form, gateway_to
+from tests.support.gateways import curl, form, gateway_to, unfinished_request
 from tests.support.models import GEOMETRY, IMAGE, config, encoded, ensemble, write_model
 from tests.support.networks import OUTPUTS, constant_network
 from tests.support.pipelines import write_pipeline_model, write_seeing
@@ -157,7 +155,8 @@ def test_curl_gets_what_run_gives_and_the_schema_says(name, url, models, reposit
 
     document = curl(f"{url}/models/{name}?{parameter}", *form(CAT, ROCKET)).json
     sizes = [dict(zip(("width", "height"), Image.open(p).size, strict=True)) for p in (CAT, ROCKET)]
-    assert document == {"task": f"TASK_{task}", "task_outputs": expected, "image_sizes": sizes}
+    about = {"image_sizes": sizes, "model_version": "1"}
+    assert document == {"task": f"TASK_{task}", "task_outputs": expected, **about}
     assert models[name]["task"] == document["task"]
 
     schemas = curl(f"{url}/openapi.json").json["components"]["schemas"]
@@ -281,10 +280,10 @@ def test_a_name_that_triton_keeps_is_refused(name, model, url):
 def test_a_failure_shows_its_path_only_in_the_log(url, caplog, sides):
     status, message = curl(f"{url}/models/raw?fail=1", *form(CAT)).failure
     assert (status, os.sep in message) == (500, False)
-    assert "raw/1/model.py" in caplog.text
+    assert "RuntimeError: model.py" in caplog.text
     named = f"request {message.split()[-1].rstrip('.')!r}"
     assert named in caplog.text
-    wait_until(lambda: any(named in text for _, text in [*sides.server.log]))
+    wait_until(lambda: any(named in t and "raw/1/model.py" in t for _, t in [*sides.server.log]))
 
 
 @pytest.mark.parametrize("path", ["v2", "v2/models/raw/config", "docs", "page/../app.py"])
@@ -312,17 +311,8 @@ def test_with_a_token_only_probes_and_the_page_go_without(triton):
         for path, arguments in calls.items():
             for header, status in {"Bearer s3cret": 200, "Bearer é": 401, "": 401}.items():
                 assert curl(f"{url}/{path}", f"-HAuthorization: {header}", *arguments)[0] == status
-        assert [curl(f"{url}/{path}").status for path in ("", "ready", "openapi.json")] == [200] * 3
-
-
-@contextmanager
-def unfinished_request(url, *headers, body=b""):
-    """Gives a function that waits for the status."""
-    host, port = url.removeprefix("http://").split(":")
-    with socket.create_connection((host, int(port)), timeout=30) as connection:
-        head = "\r\n".join(["POST /models/raw HTTP/1.1", f"Host: {host}", *headers, "", ""])
-        connection.sendall(head.encode() + body)
-        yield lambda: int(connection.recv(12)[-3:])
+        probes = "", "live", "ready", "openapi.json"
+        assert [curl(f"{url}/{path}").status for path in probes] == [200] * 4
 
 
 def test_too_much_is_refused_before_the_rest_is_sent(triton, url):

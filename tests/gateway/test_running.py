@@ -35,6 +35,7 @@ def test_it_outlives_a_restart_with_another_config(tmp_path):
             }
 
         assert statuses() == {503}
+        assert curl(f"{over_grpc}/live").json == {"live": True}
         assert "TASK_DEPTH" in curl(f"{over_grpc}/openapi.json").json["components"]["schemas"]
         with Server(tmp_path / "before", http_port=http, grpc_port=grpc) as server:
             assert statuses() == {200}
@@ -99,6 +100,7 @@ def test_the_command_listens_on_loopback_and_stops_when_told():
         (["gateway", "grpc://127.0.0.1:1/ensemble"], "t", "is not a server's address"),
         (["gateway", "127.0.0.1:1"], "", "TRITON_MODEL_TOKEN must be"),
         (["serve", ".", "--allow-origin=*"], "t", "Add --web-port"),
+        (["serve", ".", "--host=127.0.0.2"], "t", "TRITON_MODEL_TOKEN guards only the gateway"),
     ],
 )
 def test_what_would_not_work_is_refused(line, token, cause, monkeypatch, capsys):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -54,14 +55,30 @@ def shared_memory(pids):
     return {Path(name) for name in re.findall(r"/dev/shm/\S+", maps)}
 
 
+def instances_of(parent, name):
+    """The processes of one Python model, under a server or a `serve` of one's own."""
+    file = re.compile(rb"/%s/\d+/model\.py" % os.fsencode(name))
+    found = [p for p in descendants(parent) if file.search(Path(f"/proc/{p}/cmdline").read_bytes())]
+    assert found
+    return found
+
+
 def kill_model(server, name):
-    """Kill the processes of one of this server's Python models."""
-    file = os.fsencode(server.repository / name / "1" / "model.py")
-    children = descendants(server.process.pid)
-    stubs = [pid for pid in children if file in Path(f"/proc/{pid}/cmdline").read_bytes()]
-    assert stubs
-    for pid in stubs:
+    for pid in instances_of(server.process.pid, name):
         os.kill(pid, signal.SIGKILL)
+
+
+def megabytes(pid, key):
+    """VmRSS is what it holds now, and VmHWM the most that it has held."""
+    return int(re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024e-6
+
+
+def cap_memory(pid, more):
+    """So many more megabytes, which it need not even touch, make its allocations fail."""
+    limit = int((megabytes(pid, "VmData") + more) * 1e6)
+    resource.prlimit(
+        pid, resource.RLIMIT_DATA, (limit, resource.getrlimit(resource.RLIMIT_DATA)[1])
+    )
 
 
 def wait_until(condition):

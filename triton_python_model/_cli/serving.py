@@ -1,6 +1,7 @@
 """The commands that serve a repository."""
 
 import argparse
+import os
 import re
 import shlex
 import signal
@@ -17,11 +18,16 @@ from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._local.server.process import Server, ServerError
 from triton_python_model.errors import ConfigError, TritonModelError
 
+_LOOPBACK = "127.0.0.1"
+
 
 def serve(parser: ArgumentParser) -> Main:
     """Start a real tritonserver on a repository."""
     parser.add_argument("repository", type=Path, metavar="REPOSITORY")
-    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    meaning = f"where the gateway listens or, with no --web-port, Triton; default: {_LOOPBACK}"
+    parser.add_argument("--host", default=_LOOPBACK, help=meaning)
+    meaning = "where Triton's own ports listen. No token guards them"
+    parser.add_argument("--triton-host", metavar="HOST", help=meaning)
     for name, default in (("http", 8000), ("grpc", 8001), ("metrics", None), ("web", None)):
         meaning = f"default: {default or 'off'}; 0 is any free port"
         parser.add_argument(f"--{name}-port", type=int, default=default, metavar="N", help=meaning)
@@ -43,7 +49,7 @@ def serve(parser: ArgumentParser) -> Main:
 def gateway(parser: ArgumentParser) -> Main:
     """Put plain HTTP, and a page to try models on, before a Triton."""
     parser.add_argument("url", metavar="URL", help="Triton's, such as grpc://triton:8001")
-    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    parser.add_argument("--host", default=_LOOPBACK, help=f"default: {_LOOPBACK}")
     parser.add_argument("--port", type=int, default=8080, metavar="N", help="default: 8080")
     _add_origins(parser)
     options.add_connection_options(parser)
@@ -92,7 +98,7 @@ def _serve(arguments: Namespace) -> int:
     _stop_on_signals()
     server = Server(
         arguments.repository,
-        host=arguments.host,
+        host=_tritons_host(arguments),
         http_port=arguments.http_port,
         grpc_port=arguments.grpc_port,
         metrics_port=arguments.metrics_port,
@@ -109,8 +115,22 @@ def _serve(arguments: Namespace) -> int:
             url, _ = beside.enter_context(running(_for_the_gateway(server, arguments)))
             lines.append(how_to_call(url, model))
         print(*lines, sep="\n", flush=True)
-        server.wait()
+        server.supervise()
     return 0
+
+
+def _tritons_host(arguments: Namespace) -> str:
+    if arguments.web_port is not None:
+        return str(arguments.triton_host or _LOOPBACK)
+    is_opened = arguments.host not in (_LOOPBACK, "localhost", "::1")
+    if is_opened and arguments.triton_host not in (None, arguments.host):
+        raise ConfigError("beside --triton-host, --host is for the gateway. Add --web-port.")
+    if is_opened and TOKEN_VARIABLE in os.environ and not arguments.triton_host:
+        raise ConfigError(
+            f"{TOKEN_VARIABLE} guards only the gateway. Add --web-port or, to open Triton's own "
+            "ports to anyone, use --triton-host in place of --host."
+        )
+    return str(arguments.triton_host or arguments.host)
 
 
 def _for_the_gateway(server: Server, arguments: Namespace) -> Namespace:

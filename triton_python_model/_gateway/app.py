@@ -1,11 +1,8 @@
 """The routes, and the JSON and pictures that they answer with."""
 
 import asyncio
-import io
-import re
 import secrets
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,38 +11,33 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from triton_python_model._gateway import middleware
+from triton_python_model._gateway import images, middleware
 from triton_python_model._gateway.catalogue import Catalogue
 from triton_python_model._gateway.middleware import KNOWN_ERRORS, Admission, Upload, naming_file
 from triton_python_model._gateway.openapi import openapi_document
-from triton_python_model.draw import draw
-from triton_python_model.errors import InvalidInputError
-from triton_python_model.formats import parse_document
+from triton_python_model.client.channel import Call
 from triton_python_model.formats.base import Json, dumps
-from triton_python_model.geometry import MAX_IMAGE_PIXELS
-from triton_python_model.ops.images import ImageFile
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'"
-_LONGEST_PREVIEW = 8192  # Phones cannot hold more.
-_MAY_BE_TURNED = re.compile(rb"eXIf|profile type exif|tiff:Orientation")
-_one_at_a_time = threading.Lock()  # The largest image takes a gigabyte.
+_VERSION_HEADER = "Model-Version"
 
 
 def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str]) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     for kind in (*KNOWN_ERRORS, Exception):
         app.add_exception_handler(kind, middleware.error_response)
-    latest: asyncio.Future[tuple[dict[str, Json], list[str]]] | None = None
+    latest: dict[bool, asyncio.Future[tuple[dict[str, Json], bool]]] = {}
 
-    async def survey() -> tuple[dict[str, Json], list[str]]:
+    async def survey(*, each_instance: bool = False) -> tuple[dict[str, Json], bool]:
         """Concurrent callers share one survey, so that probes cannot pile up work for Triton."""
-        nonlocal latest
-        if latest is None or latest.done():
-            latest = asyncio.ensure_future(asyncio.to_thread(catalogue.survey))
-        return await asyncio.wait_for(asyncio.shield(latest), admission.seconds)
+        if each_instance not in latest or latest[each_instance].done():
+            asking = asyncio.to_thread(catalogue.survey, each_instance=each_instance)
+            latest[each_instance] = asyncio.ensure_future(asking)
+        return await asyncio.wait_for(asyncio.shield(latest[each_instance]), admission.seconds)
 
     @app.post("/models/{name}")
     async def call(name: str, request: Request) -> Response:
@@ -58,11 +50,15 @@ def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str])
         keys = ("task", "labels", "parameters")
         return _json([{"name": n} | {key: told[key] for key in keys} for n, told in listed.items()])
 
+    @app.get("/live")
+    async def live() -> Response:
+        return _json({"live": True})
+
     @app.get("/ready")
     async def ready() -> Response:
         with suppress(*KNOWN_ERRORS):
-            listed, dead = await survey()
-            if listed and not dead:
+            listed, all_answer = await survey(each_instance=True)
+            if listed and all_answer:
                 return _json({"ready": True})
         raise HTTPException(503, "Triton has no model that takes an image, or one does not answer")
 
@@ -85,66 +81,42 @@ def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str])
     if not origins:
         return app
     # Round the whole app, so that a page can read a 500 too.
-    return CORSMiddleware(app, origins, ("GET", "POST"), ("Authorization", "Content-Type"))
+    allowed = ("GET", "POST"), ("Authorization", "Content-Type")
+    return CORSMiddleware(app, origins, *allowed, expose_headers=[_VERSION_HEADER])
 
 
-def _answer(catalogue: Catalogue, name: str, request: Request, files: Iterator[Upload]) -> Response:
+def _answer(
+    catalogue: Catalogue, name: str, request: Request, files: list[Upload], call: Call
+) -> Response:
     """Each file is a request of its own, as with `run`: those of different shapes cannot batch."""
     model, parameters = catalogue.model(name), dict(request.query_params)
     model.check(request.query_params.multi_items())
     request.state.id = secrets.token_hex(6)
-    predict = partial(model.predict, parameters=parameters, request_id=request.state.id)
     wants_picture = request.headers.get("accept", "").lower().startswith("image/png")
+    if wants_picture and len(files) > 1:
+        raise HTTPException(400, "a picture shows one file. Send one, or ask for JSON.")
+    entries: list[Json] = []
+    version = None
+    while len(entries) < len(files):
+        if call.is_cancelled:
+            raise ClientDisconnect
+        with naming_file((file := files[len(entries)]).name, parameters), catalogue.noting_deaths():
+            document = model.predict(file.read, parameters, request.state.id, call)
+        # After an update between two files, the new version answers for the earlier ones too.
+        entries = [*entries, document["task_outputs"][0]] if version in (None, call.version) else []
+        version = call.version
     if wants_picture:
-        first, *others = files
-        if others:
-            raise HTTPException(400, "a picture shows one file. Send one, or ask for JSON.")
-        with naming_file(first.name, parameters):
-            return _drawn(first.data, predict(first.data))
-    entries, sizes = [], []
-    for file in files:
-        with naming_file(file.name, parameters):
-            document = predict(file.data)
-        entries += document["task_outputs"]
-        sizes.append(_size_of(file.data))
-    return _json(document | {"task_outputs": entries, "image_sizes": sizes})
+        with naming_file(file.name):
+            picture = images.drawn(file, document, call)
+        return Response(picture, media_type="image/png", headers={_VERSION_HEADER: call.version})
+    about = {"image_sizes": list(map(images.size_of, files)), "model_version": version}
+    return _json(document | {"task_outputs": entries} | about)
+
+
+def _preview(files: list[Upload], call: Call) -> Response:
+    with naming_file(files[0].name):
+        return Response(images.preview(files[0], call), media_type="image/jpeg")
 
 
 def _json(value: object) -> Response:
     return Response(dumps(value), media_type="application/json")
-
-
-def _size_of(data: bytes) -> Json | None:
-    """The upright image's size. None for a file that only the model's own decoder can read."""
-    try:
-        file = _opened(data)
-        height, width = file.size
-        # Only a JPEG's header always tells which way is up.
-        if file.format != "JPEG" and _MAY_BE_TURNED.search(file._data):
-            with _one_at_a_time:
-                width, height = file.decode().size
-    except InvalidInputError:
-        return None
-    return {"width": width, "height": height}
-
-
-def _drawn(data: bytes, document: Json) -> Response:
-    """The image with its result drawn on it, as a PNG."""
-    with _one_at_a_time:
-        picture = draw(_opened(data).decode(), parse_document(document)[0])
-        picture.save(file := io.BytesIO(), "PNG", compress_level=1)
-    return Response(file.getvalue(), media_type="image/png")
-
-
-def _preview(files: Iterator[Upload]) -> Response:
-    """An upright JPEG. Browsers differ in the formats and the EXIF that they read."""
-    name, data = next(files)
-    with naming_file(name), _one_at_a_time:
-        picture = _opened(data).decode()
-        picture.thumbnail((_LONGEST_PREVIEW, _LONGEST_PREVIEW))
-        picture.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-    return Response(file.getvalue(), media_type="image/jpeg")
-
-
-def _opened(data: bytes) -> ImageFile:
-    return ImageFile(data, len(data), MAX_IMAGE_PIXELS, background="auto", bit_depth="auto")

@@ -28,7 +28,8 @@ def openapi_document(descriptions: Iterable[Json]) -> Json:
     entries |= {result.task: entry_schema(result) for result in result_classes()}
     schemas = {
         task: record(
-            {"task": {"const": task}, "task_outputs": list_of(entry), "image_sizes": list_of(_SIZE)}
+            {"task": {"const": task}, "task_outputs": list_of(entry)}
+            | {"image_sizes": list_of(_SIZE), "model_version": TEXT}
         )
         for task, entry in sorted(entries.items())
     }
@@ -55,6 +56,7 @@ def openapi_document(descriptions: Iterable[Json]) -> Json:
         "paths": {
             "/models/{name}": {"post": call},
             "/models": {"get": _responses("The models that take an image", list_of(_MODEL), {})},
+            "/live": {"get": _responses("The gateway runs", record({"live": {"const": True}}), {})},
             "/ready": {
                 "get": _responses("They all answer", record({"ready": {"const": True}}), {})
             },

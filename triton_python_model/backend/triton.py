@@ -28,6 +28,12 @@ _CODE_TAG = re.compile(r" \[(INVALID_ARG|INTERNAL|UNAVAILABLE|CANCELLED)\]$")
 _NOT_LOADED = re.compile(
     r"Failed for execute the inference request|Request for unknown model|Server (not ready|exiting)"
 )
+# Triton's words for an instance whose process has died. It gives them the code INTERNAL.
+DEAD_PROCESS = re.compile(r"Stub process ('[^']*' )?is not healthy")
+# An absolute path, up to its last name: in quotes, where it may have spaces, or bare.
+_FOLDERS = re.compile(
+    r"""(?<=')/[^'\n]*/|(?<=")/[^"\n]*/|(?<![\w./)\]])/(?!/)[^\s'"]+/|(?<=file:)//\S*/"""
+)
 
 
 class RefusalError(CalleeError):
@@ -142,6 +148,8 @@ def _output_arrays(name: str, answer: Any) -> dict[str, Array]:
         message = f"model {name!r} failed: {answer.error().message()}"
         if tag := _CODE_TAG.search(message):
             raise CalleeError(message[: tag.start()], tag[1])
+        if DEAD_PROCESS.search(message):
+            raise CalleeError(message, "UNAVAILABLE")
         raise RefusalError(message, "UNAVAILABLE" if _NOT_LOADED.search(message) else "INTERNAL")
     return {tensor.name(): tensor.as_numpy() for tensor in answer.output_tensors()}
 
@@ -173,12 +181,17 @@ def _is_from_a_pipeline(request: Any) -> bool:
 
 
 def summary(error: BaseException) -> str:
-    """What a caller may know of an exception."""
-    if isinstance(error, TritonModelError):
+    """What a caller may know of an exception: its message, without the server's folders."""
+    if error_code(error) == "INVALID_ARG":  # It may quote the caller's own text.
         return str(error)
-    # An OSError's own text has the server's path in it.
     detail = error.strerror if isinstance(error, OSError) and error.strerror else error
-    return f"{type(error).__name__}: {detail}"
+    text = (
+        str(error) if isinstance(error, TritonModelError) else f"{type(error).__name__}: {detail}"
+    )
+    # The model's own folders and Python's are on this list. They too may have spaces.
+    for folder in sorted(sys.path, key=len, reverse=True):
+        text = text.replace(folder, "/folder") if " " in folder else text
+    return _FOLDERS.sub("", text)
 
 
 def _encodable(text: str) -> bytes:

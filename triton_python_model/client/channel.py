@@ -1,8 +1,9 @@
 """What a `Connection` needs of a protocol, and the pool in which its threads share channels."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,6 +22,37 @@ class Target:
     root_certificates: str | None
 
 
+class Call:
+    """What the gateway needs of a request beyond its answer: to cancel it, and to know the version.
+
+    Writing a request copies its file several times. Calls that share `writing` take turns at that.
+    """
+
+    def __init__(self) -> None:
+        self.writing: AbstractContextManager[object] = nullcontext()
+        self.is_cancelled, self.version = False, ""
+        self._lock = threading.Lock()
+        self._stop: Callable[[], object] | None = None
+
+    def cancel(self) -> None:
+        """From any thread."""
+        with self._lock, suppress(OSError):
+            self.is_cancelled = True
+            if self._stop:
+                self._stop()
+
+    @contextmanager
+    def stopped_by(self, stop: Callable[[], object]) -> Iterator[None]:
+        self._stop = stop
+        try:
+            if self.is_cancelled:
+                self.cancel()
+            yield
+        finally:
+            with self._lock:  # After this, the channel may carry another's request.
+                self._stop = None
+
+
 class Channel(Protocol):
     """One connection, for one call at a time. An error response raises InferenceError."""
 
@@ -30,8 +62,13 @@ class Channel(Protocol):
 
     def index(self, headers: Mapping[str, str]) -> Sequence[Mapping[str, str]]: ...
 
-    def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
-        """Takes `tritonclient`'s inputs, outputs, request_id and parameters; gives its result."""
+    def infer(
+        self, headers: Mapping[str, str], inputs: Iterator[Any], call: Call | None, **request: Any
+    ) -> Any:
+        """Takes `tritonclient`'s inputs, outputs, request_id and parameters; gives its result.
+
+        It lets go of the inputs once it has written the request.
+        """
 
     def close(self) -> None: ...
 

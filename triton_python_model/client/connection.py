@@ -9,13 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from http.client import HTTPException
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
 
 from triton_python_model._tensors import Array, triton_type
 from triton_python_model.backend.config import ModelConfig
-from triton_python_model.client.channel import LARGEST_MESSAGE, Channel, Pool, Target
+from triton_python_model.backend.triton import DEAD_PROCESS
+from triton_python_model.client.channel import LARGEST_MESSAGE, Call, Channel, Pool, Target
 from triton_python_model.errors import InferenceError, InvalidInputError, describe, needs_extra
 
 T = TypeVar("T")
@@ -69,33 +71,43 @@ class Connection:
 
     def infer(
         self,
-        arrays: Mapping[str, Array],
+        arrays: Mapping[str, Array | Callable[[], Array]],
         *,
         outputs: Sequence[str] = (),
         parameters: Mapping[str, Any] | None = None,
         headers: Mapping[str, Any] | None = None,
         request_id: str = "",
         class_count: int = 0,
+        call: Call | None = None,
     ) -> dict[str, Array]:
+        """Send one request. An input that is a function is made only to write that request."""
         names = list(outputs or self.config.outputs)
-        inputs = [self._input(name, array) for name, array in arrays.items()]
         wanted = [self.api.InferRequestedOutput(name, class_count=class_count) for name in names]
         plain = {key: _plain_value(key, value) for key, value in (parameters or {}).items()}
         sent = self._headers_with(headers)
         result = self._with_retries(
             lambda channel: channel.infer(
-                sent, inputs=inputs, outputs=wanted, request_id=request_id, parameters=plain
+                sent,
+                starmap(self._input, arrays.items()),
+                call,
+                outputs=wanted,
+                request_id=request_id,
+                parameters=plain,
             )
         )
         response = result.get_response()
-        self.versions_seen.add(
+        version = (
             response.model_version if self._address.is_grpc else response.get("model_version", "")
         )
+        self.versions_seen.add(version)
+        if call:
+            call.version = version
         found = {name: result.as_numpy(name) for name in names}
         # tritonclient's arrays are read-only views of the response.
         return {name: array.copy() for name, array in found.items() if array is not None}
 
-    def _input(self, name: str, array: Array) -> Any:
+    def _input(self, name: str, given: Array | Callable[[], Array]) -> Any:
+        array = given() if callable(given) else given
         data_type = triton_type(array.dtype)
         if data_type is None:
             raise InvalidInputError(f"input {name!r}: Triton has no type for {array.dtype}")
@@ -135,6 +147,10 @@ class Connection:
                 code, message = _code_and_message(error)
                 # A server that is stopping or reloading says this of a model that it had.
                 if message.startswith("Request for unknown model") and hasattr(self, "config"):
+                    code = "UNAVAILABLE"
+                if code == "INTERNAL" and DEAD_PROCESS.search(
+                    message
+                ):  # Another instance or replica may answer.
                     code = "UNAVAILABLE"
                 is_hopeless = isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError)
                 if code != "UNAVAILABLE" or is_hopeless or tries >= self._retries:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -11,7 +10,7 @@ from PIL import Image
 from triton_python_model._local.repository.ensembles import running_order
 from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.describing import DESCRIBE, UNKNOWN, description_in, joined
-from triton_python_model.backend.triton import CALLERS
+from triton_python_model.backend.triton import CALLERS, DEAD_PROCESS
 from triton_python_model.backend.unread import ANY_NAME, resembled
 from triton_python_model.client.inputs import image_requests
 from triton_python_model.client.predictor import Transport
@@ -61,8 +60,11 @@ def description_of(
     for index, (name, step) in enumerate(others):
         part: Json = {} if _backend(step) in _NETWORKS else UNKNOWN
         if part and step and not index:
-            with suppress(TritonModelError):  # The ensemble's own answer shows that it is alive.
+            try:
                 part = {k: v for k, v in ask(step, name).items() if k in ("parameters", "reads")}
+            except TritonModelError as error:  # It may not take a picture by itself.
+                if DEAD_PROCESS.search(str(error)):
+                    raise
         parts.append(part)
     if _backend(last) != "python":  # Where Triton keeps configs to itself, it may be an ensemble.
         told = told | ({"reads": []} if _backend(last) in _NETWORKS else UNKNOWN)

@@ -9,18 +9,23 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from tritonclient.grpc import InferenceServerClient
+import grpc
+from tritonclient.grpc import InferenceServerClient, InferResult, service_pb2
+from tritonclient.grpc._utils import _get_inference_request
 from tritonclient.utils import InferenceServerException
 
-from triton_python_model.client.channel import LARGEST_MESSAGE, Target
+from triton_python_model.client.channel import LARGEST_MESSAGE, Call, Target
 from triton_python_model.errors import InferenceError
 
 # What gRPC says when something else accepts the connection.
 _NOT_GRPC = re.compile("failed to connect.*(Socket closed|reset by peer)|HTTP/?[12]", re.IGNORECASE)
 _CODES = {"INVALID_ARGUMENT": "INVALID_ARG", "UNIMPLEMENTED": "UNSUPPORTED"}
 _SECONDS_A_FORK_WAITS = 5
+_INFER, _LARGE = "/inference.GRPCInferenceService/ModelInfer", 2**20
+_UNUSED = dict.fromkeys(("sequence_id", "sequence_start", "sequence_end", "priority"), 0)
 
 
 def grpc_client(target: Target) -> Any:
@@ -54,8 +59,33 @@ class GrpcChannel:
         answer = self._call(self._client.get_model_repository_index, headers, as_json=True)
         return list(answer.get("models", ()))
 
-    def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
-        return self._call(self._client.infer, headers, **self._model, **request)
+    def infer(
+        self, headers: Mapping[str, str], inputs: Iterator[Any], call: Call | None, **request: Any
+    ) -> Any:
+        method = partial(self._cancellable, call) if call else self._client.infer
+        return self._call(method, headers, inputs=inputs, **self._model, **request)
+
+    def _cancellable(
+        self, call: Call, headers: Mapping[str, str], client_timeout: float | None, **request: Any
+    ) -> Any:
+        """`tritonclient`'s own call would hold two copies of the request until the answer came."""
+        with call.writing:
+            message = _get_inference_request(**request, **_UNUSED, timeout=None).SerializeToString()
+        # To the server a stream of one message is the same, and gRPC frees that once it is sent.
+        # It costs a thread, which a small request is not worth.
+        if len(message) > _LARGE:
+            kind, message = self._client._channel.stream_unary, iter([message])
+        else:
+            kind = self._client._channel.unary_unary
+        method = kind(_INFER, response_deserializer=service_pb2.ModelInferResponse.FromString)
+        answer = method.future(message, client_timeout, tuple(headers.items()))
+        try:
+            with call.stopped_by(answer.cancel):
+                return InferResult(answer.result())
+        except grpc.FutureCancelledError:
+            raise InferenceError("the request was cancelled", "CANCELLED") from None
+        except grpc.RpcError:
+            raise InferenceServerException(answer.details(), str(answer.code())) from None
 
     def close(self) -> None:
         with between_forks():

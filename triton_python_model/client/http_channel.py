@@ -8,9 +8,11 @@ import http.client
 import json
 import re
 import selectors
+import socket
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -18,7 +20,7 @@ from tritonclient.http import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from triton_python_model import __version__
-from triton_python_model.client.channel import LARGEST_MESSAGE, Target
+from triton_python_model.client.channel import LARGEST_MESSAGE, Call, Target
 from triton_python_model.errors import InferenceError
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
@@ -26,6 +28,7 @@ _AGENT = {"user-agent": f"triton-python-model/{__version__}"}  # Firewalls may r
 _CODES = {
     400: "INVALID_ARG",
     404: "NOT_FOUND",
+    429: "UNAVAILABLE",  # From a proxy that limits the rate.
     500: "INTERNAL",
     501: "UNSUPPORTED",
     502: "UNAVAILABLE",
@@ -64,11 +67,15 @@ class HttpChannel:
                 _require(model, "name")
         return models
 
-    def infer(self, headers: Mapping[str, str], **request: Any) -> Any:
-        sent, json_length = InferenceServerClient.generate_request_body(**request)
+    def infer(
+        self, headers: Mapping[str, str], inputs: Iterator[Any], call: Call | None, **request: Any
+    ) -> Any:
+        call = call or Call()
+        with call.writing:
+            sent, json_length = InferenceServerClient.generate_request_body([*inputs], **request)
         if json_length is not None:
             headers = {**headers, _JSON_LENGTH: str(json_length)}
-        response, body = self._exchange("POST", f"{self._model}/infer", sent, headers)
+        response, body = self._exchange("POST", f"{self._model}/infer", sent, headers, call)
         with _expecting_triton(response, body):
             result = InferenceServerClient.parse_response_body(
                 body,
@@ -90,11 +97,24 @@ class HttpChannel:
         return document
 
     def _exchange(
-        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        call: Call | None = None,
     ) -> tuple[http.client.HTTPResponse, bytes]:
         if self._http.sock is None or self._was_dropped():
             self._http.close()
             self._http.connect()
+        # The plain socket's method, since TLS's may not be called while another thread reads.
+        hang_up = partial(socket.socket.shutdown, self._http.sock, socket.SHUT_RDWR)
+        with (call or Call()).stopped_by(hang_up):
+            return self._send(method, path, body, headers)
+
+    def _send(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> tuple[http.client.HTTPResponse, bytes]:
         # A proxy that refuses a large body hangs up while it is being sent, but answers first.
         with suppress(ConnectionError, ssl.SSLEOFError):
             self._http.request(method, f"{self._root}/{path}", body, {**_AGENT, **headers})

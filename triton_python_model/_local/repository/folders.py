@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -144,3 +145,10 @@ def model_paths(repository: Path) -> list[Path]:
 def has_byte_order_mark(file: Path) -> bool:
     """Triton itself cannot read such a config."""
     return file.is_file() and json.detect_encoding(file.read_bytes()) != "utf-8"
+
+
+def precompile(model: Path) -> None:
+    """Write the `__pycache__` that loading a model would. Triton takes a new one for a change, and
+    loads the model again. Up to 24.10 it ignores PYTHONDONTWRITEBYTECODE.
+    """
+    compileall.compile_dir(model, quiet=2)

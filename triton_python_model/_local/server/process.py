@@ -99,20 +99,55 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def wait(self) -> None:
-        """Block for as long as the server runs."""
+    def supervise(self) -> None:
+        """Block for as long as the server runs, and restart it if a model's process dies.
+
+        Triton never replaces such a process, and reloads a model only in a mode that would let any
+        caller do so too.
+        """
+        dead_since: dict[str, float] = {}
         while self.process.poll() is None:
-            time.sleep(0.1)  # A signal that lands on another thread would not end a blocking wait.
+            time.sleep(0.5)  # A signal that lands on another thread would not end a blocking wait.
+            if _lasts([*_zombies(self.process.pid), *self._unready_models()], dead_since):
+                self._on_log("W", "A model's process has died, so Triton is being restarted.")
+                self._restart()
+                self._on_log("W", "Triton is ready again.")
+                dead_since.clear()
         if self.process.returncode:
             raise self._exit_error()
+
+    def _restart(self) -> None:
+        """On the same ports. In explicit mode, with the models that callers have loaded."""
+        is_explicit = any(word.lower().endswith("explicit") for word in self._arguments)
+        if is_explicit and (loaded := self._loaded_models()):
+            words = "\0".join(self._arguments)
+            others = re.sub("--load-model[=\0][^\0]*", "", words).split("\0")
+            self._arguments = [*filter(None, others), *(f"--load-model={m}" for m in loaded)]
+        self.__exit__()
+        self.log.clear()
+        self.__enter__()
+
+    def _loaded_models(self) -> list[str]:
+        status, body = self._ask("POST", "/v2/repository/index")
+        index = json.loads(body) if status == 200 else ()
+        return sorted({model["name"] for model in index if model.get("state") == "READY"})
+
+    def _unready_models(self) -> list[str]:
+        """From 26.01, Triton notices a dead process when asked, and leaves no zombie of it."""
+        names = self._loaded_models() if self._is_installed else ()
+        return [name for name in names if self._ask("GET", f"/v2/models/{name}/ready")[0] == 400]
 
     def _command(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
         for path in folders.model_paths(self.repository):
             if not PLAIN_PATH.fullmatch(path.name):
                 raise ConfigError(f"rename {path}: Triton needs ASCII letters, digits, _, . and -")
+            folders.precompile(path)
         installed = shutil.which("tritonserver")
+        self._is_installed = bool(installed)
         command, environment = (
-            ([installed], {}) if installed else wheel.prepare(scratch, self._python)
+            ([installed], {"PYTHONDONTWRITEBYTECODE": "1"})
+            if installed
+            else wheel.prepare(scratch, self._python)
         )
         for protocol, port in self.ports.items():
             host = _bracketed(self.host) if protocol == "grpc" else self.host
@@ -150,9 +185,7 @@ class Server:
             if self.process.poll() is not None:
                 raise self._exit_error()
             # Triton 24.10 waits for ever for a model's process that dies while it loads.
-            now = time.monotonic()
-            dead_since = {pid: dead_since.get(pid, now) for pid in _zombies(self.process.pid)}
-            if now - min(dead_since.values(), default=now) > _SECONDS_TO_NOTICE:
+            if _lasts(_zombies(self.process.pid), dead_since):
                 sweeper.kill_group(self.process.pid)
                 raise self._error(
                     "a Python model's process died while it was loading; "
@@ -162,15 +195,18 @@ class Server:
 
     def _is_ready(self) -> bool:
         """Triton listens only after it has tried to load every model, and for metrics last."""
-        for port in sorted(self.ports.keys() - {"grpc"}):
-            with closing(http.client.HTTPConnection(self.address(port), timeout=5)) as connection:
-                try:
-                    connection.request("GET", "/v2/health/live" if port == "http" else "/metrics")
-                    if connection.getresponse().status >= 500:
-                        return False
-                except (OSError, http.client.HTTPException):
-                    return False
-        return True
+        paths = {"http": "/v2/health/live", "metrics": "/metrics"}
+        return all(self._ask("GET", paths[p], p)[0] < 500 for p in paths if p in self.ports)
+
+    def _ask(self, method: str, path: str, port: str = "http") -> tuple[int, bytes]:
+        """The status and the body of the server's response. With none, the status is 503."""
+        with closing(http.client.HTTPConnection(self.address(port), timeout=5)) as connection:
+            try:
+                connection.request(method, path)
+                response = connection.getresponse()
+                return response.status, response.read()
+            except (OSError, http.client.HTTPException):
+                return 503, b""
 
     def _exit_error(self) -> ServerError:
         return self._error(f"tritonserver stopped with status {self.process.returncode}")
@@ -192,6 +228,15 @@ class Server:
         self._reader.join(timeout=2)
         if self.process.stdout and not self._reader.is_alive():
             self.process.stdout.close()
+
+
+def _lasts(faults: Iterable[str], since: dict[str, float]) -> bool:
+    """Whether one of these has been there for some seconds. `since` keeps when each began."""
+    now = time.monotonic()
+    current = {fault: since.get(fault, now) for fault in faults}
+    since.clear()
+    since.update(current)
+    return now - min(since.values(), default=now) > _SECONDS_TO_NOTICE
 
 
 def _zombies(parent: int) -> list[str]:

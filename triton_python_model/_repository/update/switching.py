@@ -15,6 +15,7 @@ from triton_python_model._local.repository.folders import (
     ENSEMBLE,
     ModelFolder,
     model_paths,
+    precompile,
 )
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository.check.files import Finding
@@ -228,6 +229,8 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
                 ignore=shutil.ignore_patterns("__pycache__"),
                 copy_function=_copy_durably,
             )
+            if any(repository.glob("*/*/__pycache__")):  # A Triton that writes them serves this.
+                precompile(staging / str(index))
         for index, part in enumerate(added):
             (staging / str(index)).rename(repository / part.relative_to(draft))
     finally:
