@@ -11,8 +11,9 @@ import pytest
 from tests.new.creating import new
 from tests.support.networks import constant_network
 from triton_python_model._cli import main
+from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model._repository.releases import CURRENT_RELEASE, RUNTIMES
+from triton_python_model._repository.releases import CURRENT_RELEASE, RUNTIMES, release_remarks
 
 LOADS = """
 import json, sys, onnxruntime
@@ -35,9 +36,11 @@ def classifier(folder, ir_version, opset, *flags):
     return new(folder / "made", "--onnx", file, *flags)
 
 
-def test_the_current_release_is_the_newest_known():
+def test_the_table_has_the_current_release_and_its_limits_only_rise():
     assert list(RUNTIMES) == sorted(RUNTIMES)
-    assert max(RUNTIMES) == CURRENT_RELEASE
+    assert CURRENT_RELEASE in RUNTIMES
+    for limits in zip(*(runtime[1:] for runtime in RUNTIMES.values()), strict=True):
+        assert list(limits) == sorted(limits)
 
 
 @pytest.mark.parametrize(("ir_version", "opset", "first"), [(11, 17, "25.09"), (10, 22, "25.03")])
@@ -63,9 +66,27 @@ def test_adding_goes_by_the_dockerfile_that_is_there(tmp_path, capsys):
     assert "newer_infer/1/model.onnx has IR version 11" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("release", ["23.01", "25.08", "31.12"])
-def test_an_unknown_release_is_not_guessed_at(tmp_path, capsys, release):
-    made = classifier(tmp_path, 8, 17, "--release", release)
+@pytest.mark.parametrize(
+    ("release", "ir_version", "opset"), [("25.08", 10, 22), ("31.12", *RUNTIMES[max(RUNTIMES)][1:])]
+)
+def test_an_unknown_release_loads_what_an_earlier_did(tmp_path, capsys, release, ir_version, opset):
+    made = classifier(tmp_path, ir_version, opset, "--release", release)
+    assert capsys.readouterr().err == ""
+    assert check_repository(made, release=release) == []
+
+
+def test_beyond_the_newest_limits_a_newer_release_is_not_guessed_at(tmp_path):
+    file = classifier(tmp_path, 8, 17) / "infer/1/model.onnx"
+    model = onnx.load(file)
+    model.opset_import[0].version = RUNTIMES[max(RUNTIMES)].opset + 1
+    onnx.save(model, file)
+    (remark,) = release_remarks(ModelFolder.read(file.parents[1]), "31.12")
+    assert "Whether release 31.12 loads that is not known" in remark
+
+
+@pytest.mark.parametrize(("release", "ir_version"), [("23.01", 8), ("25.08", 11)])
+def test_an_unknown_release_is_not_guessed_at(tmp_path, capsys, release, ir_version):
+    made = classifier(tmp_path, ir_version, 17, "--release", release)
     assert f"Whether release {release} loads that is not known" in capsys.readouterr().err
     (warning,) = check_repository(made, release=release)
     assert (warning.is_warning, "not known" in warning.message) == (True, True)

@@ -8,7 +8,7 @@ from triton_python_model._local.repository.folders import ONNX, ModelFolder
 from triton_python_model._repository.onnx_file import opset_of, read_model
 from triton_python_model.errors import ConfigError, InvalidInputError
 
-CURRENT_RELEASE = "26.07"
+CURRENT_RELEASE = "26.07"  # The newest whose Python backend's source has been read.
 
 
 class Runtime(NamedTuple):
@@ -36,6 +36,7 @@ _RELEASES_OF = {
     Runtime("1.24.2", 13, 25): ("26.03",),
     Runtime("1.24.4", 13, 25): ("26.04", "26.05", "26.06"),
     Runtime("1.27.0", 13, 26): ("26.07",),
+    Runtime("1.28.0", 13, 26): ("26.08",),
 }
 RUNTIMES = {release: runtime for runtime, releases in _RELEASES_OF.items() for release in releases}
 
@@ -69,10 +70,10 @@ def _remark(file: Path, release: str) -> str | None:
         name for name, r in RUNTIMES.items() if ir_version <= r.ir_version and opset <= r.opset
     ]
     has = f"has IR version {ir_version} and opset {opset}"
+    if loading and release >= loading[0]:  # No release has lowered these limits.
+        return None
     if release not in RUNTIMES:
         return f"{has}. Whether release {release} loads that is not known to this library."
-    if release in loading:
-        return None
     runtime = RUNTIMES[release]
     other_way = f", or use release {loading[0]} or later" if loading else ""
     return (
