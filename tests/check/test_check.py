@@ -144,7 +144,7 @@ def test_a_fault_is_found(repository, fault):
 @pytest.mark.few("hook fails", "no step", "onnx dims")
 def test_the_real_server_fails_on_it_too(repository, fault, monkeypatch):
     edit(repository, *FAULTS[fault][:3])
-    monkeypatch.setattr(Mirror, "_own_config", lambda *_: None)
+    monkeypatch.setattr(Mirror, "_own_files", lambda *_: {})
     with Sides(repository) as sides:
         if fault in ("hook fails", "hook result"):
             model = sides.named("grpc")["ensemble"]

@@ -11,6 +11,7 @@ from triton_python_model._text import pointer_fault
 from triton_python_model.backend.config import ModelConfig, TensorSpec
 
 THREADS = "intra_op_thread_count"  # A parameter of NVIDIA's ONNX Runtime backend.
+OWN_LABELS_FROM = "26.02"  # The first release that refuses a label file from another folder.
 
 
 def folder_faults(folder: ModelFolder) -> Iterator[str]:
@@ -30,6 +31,16 @@ def folder_faults(folder: ModelFolder) -> Iterator[str]:
     for output in config["output"]:
         if (file := output["label_filename"]) and not (folder.path / file).is_file():
             yield f"the label file {file!r} is missing. Its path starts at the folder {name}."
+
+
+def stray_label_faults(folder: ModelFolder) -> Iterator[str]:
+    for file in filter(None, (output["label_filename"] for output in folder.config["output"])):
+        path = folder.path / file
+        if path.is_file() and not path.resolve().is_relative_to(folder.path.resolve()):
+            yield (
+                f"the label file {file!r} is outside the folder {folder.path.name}, or a link that "
+                f"leads out of it. Triton refuses that from {OWN_LABELS_FROM}. Copy the file there."
+            )
 
 
 def _model_file_faults(folder: ModelFolder, version: int) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,11 +22,11 @@ class Mirror:
 
     def __init__(self, repository: Path, folder: Path, *, has_a_gpu_backend: bool) -> None:
         self._repository, self._has_a_gpu_backend = repository, has_a_gpu_backend
-        self._configs: dict[Path, tuple[int, str | None]] = {}
+        self._configs: dict[Path, tuple[int, str | None, set[str]]] = {}
         models = folders.model_paths(repository)
         self.moved_to_cpu = [model.name for model in models if self._must_move(model)]
         is_plain = PLAIN_PATH.fullmatch(str(repository)) and not folders.clutter(repository)
-        self._is_needed = not is_plain or any(map(self._own_config, models))
+        self._is_needed = not is_plain or any(map(self._own_files, models))
         self.path = folder if self._is_needed else repository
         if self._is_needed:
             self._follow()
@@ -53,20 +53,29 @@ class Mirror:
         children = [
             c for c in self._repository.iterdir() if folders.is_model_folder(c) or c.is_file()
         ]
-        own = {child: text for child in children if (text := self._own_config(child))}
-        _link(self.path, children, left_to_us=[child.name for child in own])
-        for model, text in own.items():
-            _link(self.path / model.name, list(model.iterdir()), left_to_us=[CONFIG_FILE])
-            config = self.path / model.name / CONFIG_FILE
-            if not config.exists() or read_text(config) != text:
-                draft = self.path.with_name(CONFIG_FILE)  # Triton may be polling.
-                draft.write_text(text, encoding="utf-8")
-                draft.replace(config)
+        own = {file: data for child in children for file, data in self._own_files(child).items()}
+        self._fill(self.path, children, own)
 
-    def _own_config(self, model: Path) -> str | None:
-        """The text that the server needs in place of the model's, if any."""
+    def _fill(self, folder: Path, originals: list[Path], own: Mapping[Path, bytes]) -> None:
+        """Link each original, but for the `own` files and the folders that lead to them."""
+        real = {path for file in own for path in (file, *file.parents)}.intersection(originals)
+        _link(folder, originals, left_to_us=[path.name for path in real])
+        for path in sorted(real, key=lambda path: path.name == CONFIG_FILE):  # It names the others.
+            copy = folder / path.name
+            if path not in own:
+                self._fill(copy, list(path.iterdir()), own)
+            elif not copy.exists() or copy.read_bytes() != own[path]:
+                draft = self.path.with_name(CONFIG_FILE)  # Triton may be polling.
+                draft.write_bytes(own[path])
+                draft.replace(copy)
+
+    def _own_files(self, model: Path) -> dict[Path, bytes]:
+        """The config that the server needs in place of the model's, if any, and its label files.
+
+        Triton refuses a link to a label file, since that leads out of the model's folder.
+        """
         if not (file := model / CONFIG_FILE).is_file():
-            return None
+            return {}
         stamp = file.stat().st_mtime_ns
         if model not in self._configs or self._configs[model][0] != stamp:
             text = read_text(file) if folders.has_byte_order_mark(file) else None
@@ -75,8 +84,13 @@ class Mirror:
                 for group in config["instance_group"]:
                     group |= {"kind": "KIND_CPU", "gpus": [], "secondary_devices": []}
                 text = as_pbtxt(config)
-            self._configs[model] = stamp, text
-        return self._configs[model][1]
+            names: set[str] = set()
+            with suppress(ConfigError):  # Triton says what is wrong with it.
+                names = {output["label_filename"] for output in parse_config(text or "")["output"]}
+            self._configs[model] = stamp, text, names
+        _, text, names = self._configs[model]
+        labels = {path: path.read_bytes() for name in names if (path := model / name).is_file()}
+        return labels | {file: text.encode()} if text else {}
 
     def _must_move(self, model: Path) -> bool:
         """NVIDIA's wheel has only our ONNX backend, which runs on the CPU."""

@@ -15,7 +15,12 @@ from triton_python_model._local.repository.ensembles import (
     steps_of,
 )
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
-from triton_python_model._local.repository.rules import config_faults, folder_faults
+from triton_python_model._local.repository.rules import (
+    OWN_LABELS_FROM,
+    config_faults,
+    folder_faults,
+    stray_label_faults,
+)
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
@@ -51,7 +56,7 @@ def check_repository(
 ) -> list[Finding]:
     """Every finding, each once. This runs the models' code.
 
-    Without a `release` of NVIDIA's container, the Dockerfile's is taken, for warnings only.
+    Without a `release` of NVIDIA's container, the Dockerfile's is taken.
     With `only`, those models are tried, and no others are loaded than the ones that they need.
     With `photos`, each model that takes one is probed.
     """
@@ -160,6 +165,8 @@ class _Check:
         if release and (self._release or release in RUNTIMES):
             for name in names:
                 self._add(name, release_remarks(self._folders[name], release), warn=not is_certain)
+        for name in names if not release or release >= OWN_LABELS_FROM else ():
+            self._add(name, stray_label_faults(self._folders[name]), warn=not release)
 
     def _visit(self, name: str) -> None:
         """Load a model, after its steps and before its callees."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from triton_python_model._local.repository.config import Json
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
+from triton_python_model._local.repository.rules import stray_label_faults
 from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._repository.config_text import pinned, with_sources
 from triton_python_model._repository.examples.function import write_files
@@ -64,6 +65,7 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
 
     # A label file that versions would share, or that lies in another step, is written afresh.
     is_shared = names.post not in copies or ".." in now.labels.source
+    is_shared |= any(any(stray_label_faults(ModelFolder.read(now.repository / m))) for m in configs)
     needs_labels = network.reading.classes.names and (change.has_new_names or is_shared)
     for model, config in configs.items():
         folder = root / copies[model] if model in copies else root / model / str(number)
