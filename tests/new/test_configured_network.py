@@ -7,6 +7,7 @@ from tests.support.data import PHOTOS
 from tests.support.models import config, write_model
 from tests.support.networks import constant_network, yolo_head
 from tests.support.sides import Sides
+from tests.support.weights import update
 from triton_python_model._local.repository.folders import ModelFolder
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats import parse_document
@@ -19,6 +20,7 @@ max_batch_size: 4
 output [ { name: "output0" data_type: TYPE_FP16 dims: [6, 84] label_filename: "names.txt" } ]
 parameters { key: "metadata" value { string_value: "{'task': 'detect', 'stride': 32}" } }
 """
+TIED = "only in the version of TensorRT that built it"
 
 
 def files(folder):
@@ -47,6 +49,45 @@ def test_the_network_is_copied_under_its_new_name(plan, tmp_path, capsys):
     assert parameters(made / "post")["head"] == "v8"
     pre = ModelFolder.read(made / "pre").config
     assert (pre["max_batch_size"], pre["output"][0]["data_type"]) == (4, "TYPE_FP16")
+
+
+@pytest.mark.parametrize("into", ["made", "models/yolo/out/made"])
+def test_all_beside_the_config_is_copied_but_other_models(plan, tmp_path, into):
+    for name in ("warmup/images", "configs/large.pbtxt", "plugin.so", "1/.gitkeep", ".git/HEAD"):
+        (plan / name).parent.mkdir(exist_ok=True)
+        (plan / name).write_text(name)
+    (tmp_path / "shared.txt").write_text("linked")
+    (plan / "link.txt").symlink_to(tmp_path / "shared.txt")
+    wanted = files(plan).keys() - {".git/HEAD"}
+    for name, flags in (("infer", []), ("more_infer", ["--name=more"])):
+        made = new(tmp_path / into, "--config", plan / "config.pbtxt", *flags)
+        assert files(made / name).keys() == wanted
+        assert not (made / name / "link.txt").is_symlink()
+
+
+def test_a_loose_config_takes_only_its_own_files(plan, tmp_path):
+    (plan / "1").rename(plan / "warmup")
+    (plan / "diary.txt").write_text("private")
+    made = new(tmp_path / "made", "--config", plan / "config.pbtxt")
+    assert files(made / "infer").keys() == {"config.pbtxt", "names.txt", "warmup/model.plan"}
+
+
+@pytest.mark.parametrize("platform", ["tensorrt_plan", "pytorch_libtorch"])
+def test_a_plan_is_said_to_need_its_tensorrt(plan, tmp_path, capsys, platform):
+    (plan / "config.pbtxt").write_text(PLAN.replace("tensorrt_plan", platform))
+    new(tmp_path / "made", "--config", plan / "config.pbtxt")
+    assert (TIED in capsys.readouterr().out) == (platform == "tensorrt_plan")
+
+
+def test_an_update_says_so_too_and_brings_the_warm_up(plan, tmp_path, capsys):
+    made = new(tmp_path / "made", "--config", plan / "config.pbtxt")
+    capsys.readouterr()
+    (plan / "1/model.plan").write_bytes(b"another engine")
+    (plan / "warmup").mkdir()
+    (plan / "warmup/images").write_bytes(b"pixels")
+    update(made, "--config", plan / "config.pbtxt")
+    assert TIED in capsys.readouterr().out
+    assert (made / "infer_v2/warmup/images").read_bytes() == b"pixels"
 
 
 def test_in_its_own_repository_nothing_of_the_users_changes(plan):

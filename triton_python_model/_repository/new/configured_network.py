@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
 from triton_python_model._repository.config_text import edited
 from triton_python_model._repository.label_files import names_in_lines
 from triton_python_model._repository.network import (
@@ -26,6 +26,11 @@ from triton_python_model.backend.loading import find_labels
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
+
+_TIED_TO_TENSORRT = (
+    "A plan loads only in the version of TensorRT that built it. Build it with the trtexec of the "
+    "release that will serve it, on the same kind of GPU."
+)
 
 
 class ConfiguredNetwork(Source):
@@ -47,15 +52,16 @@ class ConfiguredNetwork(Source):
         self.signature = Signature.of([spec for spec in inputs if not spec.optional], outputs, path)
         if self._folder.parent.resolve() == repository.resolve():
             self.name_in_place = self._folder.name
+        is_plan = ModelFolder.read(self._folder, parse_config(self._text)).kind == "tensorrt"
+        self.notes = [_TIED_TO_TENSORRT] * is_plan
         if on_gpu:
-            self._put_on_gpu()
+            self._put_on_gpu(is_plan)
 
-    def _put_on_gpu(self) -> None:
+    def _put_on_gpu(self, is_plan: bool) -> None:
         """Our copy of the config asks for a GPU, and joins the front model's batches."""
         wanted = parse_config(self._text)
         groups = wanted["instance_group"] or parse_config("instance_group {}")["instance_group"]
         kinds = {group["kind"] for group in groups}
-        is_plan = ModelFolder.read(self._folder, parse_config(self._text)).kind == "tensorrt"
         if "KIND_CPU" in kinds or (self.name_in_place and "KIND_AUTO" in kinds and not is_plan):
             raise ConfigError(
                 f"{self.path} lets the network run on the CPU. Give it instance_group "
@@ -71,7 +77,10 @@ class ConfiguredNetwork(Source):
         if not self.name_in_place:
             self._text = edited(self._text, wanted)
         elif "dynamic_batching" in wanted.keys() - self._config.raw.keys():
-            self.notes = [f"For larger batches, add {DYNAMIC_BATCHING} to {self.path}."]
+            self.notes = [
+                *self.notes,
+                f"For larger batches, add {DYNAMIC_BATCHING} to {self.path}.",
+            ]
 
     def describe(self, known: Network, size: Size | None) -> Network:
         network = replace(
@@ -98,23 +107,25 @@ class ConfiguredNetwork(Source):
         return static_batching(self.signature.batch, dims)
 
     def copy_to(self, folder: Path) -> None:
-        """Its config, its version folders and its label files. Whatever else lies there is left."""
+        """The model's whole folder, since its backend may read any file there."""
         if self.name_in_place:
             return
         folder.mkdir()
         (folder / CONFIG_FILE).write_text(self._renamed_config(folder.name), encoding="utf-8")
-        versions = [
-            path for path in self._folder.iterdir() if path.is_dir() and path.name.isdigit()
-        ]
-        for version in versions:
-            shutil.copytree(version, folder / version.name)
-        if not versions:
+        # Without a version the config lies loose, perhaps among files that must not be shipped.
+        for path in self._folder.glob("[!.]*" if version_numbers(self._folder) else "warmup"):
+            if path.is_file() and path.name != CONFIG_FILE:
+                shutil.copy(path, folder)
+            elif path.is_dir() and (path.name.isdigit() or not any(path.rglob(CONFIG_FILE))):
+                shutil.copytree(path, folder / path.name)  # The others hold models, maybe ours.
+        if not version_numbers(folder):
             (folder / "1").mkdir()
         for name in {spec.label_filename for spec in self._config.outputs.values()} - {""}:
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise ConfigError(f"{self.path}: put the label file {name!r} in the model's folder")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self._folder / name, folder / name)
+            if not (folder / name).exists():
+                shutil.copyfile(self._folder / name, folder / name)
 
     def _renamed_config(self, name: str) -> str:
         """A config's name must be its folder's. Only that is changed, so that comments stay."""

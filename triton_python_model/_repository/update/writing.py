@@ -91,6 +91,8 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
             for example in [] if network.examples or change.has_new_pixels else now.examples:
                 shutil.copyfile(example, folder / example.name)
     changes = [f"weights: {source.name}"] * (not is_same) + list(change.lines())
+    if isinstance(source, ConfiguredNetwork) and not is_same:
+        changes += source.notes
     classes = network.reading.classes
     return Written(number, changes, not is_same, list(copies.values()), now.labels, classes)
 
