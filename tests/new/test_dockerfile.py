@@ -81,10 +81,10 @@ def test_it_builds_on_the_current_release_or_the_one_named(tmp_path):
 
 
 def test_an_extra_goes_into_the_install(tmp_path):
-    update_dockerfile(made := detector(tmp_path), [], "ocr", None)
+    update_dockerfile(made := detector(tmp_path), [], ["ocr"], None)
     assert calls(made, "24.10")[0] == "pip install --no-cache-dir /library[ocr] numpy<2"
     for extra in ("cpu", "ocr", "cpu"):
-        update_dockerfile(made, [], extra, None)
+        update_dockerfile(made, [], [extra], None)
     assert calls(made, "24.10")[0] == "pip install --no-cache-dir /library[ocr,cpu] numpy<2"
 
 
@@ -123,23 +123,23 @@ def test_a_model_is_copied_into_the_stage_that_serves(tmp_path, layout, line_end
         LAYOUTS[layout].replace("+", line).replace("\n", line_end).encode() for line in ("", ADDED)
     )
     (tmp_path / "Dockerfile").write_bytes(before)
-    update_dockerfile(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], [], None)
     assert (tmp_path / "Dockerfile").read_bytes() == after
     assert dockerfile_release(tmp_path) == "25.01"
 
 
 def test_a_last_line_without_a_line_end(tmp_path):
     (tmp_path / "Dockerfile").write_text(text := f"{TRITON}\n{SERVES}{OLD}".strip())
-    update_dockerfile(tmp_path, ["old"], "", None)
+    update_dockerfile(tmp_path, ["old"], [], None)
     assert (tmp_path / "Dockerfile").read_text() == text
-    update_dockerfile(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], [], None)
     assert (tmp_path / "Dockerfile").read_text() == f"{text}\n{ADDED}"
 
 
 def test_where_only_another_stage_lists_models_the_user_is_told(tmp_path, capsys):
     text = f"{TRITON} AS convert\n{OLD}{TRITON}\nCOPY --from=convert /plans /models\n{SERVES}"
     (tmp_path / "Dockerfile").write_text(text)
-    update_dockerfile(tmp_path, ["added"], "", None)
+    update_dockerfile(tmp_path, ["added"], [], None)
     assert (tmp_path / "Dockerfile").read_text() == text
     assert "see to it that it copies added" in capsys.readouterr().err
 

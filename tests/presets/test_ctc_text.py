@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import sys
 from pathlib import Path
 
 import cv2
@@ -15,8 +16,9 @@ from tests.new.creating import new, parameters
 from tests.support.models import encoded
 from tests.support.networks import constant_network
 from tests.support.sides import Sides, caught
+from tests.support.weights import update
 from triton_python_model import load_model, parse_document
-from triton_python_model.errors import ConfigError
+from triton_python_model.errors import ConfigError, TritonModelError
 from triton_python_model.presets import kit
 
 ALPHABET = "A\n1\nU+0020\n"
@@ -182,6 +184,46 @@ def test_a_recogniser_with_an_arabic_alphabet(side, tmp_path):
     with Sides(new(tmp_path / "made", *flags)) as sides:
         found = sides.named(side)["ensemble"].predict(Image.new("RGB", (256, 32)))
     assert parse_document(found)[0].texts.tolist() == [line]
+
+
+def reader_of(tmp_path, letters):
+    """Flags for a network that sees these letters, from the left."""
+    steps = np.eye(len(letters) + 1, dtype=np.float32)[None, [0, *range(len(letters) + 1), 0, 0]]
+    options = {"shape": (1, 1, 32, 256), "metadata": {"character": "\n".join(letters)}}
+    return ["--onnx", constant_network(tmp_path / "reader.onnx", {"y": steps}, **options)]
+
+
+def test_only_an_alphabet_from_the_right_needs_the_extra_and_at_load(tmp_path, monkeypatch):
+    latin = new(tmp_path / "latin", *reader_of(tmp_path, "ab"))
+    hebrew = new(tmp_path / "hebrew", *reader_of(tmp_path, "aב"))
+    monkeypatch.setitem(sys.modules, "bidi.algorithm", None)
+    with load_model(latin / "ensemble") as model:
+        assert parse_document(model.predict(Image.new("RGB", (256, 32))))[0].texts[0] == "ab"
+    with pytest.raises(TritonModelError, match=r'pip install ".\[ocr\]"'):
+        load_model(hebrew / "ensemble")
+
+
+@pytest.mark.parametrize(
+    ("flag", "extras"),
+    [
+        ("--uint8", "ocr"),
+        ("--device=cpu", "cpu,ocr"),
+        ("--device=gpu", "ocr"),
+        ("--task=ocr", "ocr"),
+    ],
+)
+def test_the_dockerfile_of_any_reader_installs_the_extra(tmp_path, flag, extras):
+    made = new(tmp_path / "made", *reader_of(tmp_path, "ab"), flag)
+    assert f'"/library[{extras}]"' in (made / "Dockerfile").read_text()
+
+
+@pytest.mark.parametrize("flags", [[], ["--device=cpu"]])
+def test_an_update_adds_the_extra_to_an_earlier_dockerfile(tmp_path, flags):
+    file = new(tmp_path / "made", *reader_of(tmp_path, "ab"), *flags) / "Dockerfile"
+    file.write_text(file.read_text().replace(",ocr]", "]").replace('"/library[ocr]"', "/library"))
+    assert "ocr" not in file.read_text()
+    update(file.parent, *reader_of(tmp_path, "אב"), "--accept-changes", "--assume")
+    assert 'ocr]"' in file.read_text()
 
 
 def test_what_nothing_settles_is_refused_by_name(tmp_path):

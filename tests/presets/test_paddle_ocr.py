@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -231,7 +232,9 @@ def test_a_line_past_the_limit_is_refused():
 
 
 @pytest.mark.parametrize("where", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
-def test_an_arabic_recogniser_orders_its_letters_and_its_row(networks, where, tmp_path):
+def test_an_arabic_recogniser_orders_its_letters_and_its_row(
+    networks, where, tmp_path, monkeypatch
+):
     """The detector is the real one. The recogniser sees one word everywhere, from its left."""
     word = "رقم"
     steps = np.eye(len(word) + 2, dtype=np.float32)[None, [3, 2, 1]]
@@ -241,6 +244,10 @@ def test_an_arabic_recogniser_orders_its_letters_and_its_row(networks, where, tm
         found = read(sides.named(where), page())
     assert found.texts.tolist() == [word] * 4
     assert (found.corners.mean(axis=1) > (320, 240)).tolist() == [[1, 0], [0, 0], [1, 1], [0, 1]]
+
+    monkeypatch.setitem(sys.modules, "bidi.algorithm", None)
+    with pytest.raises(ConfigError, match=r'pip install ".\[ocr\]"'):
+        load_model(tmp_path / "made/ocr")
 
 
 @pytest.mark.parametrize("level", [0, 255])

@@ -5,12 +5,14 @@ import re
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from triton_python_model._local.repository.folders import ModelFolder, model_paths
 from triton_python_model._repository.releases import CURRENT_RELEASE
 from triton_python_model._repository.saving import replace_file
 from triton_python_model.ops.images import MAX_FILE_BYTES
+from triton_python_model.task.ocr import PostOcrModel
 
 DOCKERFILE = "Dockerfile"
 
@@ -100,9 +102,9 @@ def dockerfile_release(repository: Path) -> str | None:
 
 
 def update_dockerfile(
-    repository: Path, models: Sequence[str], extra: str, release: str | None
+    repository: Path, models: Sequence[str], extras: Sequence[str], release: str | None
 ) -> None:
-    """Make it copy `models`, install the library's `extra` and let their largest files in.
+    """Make it copy `models`, install the library's `extras` and let their largest files in.
 
     Every other line stays. `release` is for a new file.
     """
@@ -117,16 +119,21 @@ def update_dockerfile(
             _remind(file, f"builds on release {release}")
     else:
         text = _from_template(repository, release or CURRENT_RELEASE)
-    if extra:
-
-        def with_extra(found: re.Match[str]) -> str:
-            extras = ",".join(dict.fromkeys([*re.findall(r"\w+", found[2] or ""), extra]))
-            return f'{found[1]} "/library[{extras}]"'
-
-        text, count = _INSTALLS_THE_LIBRARY.subn(with_extra, text)
-        if not count and f"/library[{extra}]" not in text:
+    for extra in filter(None, extras):
+        text, count = _INSTALLS_THE_LIBRARY.subn(partial(_with_extra, extra), text)
+        if not count and not re.search(rf"\[(\w+, ?)*{extra}(, ?\w+)*\]", text):
             _remind(file, f"installs the extra {extra!r}")
     replace_file(file, text.encode(errors="surrogateescape"))
+
+
+def extras_for(post: type) -> list[str]:
+    """Any text reader gets `ocr`, since its alphabet may be edited to one that needs it."""
+    return ["ocr"] * issubclass(post, PostOcrModel)
+
+
+def _with_extra(extra: str, install: re.Match[str]) -> str:
+    extras = ",".join(dict.fromkeys([*re.findall(r"\w+", install[2] or ""), extra]))
+    return f'{install[1]} "/library[{extras}]"'
 
 
 def stop_copying(repository: Path, models: Collection[str]) -> None:

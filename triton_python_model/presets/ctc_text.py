@@ -33,6 +33,7 @@ class CtcText(PostOcrModel):
         alphabet = [_CODE_POINT.sub(lambda code: chr(int(code[1], 16)), name) for name in names]
         if not alphabet or not all(alphabet):
             raise ConfigError("list a character on each line of labels.txt. A space is U+0020.")
+        kit.check_alphabet(alphabet)
         self.characters = ["", *alphabet] if self.blank == "first" else [*alphabet, ""]
 
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Texts:

@@ -10,6 +10,7 @@ from triton_python_model._local.fake.monitoring import diverted_log
 from triton_python_model._local.repository.folders import CONFIG_FILE
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
+from triton_python_model._repository.dockerfile import extras_for
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.examples.replay import STEM
@@ -68,7 +69,8 @@ def add_network(directory: Path, plan: Plan, release: str | None, command: Comma
             f"{unread[0]} does nothing with resize={settings['resize'].value}. Leave it out, or "
             "pass --set resize=MODE too."
         )
-    with drafting(directory, [*layout.steps, names.ensemble], release, layout.extra) as draft:
+    models = [*layout.steps, names.ensemble]
+    with drafting(directory, models, release, layout.extra, *extras_for(plan.post)) as draft:
         draft.write(_files(plan))
         if isinstance(plan.source, ConfiguredNetwork):
             plan.source.copy_to(draft.path / names.network)

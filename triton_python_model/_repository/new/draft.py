@@ -68,7 +68,7 @@ class Draft:
 
 @contextmanager
 def drafting(
-    directory: Path, models: Sequence[str], release: str | None, extra: str = ""
+    directory: Path, models: Sequence[str], release: str | None, *extras: str
 ) -> Iterator[Draft]:
     """If the block fails, nothing is written. All but `directory` are for the Dockerfile."""
     # The draft is on the same disk, so that moving it is a rename.
@@ -83,7 +83,7 @@ def drafting(
         for child in Path(scratch).iterdir():
             if not os.path.lexists(target / child.name):  # Such as an earlier pytest.ini.
                 child.rename(target / child.name)
-    update_dockerfile(target, models, extra, release)
+    update_dockerfile(target, models, extras, release)
     if release := release or dockerfile_release(target):
         for name in models:
             for remark in release_remarks(ModelFolder.read(target / name), release):

@@ -85,7 +85,7 @@ def update(
             lines += [f"Warning: {r}" for folder in added for r in release_remarks(folder, release)]
         if dry_run:
             return [f"Nothing was changed. {name} would go to version {new.number}:", *lines]
-        _put_in_service(entry, new.number, draft)
+        _put_in_service(entry, new.number, draft, new.extras)
         moved = retire(entry.path)
 
     back = ["triton-model", "update", str(repository), *(["--model", name] if model else [])]
@@ -207,7 +207,7 @@ def new_faults(entry: ModelFolder, draft: Path, photos: Sequence[Path]) -> list[
     return [fault for fault in faults if fault not in before]
 
 
-def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
+def _put_in_service(entry: ModelFolder, version: int, draft: Path, extras: Sequence[str]) -> None:
     """After each step the repository is whole, and until the last it serves what it did."""
     repository, config = entry.path.parent, entry.path / CONFIG_FILE
     (current,) = entry.versions
@@ -240,8 +240,8 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path) -> None:
     for name in models:
         if not (repository / name).exists():
             (entry.path / RETIRED / name).rename(repository / name)
-    if models and (repository / DOCKERFILE).exists():
-        update_dockerfile(repository, models, "", None)
+    if (models or extras) and (repository / DOCKERFILE).exists():
+        update_dockerfile(repository, models, extras, None)
     if models and poll_interval(entry.path):
         time.sleep(1)  # So that `serve` has them in its mirror before Triton needs them.
     replace_file(config, pinned(read_text(kept), version).encode())

@@ -3,7 +3,7 @@
 import filecmp
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFold
 from triton_python_model._local.repository.rules import stray_label_faults
 from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._repository.config_text import pinned, with_sources
+from triton_python_model._repository.dockerfile import extras_for
 from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
@@ -37,6 +38,7 @@ class Written(NamedTuple):
     models: list[str]  # Those that it adds.
     old_names: Labels = Labels()
     new_names: Labels = Labels()
+    extras: Sequence[str] = ()  # Those of this library that the server needs for it.
 
 
 def write_version(change: Difference, source: Source, root: Path) -> Written:
@@ -93,8 +95,8 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
     changes = [f"weights: {source.name}"] * (not is_same) + list(change.lines())
     if isinstance(source, ConfiguredNetwork) and not is_same:
         changes += source.notes
-    classes = network.reading.classes
-    return Written(number, changes, not is_same, list(copies.values()), now.labels, classes)
+    classes, extras = network.reading.classes, extras_for(type(now.post))
+    return Written(number, changes, not is_same, list(copies.values()), now.labels, classes, extras)
 
 
 def are_same(new: Path, old: Path) -> bool:

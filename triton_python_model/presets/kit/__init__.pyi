@@ -36,6 +36,7 @@ from .preset import settings_from as settings_from
 from .serving import Expected as Expected
 from .serving import boxes_round as boxes_round
 from .serving import channels_first as channels_first
+from .serving import check_alphabet as check_alphabet
 from .serving import geometry_of as geometry_of
 from .serving import grid_cells as grid_cells
 from .serving import join_grids as join_grids

@@ -13,7 +13,7 @@ from triton_python_model._tensors import Array, Shape, Size, per_image
 from triton_python_model.backend import Context, Inputs
 from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.backend.model import inputs_of
-from triton_python_model.errors import ConfigError, InvalidInputError
+from triton_python_model.errors import ConfigError, InvalidInputError, needs_extra
 from triton_python_model.geometry import Geometry
 from triton_python_model.ops.scores import finite
 from triton_python_model.task.base import PostModel
@@ -180,6 +180,16 @@ def read_ctc(
     return text, float(steps[starts, classes[starts]].mean()) if starts else 0.0
 
 
+def check_alphabet(characters: Sequence[str]) -> None:
+    """Call it at load. It fails if `read_ctc` would need the extra `ocr`, and that is missing.
+
+    Examples:
+        >>> check_alphabet(["", "o", "h"])
+    """
+    letters = [c for c in "".join(characters) if unicodedata.bidirectional(c) in _RIGHT_TO_LEFT]
+    _in_reading_order(letters[:1])
+
+
 def _with_spaces(glyphs: list[str], starts: list[int], chances: Array) -> list[str]:
     """A reader of Chinese prefers the blank to most spaces between Latin words. Its chance of a
     space still peaks there, and stays far lower within a word.
@@ -198,8 +208,8 @@ def _in_reading_order(glyphs: list[str]) -> str:
     letters = [kind != "L" for kind in kinds if kind in ("L", *_RIGHT_TO_LEFT)]
     if not any(letters):
         return "".join(glyphs)
-    # The package's newer `get_display` does not mirror brackets.
-    from bidi.algorithm import get_display  # type: ignore[import-untyped]
+    with needs_extra("ocr"):  # The package's newer `get_display` does not mirror brackets.
+        from bidi.algorithm import get_display  # type: ignore[import-untyped]
 
     # A ligature's letters are already in order. Without the mark, 12-34 beside Arabic is 34-12.
     seen = "".join(

@@ -66,6 +66,7 @@ class PaddleOcr(Pipeline):
         regions.opencv()  # If it is missing, say so now and not at the first request.
         file = os.path.join(args["model_repository"], self.alphabet_file)
         self.alphabet = lines.split_alphabet(kit.read_text(file, self.alphabet_file))
+        kit.check_alphabet(self.alphabet)
 
     def process_image(self, image: View, context: Context) -> Texts:
         rgb = image.pixels
