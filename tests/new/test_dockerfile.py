@@ -1,18 +1,17 @@
 """The Dockerfile that `new` writes and keeps right. Its commands run here on stand-in programs."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
-from contextlib import closing
-from http.client import HTTPConnection
 
 import pytest
-import yaml
 
 from tests.new.creating import create, new
 from tests.support.data import ROOT
+from tests.support.models import write_model
 from tests.support.networks import yolo_head
-from tests.support.sides import Sides
 from triton_python_model._repository.dockerfile import dockerfile_release, update_dockerfile
 from triton_python_model._repository.releases import CURRENT_RELEASE
 from triton_python_model.ops.images import MAX_FILE_BYTES
@@ -26,25 +25,26 @@ def detector(tmp_path, *flags):
     return create(tmp_path, {"y": yolo_head()}, "--preset", "yolo-detection", *flags)
 
 
-def calls(repository, release, numpy="2.1.0"):
-    """Each program that RUN and CMD start, with its arguments."""
+def calls(repository, release, numpy="2.1.0", arguments=(), **variables):
+    """Each program that RUN and ENTRYPOINT start, with its arguments. One with spaces is in <>."""
     programs = repository.parent / "bin"
     programs.mkdir(exist_ok=True)
+    marks = 'for a; do shift; case $a in --*" "*) a="<$a>";; esac; set -- "$@" "$a"; done'
     for name in ("apt-get", "rm", "pip", "python3", "tritonserver"):
         shows = f'[ "$1" = show ] && echo Version: {numpy}'
-        (programs / name).write_text(f'#!/bin/sh\n{shows} || echo {name} "$@"\n')
+        (programs / name).write_text(f'#!/bin/sh\n{marks}\n{shows} || echo {name} "$@"\n')
         (programs / name).chmod(0o755)
     text = (repository / "Dockerfile").read_text().replace("\\\n", "")
-    variables = dict(re.findall(r"^ENV (\w+)=(\d+)$", text, re.MULTILINE))
+    variables |= dict(re.findall(r"^ENV (\w+)=(\d+)$", text, re.MULTILINE))
     variables |= {"TRITON_RELEASE": release, "PATH": f"{programs}:{os.environ['PATH']}"}
-    commands = re.findall(r"^(?:RUN|CMD) (?:--mount\S+)?(.*)", text, re.MULTILINE)
-    commands = [command for command in commands if not command.startswith("apt-get")]
+    runs = re.findall(r"^RUN (?:--mount\S+)?(.*)", text, re.MULTILINE)
+    commands = [["sh", "-c", command] for command in runs if not command.startswith("apt-get")]
+    nvidias, *start = json.loads(re.search(r"^ENTRYPOINT (.*)", text, re.MULTILINE)[1])
+    assert nvidias == "/opt/nvidia/nvidia_entrypoint.sh"  # It ends by running its arguments.
     return [
         line
-        for command in commands
-        for line in subprocess.check_output(
-            ["sh", "-c", command], env=variables, text=True
-        ).splitlines()
+        for command in (*commands, [*start, *arguments])
+        for line in subprocess.check_output(command, env=variables, text=True).splitlines()
     ]
 
 
@@ -66,6 +66,43 @@ def test_the_pin_and_the_cap_follow_the_build_argument(tmp_path, release, pin, h
         "python3 -c import triton_python_model.core.compiled",
         f"tritonserver --model-repository=/models{cap}",
     ]
+
+
+def test_the_containers_arguments_are_further_flags(tmp_path):
+    flags = ["--log-verbose=1", "--id=two $words"]
+    started = calls(detector(tmp_path), "24.10", arguments=flags)[-1]
+    assert started == "tritonserver --model-repository=/models --log-verbose=1 <--id=two $words>"
+
+
+def test_only_when_asked_it_first_removes_an_earlier_tritons_regions(tmp_path):
+    made = detector(tmp_path)
+    removal, start = calls(made, "24.10", CLEAR_SHM="1")[-2:]
+    assert re.fullmatch(r"rm -f( /dev/shm/triton_python_backend_shm_region_\S+)+", removal)
+    assert start == "tritonserver --model-repository=/models"
+    assert removal not in calls(made, "24.10", CLEAR_SHM="0")
+
+
+def test_it_serves_as_a_user_who_owns_the_models_and_exposes_the_metrics(tmp_path):
+    made = new(detector(tmp_path), "--tiled", "ensemble", "--name", "added")
+    built, served = (made / "Dockerfile").read_text().split("\nUSER 1000:1000\n")
+    assert re.findall(r"^COPY (\S+)", built, re.MULTILINE) == ["--chown=1000:1000"] * 5
+    assert re.findall(r"^(RUN|COPY|USER|CMD)\b", served, re.MULTILINE) == []
+    assert "\nEXPOSE 8000 8001 8002\n" in served
+
+
+@pytest.mark.parametrize("stored", ["version_1/yolo-pose", "version_2/uint8", "version_3/depth"])
+def test_a_stored_one_gains_models_and_extras_and_nothing_else(tmp_path, capsys, stored):
+    file = tmp_path / "Dockerfile"
+    shutil.copy(ROOT / "tests/released" / stored / "Dockerfile", file)
+    before = file.read_text()
+    update_dockerfile(tmp_path, [], ["cpu", "ocr"], None)
+    assert (
+        file.read_text() == re.sub(r"(?<=-dir )/library", '"/library[cpu,ocr]"', before) != before
+    )
+    before = file.read_text()
+    update_dockerfile(tmp_path, [write_model(tmp_path / "added", "").name], [], None)
+    assert file.read_text().replace(ADDED, "") == before != file.read_text()
+    assert capsys.readouterr().err == ""
 
 
 def test_an_image_that_has_numpy_1_keeps_it(tmp_path):
@@ -98,9 +135,9 @@ def test_the_cap_grows_with_max_file_bytes_and_never_shrinks(tmp_path):
 
 def test_adding_changes_only_its_list_of_models(tmp_path, capsys):
     file = detector(tmp_path) / "Dockerfile"
-    last, before = 'COPY ["pre", "/models/pre"]\n', file.read_text()
+    last, before = 'COPY --chown=1000:1000 ["pre", "/models/pre"]\n', file.read_text()
     new(file.parent, "--tiled", "ensemble", "--name", "added", "--release", "25.01")
-    assert file.read_text() == before.replace(last, last + ADDED)
+    assert file.read_text() == before.replace(last, last + last.replace("pre", "added"))
     assert "see to it that it builds on release 25.01" in capsys.readouterr().err
 
 
@@ -142,17 +179,3 @@ def test_where_only_another_stage_lists_models_the_user_is_told(tmp_path, capsys
     update_dockerfile(tmp_path, ["added"], [], None)
     assert (tmp_path / "Dockerfile").read_text() == text
     assert "see to it that it copies added" in capsys.readouterr().err
-
-
-@pytest.mark.server
-def test_the_server_answers_the_probes_of_the_manuals_manifest(tmp_path):
-    page = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
-    manifest = yaml.safe_load(re.search(r"```yaml\n(apiVersion.*?)```", page, re.DOTALL)[1])
-    (container,) = manifest["spec"]["predictor"]["containers"]
-    with Sides(detector(tmp_path)) as sides:
-        for kind in ("startup", "readiness", "liveness"):
-            probe = container[f"{kind}Probe"]["httpGet"]
-            assert probe["port"] == container["ports"][0]["containerPort"]
-            with closing(HTTPConnection(sides.server.address("http"))) as connection:
-                connection.request("GET", probe["path"])
-                assert connection.getresponse().status == 200

@@ -24,7 +24,7 @@ _STARTS_TRITON = re.compile(r"\s*(CMD|ENTRYPOINT)\b.*tritonserver", re.I | re.DO
 _TRITONS_IMAGE = re.compile(r"tritonserver:(?:(\d\d\.\d\d)|\$\{?(\w+))")
 _TEMPLATE = r"""
 # docker build --build-context library=PATH_OR_GIT_URL_OF_TRITON_PYTHON_MODEL -t my-model .
-# docker run --rm --gpus all --shm-size=1g -p 127.0.0.1:8000-8001:8000-8001 my-model
+# docker run --rm --gpus all --shm-size=1g -p 127.0.0.1:8000-8002:8000-8002 my-model [TRITON_FLAGS]
 # Without a GPU, leave out --gpus. For another release, build with --build-arg TRITON_RELEASE=YY.MM.
 ARG TRITON_RELEASE=<release>
 FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3
@@ -44,12 +44,23 @@ RUN --mount=from=library,target=/library,rw \
     && python3 -c "import triton_python_model.core.compiled"
 
 <copies>
-# From 25.06, Triton caps an HTTP request. This cap fits a file of max_file_bytes, even as base64.
+# The image's triton-server. Kubernetes can tell only from a number that it is not root.
+USER 1000:1000
+# HTTP, gRPC and metrics.
+EXPOSE 8000 8001 8002
+# From 26.04, this fails once the process of a Python model has died.
+HEALTHCHECK --start-period=10m CMD curl -fsS --noproxy '*' http://127.0.0.1:8000/v2/health/ready
+
+# From 25.06, Triton caps an HTTP body. This cap fits a file of max_file_bytes, even as base64.
 ENV HTTP_MAX_INPUT_SIZE=<http_cap>
-CMD if [ "$(echo "$TRITON_RELEASE" | tr -d .)" -ge 2506 ]; then \
-        cap="--http-max-input-size=$HTTP_MAX_INPUT_SIZE"; \
+# The container's arguments are further flags. For a shell, run it with --entrypoint bash.
+# Set CLEAR_SHM=1 where /dev/shm outlives the container, and no other Triton uses it.
+ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh", "sh", "-c", "\
+    if [ ${CLEAR_SHM:-0} = 1 ]; then rm -f /dev/shm/triton_python_backend_shm_region_*; fi; \
+    if [ $(echo $TRITON_RELEASE | tr -d .) -ge 2506 ]; then \
+        cap=--http-max-input-size=$HTTP_MAX_INPUT_SIZE; \
     fi \
-    && exec tritonserver --model-repository=/models $cap
+    && exec tritonserver --model-repository=/models $cap \"$@\"", "sh"]
 """
 _INSTALLS_THE_LIBRARY = re.compile(r'(pip install .*?) "?/library(?:\[([\w,]+)\])?"?(?=\s)')
 _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
@@ -151,7 +162,7 @@ def _from_template(repository: Path, release: str) -> str:
     models = [path.name for path in model_paths(repository)]
     text = _TEMPLATE.lstrip().replace("<release>", release)
     text = text.replace("<http_cap>", str(_http_cap(repository, models)))
-    return text.replace("<copies>", _copies(models, "\n"))
+    return text.replace("<copies>", _copies(models, "--chown=1000:1000 ", "\n"))
 
 
 def _with_copies(text: str, models: Sequence[str]) -> str | None:
@@ -166,16 +177,18 @@ def _with_copies(text: str, models: Sequence[str]) -> str | None:
         return None
     copied = {name for stage in by_stage for _, name in stage}
     line_end = "\r\n" if "\r\n" in text else "\n"
-    added = _copies([name for name in models if name not in copied], line_end)
     last_line, _ = earliest[-1]
+    # Whoever can read that model can read the new ones.
+    flags = "".join(f"{flag} " for flag in re.findall(r"--ch(?:own|mod)=\S+", last_line[0]))
+    added = _copies([name for name in models if name not in copied], flags, line_end)
     if added and not last_line[0].endswith("\n"):
         added = line_end + added
     return text[: last_line.end()] + added + text[last_line.end() :]
 
 
-def _copies(models: Sequence[str], line_end: str) -> str:
+def _copies(models: Sequence[str], flags: str, line_end: str) -> str:
     # In its JSON form, COPY takes any name as it is.
-    return "".join(f"COPY {json.dumps([name, f'/models/{name}'])}{line_end}" for name in models)
+    return "".join(f"COPY {flags}{json.dumps([n, f'/models/{n}'])}{line_end}" for n in models)
 
 
 def _http_cap(repository: Path, models: Sequence[str]) -> int:
