@@ -89,6 +89,12 @@ def test_an_update_says_so_too_and_brings_the_warm_up(plan, tmp_path, capsys):
     assert TIED in capsys.readouterr().out
     assert (made / "infer_v2/warmup/images").read_bytes() == b"pixels"
 
+    update(made, "--config", plan / "config.pbtxt")
+    assert "Nothing to do" in capsys.readouterr().out
+    (plan / "warmup/images").write_bytes(b"other pixels")
+    update(made, "--config", plan / "config.pbtxt")
+    assert (made / "infer_v3/warmup/images").read_bytes() == b"other pixels"
+
 
 def test_in_its_own_repository_nothing_of_the_users_changes(plan):
     (plan.parent / "Dockerfile").write_text("mine")

@@ -113,11 +113,12 @@ class ConfiguredNetwork(Source):
         folder.mkdir()
         (folder / CONFIG_FILE).write_text(self._renamed_config(folder.name), encoding="utf-8")
         # Without a version the config lies loose, perhaps among files that must not be shipped.
+        # A folder with another config holds other models, perhaps the very ones being written.
         for path in self._folder.glob("[!.]*" if version_numbers(self._folder) else "warmup"):
             if path.is_file() and path.name != CONFIG_FILE:
                 shutil.copy(path, folder)
             elif path.is_dir() and (path.name.isdigit() or not any(path.rglob(CONFIG_FILE))):
-                shutil.copytree(path, folder / path.name)  # The others hold models, maybe ours.
+                shutil.copytree(path, folder / path.name)
         if not version_numbers(folder):
             (folder / "1").mkdir()
         for name in {spec.label_filename for spec in self._config.outputs.values()} - {""}:

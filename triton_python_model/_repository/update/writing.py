@@ -54,6 +54,13 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
         copied = ModelFolder.read(folder)
         weights = folder / str(max(copied.versions, default=1))
         is_same = copied.config | {"name": names.network} == now.network.config
+        labels = {folder / output["label_filename"] for output in copied.config["output"]}
+        beside = {*folder.glob("[!0-9]*"), *folder.glob("[!0-9]*/**/*")} - labels
+        is_same &= all(
+            are_same(file, now.network.path / file.relative_to(folder))
+            for file in beside - {folder / CONFIG_FILE}
+            if file.is_file()
+        )
     else:
         copy_network(network.file, weights, network.graph_edits)
         is_same = True
