@@ -87,7 +87,7 @@ def test_it_serves_as_a_user_who_owns_the_models_and_exposes_the_metrics(tmp_pat
     built, served = (made / "Dockerfile").read_text().split("\nUSER 1000:1000\n")
     assert re.findall(r"^COPY (\S+)", built, re.MULTILINE) == ["--chown=1000:1000"] * 5
     assert re.findall(r"^(RUN|COPY|USER|CMD)\b", served, re.MULTILINE) == []
-    assert "\nEXPOSE 8000 8001 8002\n" in served
+    assert "EXPOSE 8000 8001 8002" in served.splitlines()
 
 
 @pytest.mark.parametrize("stored", ["version_1/yolo-pose", "version_2/uint8", "version_3/depth"])

@@ -46,21 +46,18 @@ RUN --mount=from=library,target=/library,rw \
 <copies>
 # The image's triton-server. Kubernetes can tell only from a number that it is not root.
 USER 1000:1000
-# HTTP, gRPC and metrics.
 EXPOSE 8000 8001 8002
 # From 26.04, this fails once the process of a Python model has died.
 HEALTHCHECK --start-period=10m CMD curl -fsS --noproxy '*' http://127.0.0.1:8000/v2/health/ready
 
 # From 25.06, Triton caps an HTTP body. This cap fits a file of max_file_bytes, even as base64.
 ENV HTTP_MAX_INPUT_SIZE=<http_cap>
-# The container's arguments are further flags. For a shell, run it with --entrypoint bash.
 # Set CLEAR_SHM=1 where /dev/shm outlives the container, and no other Triton uses it.
 ENTRYPOINT ["/opt/nvidia/nvidia_entrypoint.sh", "sh", "-c", "\
     if [ ${CLEAR_SHM:-0} = 1 ]; then rm -f /dev/shm/triton_python_backend_shm_region_*; fi; \
-    if [ $(echo $TRITON_RELEASE | tr -d .) -ge 2506 ]; then \
-        cap=--http-max-input-size=$HTTP_MAX_INPUT_SIZE; \
-    fi \
-    && exec tritonserver --model-repository=/models $cap \"$@\"", "sh"]
+    [ $(echo $TRITON_RELEASE | tr -d .) -lt 2506 ] \
+        || cap=--http-max-input-size=$HTTP_MAX_INPUT_SIZE; \
+    exec tritonserver --model-repository=/models $cap \"$@\"", "sh"]
 """
 _INSTALLS_THE_LIBRARY = re.compile(r'(pip install .*?) "?/library(?:\[([\w,]+)\])?"?(?=\s)')
 _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
