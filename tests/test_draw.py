@@ -159,6 +159,14 @@ def test_in_a_crowd_labels_move_shrink_or_go(labels):
     assert not any(overlap(*pair) for pair in product(rectangles, crowd))
 
 
+def test_the_labels_of_its_neighbours_do_not_bury_a_larger_object(labels):
+    larger = (280, 165, 360, 235)  # Just over 2% of the picture.
+    ring = [[x, y, x + 8, y + 8] for x in (270, 362) for y in range(145, 250, 10)]
+    changed(boxes([larger, *ring]))
+    assert len(labels) > 10
+    assert not any(overlap(rectangle, (283, 168, 357, 232)) for _, rectangle in labels)
+
+
 def test_the_best_score_gets_the_best_place(labels):
     changed(boxes([[100, 100, 120, 120]] * 2, scores=[0.6, 0.9]))
     tops = {lines[0]: rectangle[1] for lines, rectangle in labels}

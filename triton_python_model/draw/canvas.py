@@ -78,5 +78,14 @@ class Canvas:
 
     def is_small(self, outline: Array) -> bool:
         """Whether a label could hide much of this polygon."""
-        area = abs(signed_areas(outline[None])[0])
-        return bool(area < _SMALL_OBJECT * self.image.width * self.image.height)
+        return self._excess(outline) < 1
+
+    def middle_of(self, outline: Array) -> Array:
+        """What no label may cover: all of a small polygon, and that much of a larger one."""
+        centre = outline.mean(axis=0)
+        shrunk: Array = centre + (outline - centre) / math.sqrt(max(1, self._excess(outline)))
+        return shrunk
+
+    def _excess(self, outline: Array) -> float:
+        area = float(abs(signed_areas(outline[None])[0]))
+        return area / (_SMALL_OBJECT * self.image.width * self.image.height)

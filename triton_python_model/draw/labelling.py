@@ -1,4 +1,4 @@
-"""Painting labels, each in a place that hides no text, small object, keypoint or other label."""
+"""Painting labels, each in a place that hides no text, object, keypoint or other label."""
 
 import math
 from collections.abc import Iterator, Sequence

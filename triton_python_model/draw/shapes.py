@@ -50,8 +50,7 @@ def draw_outline(canvas: Canvas, outline: Array, colour: Colour, is_text: bool) 
     if canvas.room.hull(outline) is None:
         return
     width = stroke_width(canvas, outline)
-    if is_text or canvas.is_small(outline):
-        canvas.room.take_polygon(outline)
+    canvas.room.take_polygon(outline if is_text else canvas.middle_of(outline))
     xs, ys = outline.T.tolist()
     if len(set(xs)) > 2 or len(set(ys)) > 2:
         # The second corner comes again, so that the first one is rounded too.
