@@ -1,7 +1,8 @@
 // From a TASK_* entry to things to list and to paint. It goes by keys, and so reads any task.
 //
-// A thing has a `name`, a `colour` and `notes`. It may have a `score`, an `outline` of four [x, y],
-// its `hull` as [left, top, right, bottom], a `mask` as a Path2D, `points`, and a `map` as a canvas.
+// A thing has a `name`, a `colour` and `notes`. It may have a `score`, the `text` that was read,
+// an `outline` of four [x, y], its `hull` as [left, top, right, bottom], a `mask` as a Path2D,
+// `points`, and a `map` as a canvas.
 
 import { imageOf, make } from "./elements.js";
 
@@ -29,9 +30,10 @@ const PNG_HEADER_BYTES = 33;
 
 export const classColours = new Map();
 
-export async function thingsOf(entry, size) {
+/** If the entry is an object's attribute, its things with no name take that of the `attribute`. */
+export async function thingsOf(entry, size, attribute) {
   const [[task, body]] = Object.entries(entry);
-  if (typeof body.png === "string") return [await mapOf(task, body, size)];
+  if (typeof body.png === "string") return [await mapOf(attribute ?? task, body, size)];
   if (body.vector)
     return [{ name: `A vector of ${body.vector.length} numbers`, notes: [brief(body.vector)] }];
   if (body.raw_outputs)
@@ -49,12 +51,12 @@ export async function thingsOf(entry, size) {
     return Object.entries(body).map(([name, value]) => ({ name, notes: [brief(value)] }));
   const things = [];
   for (const [index, object] of objects.entries()) {
-    const thing = thingOf(object, index, size);
+    const thing = thingOf(object, attribute ?? `#${index + 1}`, size);
     things.push(thing);
     for (const [key, value] of Object.entries(object.attributes ?? {})) {
-      const inner = isObject(value) ? await thingsOf(value, size) : [{ name: brief(value) }];
+      const inner = isObject(value) ? await thingsOf(value, size, key) : [{ name: brief(value) }];
       // Every match of a multi-label network holds, but runners-up do not.
-      const isRanking = value.classification && !value.classification.matches;
+      const isRanking = value?.classification && !value.classification.matches;
       for (const item of isRanking ? inner.slice(0, 1) : inner) {
         if (item.hull) things.push({ ...item, isInner: true });
         else thing.attributes.push(`${key}: ${caption(item)}`);
@@ -64,8 +66,11 @@ export async function thingsOf(entry, size) {
   return things;
 }
 
-export const caption = ({ name, score, isText }) =>
-  score === undefined ? name : `${name} ${isText ? `(${score.toFixed(2)})` : score.toFixed(2)}`;
+export const caption = ({ name, score, text }) =>
+  score === undefined ? name : `${name} ${text ? `(${score.toFixed(2)})` : score.toFixed(2)}`;
+
+/** All that was read, in the answer's order, a line for each. */
+export const textOf = (things) => things.flatMap(({ text }) => text || []).join("\n");
 
 const isObject = (value) => value?.constructor === Object;
 
@@ -74,16 +79,16 @@ function brief(value) {
   return text.length > 120 ? `${text.slice(0, 119)}…` : text;
 }
 
-function thingOf(object, index, size) {
+function thingOf(object, otherName, size) {
   const { category, text, score, bounding_box: box, corners, keypoints, rle } = object;
   const others = Object.entries(object).filter(
     ([key, value]) => value !== undefined && !SHOWN_ELSEWHERE.includes(key),
   );
   const outline = corners?.map(({ x, y }) => [x, y]) ?? (box && cornersOf(box));
   return {
-    name: [category, text].filter((part) => part !== undefined).join(": ") || `#${index + 1}`,
+    name: [category, text].filter((part) => part !== undefined).join(": ") || otherName,
     score: typeof score === "number" && score !== -1 ? score : undefined, // -1 stands for none.
-    isText: text !== undefined,
+    text,
     colour:
       category === undefined
         ? text === undefined

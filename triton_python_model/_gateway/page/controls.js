@@ -1,17 +1,17 @@
 // A control for each of a model's parameters.
 
 import { make } from "./elements.js";
+import { helpFor, inOrder, titleOf } from "./parameters.js";
 
 /** Fills the form. `onChange` gets the values that differ from the defaults, as text for a query. */
 export function showControls(form, model, onChange) {
   const changed = {};
-  // Every model has `include_class_id`, and it changes nothing in the picture.
-  const { include_class_id, ...others } = model.parameters;
-  const offered = {
-    ...others,
-    ...(include_class_id && model.labels.length && { include_class_id }),
-  };
-  const rows = Object.entries(offered).map(([name, parameter], index) => {
+  // Every model has `include_class_id`, but only one with labels has a use for it.
+  const names = Object.keys(model.parameters).filter(
+    (name) => name !== "include_class_id" || model.labels.length,
+  );
+  const rows = inOrder(names).map((name, index) => {
+    const parameter = model.parameters[name];
     const set = (text) => {
       if (text === null || text === asText(parameter.default)) delete changed[name];
       else changed[name] = text;
@@ -23,11 +23,23 @@ export function showControls(form, model, onChange) {
         : kindOf(parameter);
     const parts = kind({ name, ...parameter }, set, model.labels);
     const labelled = parts.find((part) => part.type !== "range");
-    labelled.id = `parameter-${index}`;
-    for (const part of parts) if (part.type === "range") part.ariaLabel = `${name} slider`;
-    return [make("label", { htmlFor: labelled.id }, name), make("div", {}, ...parts)];
+    const [title, help] = [titleOf(name), make("small", { id: `help-${index}` }, helpFor(name))];
+    Object.assign(labelled, { id: `parameter-${index}`, parameter: name, help });
+    labelled.setAttribute("aria-describedby", help.id);
+    for (const part of parts) if (part.type === "range") part.ariaLabel = `${title} slider`;
+    const label = make("label", { htmlFor: labelled.id, title: name }, title);
+    return [label, make("div", {}, ...parts), help];
   });
   form.replaceChildren(...rows.flat());
+}
+
+/** The field that a problem is about gets its message, in place of the help. */
+export function markFault(form, problem) {
+  for (const field of form.querySelectorAll("[aria-describedby]")) {
+    const isBad = field.parameter === problem?.parameter;
+    field.ariaInvalid = isBad;
+    field.help.textContent = isBad ? problem.message : helpFor(field.parameter);
+  }
 }
 
 function kindOf({ type, enum: choices }) {
@@ -58,8 +70,8 @@ function choice(parameter, set) {
   return [menu];
 }
 
-function text(parameter, set, labels) {
-  const list = parameter.name === "class_confidence" ? `${labels[0] ?? 0}=0.3, …` : "a, b, c";
+function text(parameter, set) {
+  const list = parameter.name.endsWith("class_confidence") ? "name=0.3, …" : "a, b, c";
   const placeholder = parameter.type === "array" ? list : "";
   const field = make("input", {
     type: "text",
@@ -108,17 +120,36 @@ function classes(parameter, set, labels) {
   const add = (name) => {
     const chip = make("button", { type: "button", ariaLabel: `Remove ${name}` }, `${name} ×`);
     chip.onclick = () => {
-      chosen.delete(name);
-      chip.remove();
+      remove(name);
       menu.focus();
       set(tell());
     };
     chosen.set(name, chip);
     return chip;
   };
+  const remove = (name) => {
+    chosen.get(name)?.remove();
+    chosen.delete(name);
+  };
+  // A closed menu changes with each key: on the way to "person", it passes "parking meter". So what
+  // a key chose gives way to the next choice, until Enter is pressed or the menu is left.
+  let passing, isKeyed;
+  const settle = () => {
+    [passing, menu.value] = [undefined, ""];
+  };
+  menu.onblur = menu.onpointerdown = settle;
+  menu.onkeydown = menu.onkeypress = (event) => {
+    isKeyed = true;
+    setTimeout(() => (isKeyed = false));
+    if (event.key !== "Enter" || !menu.value) return;
+    event.preventDefault();
+    settle();
+  };
   menu.onchange = () => {
-    if (menu.value && !chosen.has(menu.value)) menu.parentNode.append(add(menu.value));
-    menu.value = "";
+    remove(passing);
+    passing = menu.value && !chosen.has(menu.value) ? menu.value : undefined;
+    if (passing) menu.parentNode.append(add(passing));
+    if (!isKeyed) settle();
     set(tell());
   };
   const chips = (parameter.default ?? []).map(add);

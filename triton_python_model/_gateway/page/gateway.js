@@ -1,35 +1,24 @@
 // Calling the gateway, and the same call as code to copy.
 
-import { byId } from "./elements.js";
+import { Problem, UPLOAD, problemOf } from "./problems.js";
+import { askForToken, token } from "./token.js";
 
-let token = sessionStorage.getItem("token");
-
-/** The response to a GET or, with a file, to a POST. A failure throws an Error to show. */
+/** The body of the answer to a GET or, with a file, to a POST. A failure throws a Problem. */
 export async function call(url, file, signal) {
   const body = file && new FormData();
-  body?.append("file", file);
+  body?.append("file", file, UPLOAD);
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(url, { method: file ? "POST" : "GET", body, headers, signal }).catch(
-    () => {
-      throw new Error("The gateway cannot be reached.");
-    },
-  );
-  if (response.ok) return response;
+  let response, answer;
+  try {
+    response = await fetch(url, { method: file ? "POST" : "GET", body, headers, signal });
+    answer = await response.blob();
+  } catch {
+    throw new Problem("The gateway cannot be reached.");
+  }
+  if (response.ok) return answer;
   if (response.status === 401 && (await askForToken())) return call(url, file, signal);
-  const { error } = await response.json().catch(() => ({}));
-  throw new Error(error ?? `The gateway answered with status ${response.status}.`);
-}
-
-async function askForToken() {
-  const dialog = byId("sign-in");
-  byId("token-note").textContent = token ? "That token was refused." : "Whoever runs it has one.";
-  byId("token").value = "";
-  dialog.showModal();
-  await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
-  if (!byId("token").checkValidity()) return false;
-  token = byId("token").value.trim();
-  sessionStorage.setItem("token", token);
-  return true;
+  const { error } = await new Response(answer).json().catch(() => ({}));
+  throw problemOf(response.status, error, file, new URL(url, location).searchParams);
 }
 
 export function modelUrl(name, parameters) {

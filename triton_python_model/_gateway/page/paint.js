@@ -1,6 +1,6 @@
 // Painting a photo with its things: on the screen, on a thumbnail, or to be saved.
 
-import { DEPTH_RAMP, caption } from "./answer.js";
+import { writeTags } from "./tags.js";
 
 // COCO's 17 keypoints: face, arms and shoulders, legs and hips, and the two flanks.
 const SKELETON = [
@@ -11,7 +11,6 @@ const SKELETON = [
   [6, 12],
 ];
 const VISIBLE = 0.5;
-const [PADDING, LONGEST_LINE, MOST_TAGS] = [4, 48, 300];
 
 /** The view that shows the whole photo, in the middle of a box. */
 export function fitted(size, width, height) {
@@ -101,84 +100,4 @@ function paintPoints(pen, { points = [], hull }) {
     pen.fill();
     pen.stroke();
   }
-}
-
-/** A tag that would hide another, or a line of text, is left out. Zooming in makes room for it. */
-function writeTags(pen, things, chosen, { scale, x, y }, size, [width, height]) {
-  const onScreen = (hull) => hull.map((edge, side) => edge * scale + (side % 2 ? y : x));
-  const overlap = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
-  const photo = onScreen([0, 0, size.width, size.height]);
-  const sight = [
-    Math.max(0, photo[0]),
-    Math.max(0, photo[1]),
-    Math.min(width, photo[2]),
-    Math.min(height, photo[3]),
-  ];
-  const shown = things
-    .filter(({ hull }) => !hull || overlap(onScreen(hull), sight))
-    .slice(0, MOST_TAGS);
-  const taken = shown
-    .filter((thing) => thing.isText && thing.hull)
-    .map((thing) => onScreen(thing.hull));
-  const [textSize, lineHeight] = width < 480 ? [10, 14] : [13, 18];
-  Object.assign(pen, { font: `600 ${textSize}px system-ui, sans-serif`, textBaseline: "middle" });
-  let legendTop = sight[1] + 8;
-  for (const thing of shown) {
-    if (thing.map && (thing.isInner || !thing.range)) continue;
-    const whole = thing.range
-      ? [thing.range.join(" ".repeat(28))]
-      : [caption(thing), ...(thing.attributes ?? [])];
-    const lines = whole.map((line) =>
-      line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE - 1)}…` : line,
-    );
-    const [across, down] = [
-      Math.max(...lines.map((line) => pen.measureText(line).width)) + 2 * PADDING,
-      lines.length * lineHeight,
-    ];
-    let corners = [[sight[0] + 8, legendTop]];
-    if (thing.outline) {
-      const [left, top, right, bottom] = onScreen(thing.hull);
-      // A turned box touches the top of its hull at one corner only.
-      const peak = Math.min(
-        ...thing.outline.filter((p) => p[1] === thing.hull[1]).map((p) => p[0]),
-      );
-      const along = Math.max(left - 1, sight[0], Math.min(peak * scale + x - 1, right - across));
-      const start = Math.max(0, Math.min(along, width - across));
-      corners = [
-        [start, top - down],
-        [start, Math.max(top, 0)],
-        [start, bottom],
-        [right + 2, top],
-      ];
-    } else legendTop += down + 3;
-    const places = corners
-      .map(([left, top]) => [left, top, left + across, top + down])
-      .filter(
-        ([, top, right, bottom]) =>
-          top >= 0 && right <= Math.max(width, across) + 8 && bottom <= height,
-      );
-    const place =
-      places.find((a) => !taken.some((b) => overlap(a, b))) ?? (thing === chosen && places[0]);
-    if (!place) continue;
-    taken.push(place);
-    pen.globalAlpha = chosen?.hull && thing !== chosen ? 0.35 : 1;
-    pen.fillStyle = thing.range ? "#fff" : (thing.colour ?? "#fff");
-    pen.fillRect(place[0], place[1], across, down);
-    if (thing.range) paintRamp(pen, place, thing.range);
-    pen.fillStyle = "#000";
-    lines.forEach((line, row) =>
-      pen.fillText(line, place[0] + PADDING, place[1] + (row + 0.55) * lineHeight),
-    );
-  }
-}
-
-/** In the gap between the two ends of a depth map's range. */
-function paintRamp(pen, [left, top, right, bottom], range) {
-  const [before, after] = range.map((end) => pen.measureText(end).width + 2 * PADDING);
-  const ramp = pen.createLinearGradient(left + before, 0, right - after, 0);
-  DEPTH_RAMP.forEach((colour, index) =>
-    ramp.addColorStop(index / (DEPTH_RAMP.length - 1), `rgb(${colour})`),
-  );
-  pen.fillStyle = ramp;
-  pen.fillRect(left + before, top + 4, right - after - left - before, bottom - top - 8);
 }

@@ -1,15 +1,22 @@
 // The large picture: zooming, moving, and pointing at things.
 
 import { fitted, paint, pathOf } from "./paint.js";
+import { areaOf } from "./tags.js";
 
 const MOST_SCALE = 24;
+const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
+const TAKES_KEYS = "dialog, select, textarea, input:not([type=checkbox], [type=range])";
 const ARROWS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
+
+const centreOf = ([left, top, right, bottom]) => [(left + right) / 2, (top + bottom) / 2];
 
 export class Viewer {
   #canvas;
   #scene;
   #chosen;
-  #view; // With no view of its own, the whole photo is shown.
+  // How far it is zoomed in, and on which point, in shares of the photo's sides. That holds when the
+  // canvas changes its size. With no spot, the whole photo is shown.
+  #spot;
   #pointers = new Map();
   #dragged = 0;
   #frame;
@@ -22,7 +29,7 @@ export class Viewer {
       "wheel",
       (event) => {
         event.preventDefault();
-        this.zoom(
+        this.#zoomAbout(
           2 ** (-Math.max(-100, Math.min(100, event.deltaY)) / 250),
           event.offsetX,
           event.offsetY,
@@ -40,29 +47,41 @@ export class Viewer {
     canvas.onpointerup = canvas.onpointercancel = (event) => this.#pointers.delete(event.pointerId);
     canvas.onpointerleave = () => onPoint();
     canvas.onclick = (event) => this.#dragged < 6 && onPick(this.#thingAt(event));
-    canvas.onkeydown = (event) => {
-      const factor = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 }[event.key];
-      if (
-        event.ctrlKey ||
-        event.metaKey ||
-        event.altKey ||
-        (factor === undefined && !ARROWS[event.key])
-      )
-        return;
+    // The focus is often elsewhere, as on the row that was just clicked.
+    document.addEventListener("keydown", (event) => {
+      const { key, target, ctrlKey, metaKey, altKey } = event;
+      if (!this.#scene || ctrlKey || metaKey || altKey || target.closest(TAKES_KEYS)) return;
+      if (key === "Escape") onPick();
+      if (key in ZOOMS) this.zoom(ZOOMS[key]);
+      else if (key in ARROWS && target === canvas) this.#move(...ARROWS[key]);
+      else return;
       event.preventDefault();
-      if (factor === undefined) this.#move(...ARROWS[event.key]);
-      else this.zoom(factor);
-    };
+    });
   }
 
   show(scene, chosen) {
-    if (scene?.image !== this.#scene?.image) this.#view = undefined;
+    if (scene?.image !== this.#scene?.image) this.fit();
     [this.#scene, this.#chosen] = [scene, chosen];
     this.#repaint();
   }
 
-  /** About a point of the canvas. A factor of 0 shows the whole photo. */
-  zoom(factor, aboutX = this.#canvas.clientWidth / 2, aboutY = this.#canvas.clientHeight / 2) {
+  fit() {
+    this.#spot = undefined;
+    this.#repaint();
+  }
+
+  /** Towards the chosen thing, if that is in sight. A factor of 0 shows the whole photo. */
+  zoom(factor) {
+    const { clientWidth: width, clientHeight: height } = this.#canvas;
+    const { scale, x, y } = this.#current();
+    const [atX, atY] = this.#chosen?.hull ? centreOf(this.#chosen.hull) : [];
+    const [left, top] = [x + atX * scale, y + atY * scale];
+    if (left >= 0 && left <= width && top >= 0 && top <= height)
+      this.#centreOn(atX, atY, Math.min(scale * factor, MOST_SCALE));
+    else this.#zoomAbout(factor, width / 2, height / 2);
+  }
+
+  #zoomAbout(factor, aboutX, aboutY) {
     const { scale, x, y } = this.#current();
     const by = Math.min(factor, MOST_SCALE / scale);
     this.#setView({
@@ -72,22 +91,30 @@ export class Viewer {
     });
   }
 
-  zoomTo([left, top, right, bottom]) {
+  zoomTo(hull) {
+    const [left, top, right, bottom] = hull;
     const { clientWidth: width, clientHeight: height } = this.#canvas;
     const scale = Math.min(8, (0.6 * width) / (right - left), (0.6 * height) / (bottom - top));
-    this.#setView({
-      scale,
-      x: (width - (left + right) * scale) / 2,
-      y: (height - (top + bottom) * scale) / 2,
-    });
+    this.#centreOn(...centreOf(hull), scale);
   }
 
   #whole() {
     return fitted(this.#scene.size, this.#canvas.clientWidth, this.#canvas.clientHeight);
   }
 
+  /** The photo never leaves the canvas. */
   #current() {
-    return this.#view ?? this.#whole();
+    if (!this.#spot) return this.#whole();
+    const { zoom, across, down } = this.#spot;
+    const scale = zoom * this.#whole().scale;
+    const start = (share, side, room) =>
+      side < room ? (room - side) / 2 : Math.max(room - side, Math.min(0, room / 2 - share * side));
+    const [{ width, height }, { clientWidth, clientHeight }] = [this.#scene.size, this.#canvas];
+    return {
+      scale,
+      x: start(across, width * scale, clientWidth),
+      y: start(down, height * scale, clientHeight),
+    };
   }
 
   #move(dx, dy) {
@@ -95,16 +122,16 @@ export class Viewer {
     this.#setView({ scale, x: x + dx, y: y + dy });
   }
 
-  /** The photo never leaves the canvas. */
   #setView({ scale, x, y }) {
-    const within = (start, spare) => (spare > 0 ? spare / 2 : Math.max(spare, Math.min(0, start)));
-    const [{ width, height }, { clientWidth, clientHeight }] = [this.#scene.size, this.#canvas];
-    const view = {
-      scale,
-      x: within(x, clientWidth - width * scale),
-      y: within(y, clientHeight - height * scale),
-    };
-    this.#view = scale > this.#whole().scale ? view : undefined;
+    const { clientWidth: width, clientHeight: height } = this.#canvas;
+    this.#centreOn((width / 2 - x) / scale, (height / 2 - y) / scale, scale);
+  }
+
+  /** On a point of the photo. */
+  #centreOn(x, y, scale) {
+    const [{ width, height }, zoom] = [this.#scene.size, scale / this.#whole().scale];
+    // Zooming in and out again may leave a rounding error.
+    this.#spot = zoom > 1.001 ? { zoom, across: x / width, down: y / height } : undefined;
     this.#repaint();
   }
 
@@ -115,7 +142,7 @@ export class Viewer {
     this.#pointers.set(pointerId, [x, y]);
     this.#dragged += Math.hypot(x - fromX, y - fromY);
     if (!other) return this.#move(x - fromX, y - fromY);
-    this.zoom(
+    this.#zoomAbout(
       Math.hypot(x - other[0], y - other[1]) / Math.hypot(fromX - other[0], fromY - other[1]),
       ...other,
     );
@@ -126,11 +153,10 @@ export class Viewer {
     const { scale, x, y } = this.#current();
     const [atX, atY] = [(offsetX - x) / scale, (offsetY - y) / scale];
     const pen = this.#canvas.getContext("2d");
-    const area = ({ hull }) => (hull[2] - hull[0]) * (hull[3] - hull[1]);
     pen.resetTransform();
     const holds = ({ mask, outline }) =>
       (mask || outline) && pen.isPointInPath(mask ?? pathOf(outline), atX, atY);
-    return this.#scene.things.filter(holds).sort((a, b) => area(a) - area(b))[0];
+    return this.#scene.things.filter(holds).sort((a, b) => areaOf(a.hull) - areaOf(b.hull))[0];
   }
 
   #repaint() {
@@ -142,7 +168,7 @@ export class Viewer {
         width: canvas.clientWidth * density,
         height: canvas.clientHeight * density,
       });
-      canvas.classList.toggle("zoomed", Boolean(this.#view));
+      canvas.classList.toggle("zoomed", Boolean(this.#spot));
       paint(canvas, this.#scene, this.#current(), { density, chosen: this.#chosen });
     });
   }
