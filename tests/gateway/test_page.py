@@ -112,6 +112,7 @@ def page(tab, url, listing):
     tab.set_viewport_size({"width": 1280, "height": 720})
     tab.route(f"{url}/models", lambda route: route.fulfill(body=listing))  # It runs DETR.
     tab.goto(url)
+    expect(tab.get_by_label("Model")).to_be_visible()
     yield tab
     tab.evaluate("sessionStorage.clear()")
     tab.unroute_all(behavior="ignoreErrors")
