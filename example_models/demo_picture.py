@@ -80,7 +80,7 @@ def photograph_the_page() -> None:
         page.get_by_label("Model").select_option("both")
         names = ("coffee", "chelsea", "astronaut")
         page.set_input_files("#files", [EXAMPLES / "photos" / f"{name}.jpg" for name in names])
-        page.wait_for_selector(".photo.stale", state="detached")
+        page.locator(".photo:not(.stale)").nth(len(names) - 1).wait_for()
         page.screenshot(path=TARGET.with_name("page.jpg"), quality=85)
 
 
