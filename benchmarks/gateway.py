@@ -29,7 +29,7 @@ from tests.support.data import DATA, PHOTOS
 from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
 
-CALLERS, TURNS, TARGET, MIXED = 8, 7, 0.8, 20_000
+CALLERS, TURNS, TARGET, MIXED = 8, 7, 0.9, 20_000
 
 
 class Gateway:

@@ -21,4 +21,3 @@ def test_only_text_readers_get_the_lgpl_package():
 
 def test_the_gateway_gets_no_starlette_with_a_known_fault():
     assert list(required("web")["starlette"].filter(["0.49.0", "1.6.0", "1.7.0"])) == ["1.7.0"]
-    assert "0.132.0" not in required("web")["fastapi"]  # It admits no such Starlette.

@@ -7,11 +7,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
-from starlette.requests import ClientDisconnect
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from triton_python_model._gateway import images, middleware
@@ -27,9 +29,6 @@ _VERSION_HEADER = "Model-Version"
 
 
 def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str]) -> ASGIApp:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
-    for kind in (*KNOWN_ERRORS, Exception):
-        app.add_exception_handler(kind, middleware.error_response)
     latest: dict[bool, asyncio.Future[tuple[dict[str, Json], bool]]] = {}
 
     async def survey(*, each_instance: bool = False) -> tuple[dict[str, Json], bool]:
@@ -39,45 +38,50 @@ def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str])
             latest[each_instance] = asyncio.ensure_future(asking)
         return await asyncio.wait_for(asyncio.shield(latest[each_instance]), admission.seconds)
 
-    @app.post("/models/{name}")
-    async def call(name: str, request: Request) -> Response:
-        return await admission.run_on_files(request, partial(_answer, catalogue, name, request))
+    async def call(request: Request) -> Response:
+        return await admission.run_on_files(request, partial(_answer, catalogue, request))
 
-    @app.get("/models")
     async def models(request: Request) -> Response:
         admission.require_token(request)
         listed, _ = await survey()
         keys = ("task", "labels", "parameters")
         return _json([{"name": n} | {key: told[key] for key in keys} for n, told in listed.items()])
 
-    @app.get("/live")
-    async def live() -> Response:
+    async def live(_: Request) -> Response:
         return _json({"live": True})
 
-    @app.get("/ready")
-    async def ready() -> Response:
+    async def ready(request: Request) -> Response:
         with suppress(*KNOWN_ERRORS):
             listed, all_answer = await survey(each_instance=True)
             if listed and all_answer:
                 return _json({"ready": True})
         raise HTTPException(503, "Triton has no model that takes an image, or one does not answer")
 
-    @app.get("/openapi.json")
-    async def openapi() -> Response:
+    async def openapi(request: Request) -> Response:
         listed: dict[str, Json] = {}
         with suppress(*KNOWN_ERRORS):  # The tasks that are installed here need no server.
             listed, _ = await survey()
         return _json(openapi_document(listed.values()))
 
-    @app.get("/")
-    async def page() -> Response:
+    async def page(_: Request) -> Response:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
 
-    @app.post("/page/preview")
     async def preview(request: Request) -> Response:
         return await admission.run_on_files(request, _preview)
 
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    routes = [
+        Route("/models/{name}", call, methods=["POST"]),
+        Route("/models", models),
+        Route("/live", live),
+        Route("/ready", ready),
+        Route("/openapi.json", openapi),
+        Route("/", page),
+        Route("/page/preview", preview, methods=["POST"]),
+        Mount("/page", StaticFiles(directory=_PAGE)),
+    ]
+    handlers = dict.fromkeys([*KNOWN_ERRORS, Exception], middleware.error_response)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.router.redirect_slashes = False
     if not origins:
         return app
     # Round the whole app, so that a page can read a 500 too.
@@ -85,11 +89,9 @@ def make_app(catalogue: Catalogue, admission: Admission, origins: Sequence[str])
     return CORSMiddleware(app, origins, *allowed, expose_headers=[_VERSION_HEADER])
 
 
-def _answer(
-    catalogue: Catalogue, name: str, request: Request, files: list[Upload], call: Call
-) -> Response:
+def _answer(catalogue: Catalogue, request: Request, files: list[Upload], call: Call) -> Response:
     """Each file is a request of its own, as with `run`: those of different shapes cannot batch."""
-    model, parameters = catalogue.model(name), dict(request.query_params)
+    model, parameters = catalogue.model(request.path_params["name"]), dict(request.query_params)
     model.check(request.query_params.multi_items())
     request.state.id = secrets.token_hex(6)
     wants_picture = request.headers.get("accept", "").lower().startswith("image/png")

@@ -42,7 +42,12 @@ def running(arguments: argparse.Namespace) -> Iterator[tuple[str, threading.Thre
     app = make_app(Catalogue(triton, dict(arguments.header)), admission, arguments.allow_origin)
     with reserved_ports(arguments.host, [arguments.port]) as (port,):
         config = uvicorn.Config(
-            app, arguments.host, port, log_level="warning", timeout_graceful_shutdown=seconds
+            app,
+            arguments.host,
+            port,
+            log_level="warning",
+            timeout_graceful_shutdown=seconds,
+            http="h11",  # The other parser holds a header of any size.
         )
         server = uvicorn.Server(config)
         (thread := threading.Thread(target=server.run, daemon=True)).start()

@@ -74,7 +74,7 @@ class Channel(Protocol):
 
 
 # After these, an answer may still be on its way, and the next call would take it for its own.
-_NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN")
+_NO_ANSWER = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "UNKNOWN", "CANCELLED")
 
 
 class Pool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import grpc
 from tritonclient.grpc import InferenceServerClient, InferResult, service_pb2
-from tritonclient.grpc._utils import _get_inference_request
+from tritonclient.grpc._utils import _get_inference_request, get_error_grpc
 from tritonclient.utils import InferenceServerException
 
 from triton_python_model.client.channel import LARGEST_MESSAGE, Call, Target
@@ -78,14 +78,16 @@ class GrpcChannel:
         else:
             kind = self._client._channel.unary_unary
         method = kind(_INFER, response_deserializer=service_pb2.ModelInferResponse.FromString)
-        answer = method.future(message, client_timeout, tuple(headers.items()))
         try:
-            with call.stopped_by(answer.cancel):
-                return InferResult(answer.result())
-        except grpc.FutureCancelledError:
-            raise InferenceError("the request was cancelled", "CANCELLED") from None
-        except grpc.RpcError:
-            raise InferenceServerException(answer.details(), str(answer.code())) from None
+            # Closing the channel cancels its one call. A future would cost a thread too.
+            with call.stopped_by(self._client.close):
+                answer = method(message, client_timeout, tuple(headers.items()))
+        except (grpc.RpcError, ValueError) as error:  # The second is for a closed channel.
+            if not call.is_cancelled:
+                raise get_error_grpc(error) if isinstance(error, grpc.RpcError) else error from None
+        if call.is_cancelled:
+            raise InferenceError("the request was cancelled", "CANCELLED")
+        return InferResult(answer)
 
     def close(self) -> None:
         with between_forks():
