@@ -46,6 +46,8 @@ RUN --mount=from=library,target=/library,rw \
 <copies>
 # The image's triton-server. Kubernetes can tell only from a number that it is not root.
 USER 1000:1000
+# Triton takes a new __pycache__ for a change, and would load that model again.
+ENV PYTHONDONTWRITEBYTECODE=1
 EXPOSE 8000 8001 8002
 # From 26.04, this fails once the process of a Python model has died.
 HEALTHCHECK --start-period=10m CMD curl -fsS --noproxy '*' http://127.0.0.1:8000/v2/health/ready
