@@ -10,8 +10,9 @@ from pathlib import Path
 
 from benchmarks.harness import row
 from benchmarks.load_clients import many_callers
+from benchmarks.load_faults import among_faults
 from benchmarks.load_folders import a_large_folder
-from benchmarks.load_limits import refusals
+from benchmarks.load_limits import refusals, the_most_memory
 from benchmarks.load_requests import write_repository
 from triton_python_model._local.server.process import Server
 
@@ -35,6 +36,9 @@ def main() -> None:
         ) as server:
             many_callers(server, count)
             refusals(server)
+        among_faults(write_repository(Path(scratch, "fresh"), arguments.device))
+        if not arguments.device:  # All layouts decode with the same code.
+            the_most_memory(Path(scratch, "large"))
         a_large_folder(repository, Path(scratch), min(max(count // 10, FEWEST_IMAGES), 10_000))
 
 

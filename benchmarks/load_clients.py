@@ -127,7 +127,7 @@ def a_killed_model(server: Server, first: int) -> None:
         try:
             ask(number, "cascade")
         except InferenceError as error:
-            assert "model 'measure' failed" in str(error), error
+            assert "model 'measure' failed" in str(error) and error.code == "UNAVAILABLE", error
             return True
         return False
 

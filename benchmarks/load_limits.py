@@ -1,18 +1,26 @@
-"""Files past the server's limits."""
+"""Files at the server's limits, and past them."""
 
 from __future__ import annotations
 
 import struct
 import time
 import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 from benchmarks.harness import row
+from benchmarks.load_faults import MEGABYTES
 from benchmarks.load_usage import usage_with_children
-from tests.support.echo import pixels
-from tests.support.models import encoded
+from tests.support import large_files as large
+from tests.support.echo import PRE, pixels
+from tests.support.models import GEOMETRY, IMAGE, config, encoded, write_model
+from tests.support.processes import instances_of, megabytes
 from tests.support.sides import caught
 from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
+from triton_python_model.ops.images import MAX_FILE_BYTES
 
 
 def refusals(server: Server) -> None:
@@ -37,3 +45,38 @@ def refusals(server: Server) -> None:
                 f"A file past `{limit}`, over gRPC",
                 f"Refused in {seconds:.3f} s. The server grew by {grown:.0f} MB",
             )
+
+
+def the_most_memory(root: Path) -> None:
+    """One instance with four threads gets the largest images that it takes, one after another."""
+    phone = large.jpeg(large.PHONE, exif=large.turned())
+    largest = {
+        "JPEG of 200 megapixels": phone,
+        "The same, with Samsung's header": large.as_samsung_writes(phone),
+        "JPEG of 223": large.jpeg((14_944, 14_944)),
+        "Progressive JPEG of 127": encoded(
+            Image.new("RGB", (11_300,) * 2), "JPEG", progressive=True
+        ),
+        "PNG of 111": large.png(10_570),
+        "16-bit PNG of 89": large.png(9450, 16, 0),
+        "PNG with alpha, of 63": large.png(7990, colour_type=6),
+        "WebP of 51": large.webp(7180),
+    }
+    outputs = {"pixels": ("FP32", [3, 640, 640])} | GEOMETRY
+    write_model(root / "pre", config(IMAGE, outputs, threads=4, background="white"), PRE)
+    with Server(root) as server, TritonRemoteModel(server.address("grpc"), "pre") as model:
+        (pid,), peaks = instances_of(server.process.pid, "pre"), {}
+        requests = {name: [file.ljust(MAX_FILE_BYTES, b"\0")] for name, file in largest.items()}
+        for name, files in (
+            {"All at once, as small files": [*largest.values()]} | requests
+        ).items():
+            # Smaller images first, whose freed memory the allocator keeps.
+            model.infer({"image": np.array([[large.png(3000)]] * 8, object)})
+            Path(f"/proc/{pid}/clear_refs").write_text("5")
+            model.infer({"image": np.array(files, object)[:, None]})
+            peaks[name] = megabytes(pid, "VmHWM")
+    row(
+        "An instance's peak, for files of 64 MiB",
+        ", ".join(f"{n}: {p:.0f} MB" for n, p in peaks.items()),
+    )
+    assert max(peaks.values()) < MEGABYTES

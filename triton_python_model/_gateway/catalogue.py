@@ -32,7 +32,7 @@ log = logging.getLogger(__package__)
 
 _NAME = re.compile(r"\w[^/]{0,254}")  # It goes into a path.
 _BYTES_TO_SEND = 14  # For each pixel of an array, as its copies become a request.
-_SECONDS_IN_DOUBT = 10  # After a request has met a dead process. The next may meet a live one.
+_SECONDS_IN_DOUBT = 5  # After a request has met a dead process. The next may meet a live one.
 _writing = threading.Lock()
 
 

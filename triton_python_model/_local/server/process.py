@@ -123,6 +123,9 @@ class Server:
             words = "\0".join(self._arguments)
             others = re.sub("--load-model[=\0][^\0]*", "", words).split("\0")
             self._arguments = [*filter(None, others), *(f"--load-model={m}" for m in loaded)]
+        # A request to the dead model would keep Triton from stopping for its whole timeout.
+        self._ask_to_stop(_SECONDS_TO_NOTICE)
+        self.process.kill()
         self.__exit__()
         self.log.clear()
         self.__enter__()
@@ -217,10 +220,10 @@ class Server:
         reasons = errors or [text for _, text in self.log][-10:]
         return ServerError("\n".join([f"{status}:", *dict.fromkeys(reasons)]))
 
-    def _ask_to_stop(self) -> None:
+    def _ask_to_stop(self, seconds: float = _SECONDS_TO_STOP) -> None:
         self.process.send_signal(signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(_SECONDS_TO_STOP)
+            self.process.wait(seconds)
 
     def _kill(self) -> None:
         sweeper.kill_group(self.process.pid)
