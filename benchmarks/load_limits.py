@@ -53,14 +53,14 @@ def the_most_memory(root: Path) -> None:
     largest = {
         "JPEG of 200 megapixels": phone,
         "The same, with Samsung's header": large.as_samsung_writes(phone),
-        "JPEG of 223": large.jpeg((14_944, 14_944)),
-        "Progressive JPEG of 127": encoded(
-            Image.new("RGB", (11_300,) * 2), "JPEG", progressive=True
+        "JPEG of 216": large.jpeg((14_688, 14_688)),
+        "Progressive JPEG of 123": encoded(
+            Image.new("RGB", (11_100,) * 2), "JPEG", progressive=True
         ),
-        "PNG of 111": large.png(10_570),
-        "16-bit PNG of 89": large.png(9450, 16, 0),
-        "PNG with alpha, of 63": large.png(7990, colour_type=6),
-        "WebP of 51": large.webp(7180),
+        "PNG of 108": large.png(10_395),
+        "16-bit PNG of 72": large.png(8488, 16, 0),
+        "PNG with alpha, of 61": large.png(7855, colour_type=6),
+        "WebP of 49": large.webp(7055),
     }
     outputs = {"pixels": ("FP32", [3, 640, 640])} | GEOMETRY
     write_model(root / "pre", config(IMAGE, outputs, threads=4, background="white"), PRE)

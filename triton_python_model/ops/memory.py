@@ -12,10 +12,10 @@ from PIL.ExifTags import Base as Tag
 
 from triton_python_model.errors import InvalidInputError
 
-MAX_DECODE_BYTES = 900_000_000  # A phone's JPEG of 200 megapixels takes 800 MB.
+MAX_DECODE_BYTES = 870_000_000  # A phone's JPEG of 200 megapixels takes 800 MB.
 
 # Measured bytes a pixel, at the peak. First for Pillow's image and its copies on the way to RGBX.
-_BY_MODE = {"RGB": 8, "1": 9, "L": 9, "P": 9, "I;16": 10, "I;16B": 10, "I": 12, "F": 17}
+_BY_MODE = {"RGB": 8, "1": 9, "L": 9, "P": 9, "I;16": 12, "I;16B": 12, "I": 12, "F": 17}
 MOST_BYTES_A_PIXEL = 14  # Of 8-bit modes: with transparency, which may get a background.
 # Then for the buffers of the decoders that hold a whole frame. AVIF's may have 12 bits a channel.
 _BY_FORMAT = {"WEBP": 8, "AVIF": 8}
