@@ -64,7 +64,10 @@ def the_most_memory(root: Path) -> None:
     }
     outputs = {"pixels": ("FP32", [3, 640, 640])} | GEOMETRY
     write_model(root / "pre", config(IMAGE, outputs, threads=4, background="white"), PRE)
-    with Server(root) as server, TritonRemoteModel(server.address("grpc"), "pre") as model:
+    with (
+        Server(root) as server,
+        TritonRemoteModel(server.address("grpc"), "pre", timeout=600) as model,
+    ):
         (pid,), peaks = instances_of(server.process.pid, "pre"), {}
         requests = {name: [file.ljust(MAX_FILE_BYTES, b"\0")] for name, file in largest.items()}
         for name, files in (

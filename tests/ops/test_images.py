@@ -240,6 +240,29 @@ def test_a_webp_is_measured_before_it_is_opened(options, monkeypatch):
         decode_image(data, max_decode_bytes=10**7)
 
 
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_pngs_text_counts_before_it_is_unpacked(is_late):
+    text = large_files.chunk(b"iTXt", b"a\0\1\0\0\0" + zlib.compress(b"a" * 2**23))
+    data = large_files.png(8, after=text) if is_late else PNG[:33] + text + PNG[33:]
+    assert decode_image(data).mode == "RGB"
+    with pytest.raises(InvalidInputError, match="text would take 118 MB"):
+        decode_image(data, max_decode_bytes=10**8)
+
+
+def test_a_tiff_that_only_xmp_turns_has_its_upright_size():
+    data = encoded(STORED[6].copy(), "TIFF", tiffinfo={700: b'<a tiff:Orientation="6"/>'})
+    assert ImageFile(data).size == CLEAN.shape[:2]
+    assert_clean(data)
+
+
+def test_a_tiff_with_text_for_a_number_is_damaged():
+    data = encoded(CLEAN, "TIFF", compression="tiff_lzw")
+    entry = struct.pack("<HH", 278, 3)  # The rows of a strip, as a short integer.
+    assert entry in data
+    with pytest.raises(InvalidInputError, match="damaged"):
+        decode_image(data.replace(entry, struct.pack("<HH", 278, 2)))
+
+
 def test_a_tiffs_tiles_count_however_small_the_image():
     with pytest.raises(InvalidInputError, match="max_decode_bytes"):
         decode_image(tiff((CLEAN, {259: 8, 322: 20_000, 323: 20_000})))
@@ -255,7 +278,7 @@ def test_a_tiffs_tiles_count_however_small_the_image():
 )
 def test_the_photos_of_phones_are_within_the_limit(kind, mode, size):
     if kind == "JPEG":
-        needed = jpeg.memory_to_decode(large_files.jpeg(size[::-1]), size[::-1], size[::-1], 1)
+        needed = jpeg.memory_to_decode(large_files.jpeg(size[::-1]), size[::-1], size[::-1])
     else:
         image = Image.open(io.BytesIO(encoded(Image.new(mode, (1, 1)), kind)))
         needed = memory_to_decode(image) * size[0] * size[1]

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -27,7 +28,7 @@ from tests.support.processes import (
 )
 from tests.support.proxies import http_proxy
 from tests.support.sides import caught
-from triton_python_model._local.server.process import Server
+from triton_python_model._local.server.process import Server, ServerError
 from triton_python_model.client import TritonRemoteModel
 
 FILE = encoded(echo.pixels(7))
@@ -45,6 +46,8 @@ FAULTS = {
     "exec('from json import nothing')": "cannot import name 'nothing' from 'json' (__init__.py)",
     "subprocess.run([sys.executable + '/x/y'])": "NotADirectoryError",
     "int(HERE + '/my files/a.txt')": "'a.txt'",
+    "np.loadtxt('//srv/My Models/pre/a.txt')": "Error: a.txt not found",
+    "int('file:///srv/a/b.txt to /c/d')": "file:b.txt to d",
     "int('see http://example.org/a/b, or w/h')": "see http://example.org/a/b, or w/h",
 }
 FAULTY = f"""
@@ -313,3 +316,14 @@ def test_a_files_name_cannot_command_the_terminal(repository, tmp_path):
         done = command(*line)
         said = done.stdout + done.stderr
         assert shown in said and said.replace("\n", "").isprintable() and "\nerror: b" not in said
+
+
+def test_a_restart_that_fails_is_tried_again(monkeypatch):
+    said, failures = [], [ServerError("a model is broken")]
+    server = Server("models", on_log=lambda level, text: said.append(text))
+    server.process = Mock()
+    monkeypatch.setattr(Server, "__enter__", Mock(side_effect=[*failures, server]))
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    server._restart()
+    assert Server.__enter__.call_count == 2
+    assert said == ["a model is broken\nTrying again in 10 s."]

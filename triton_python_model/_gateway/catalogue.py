@@ -31,7 +31,7 @@ from triton_python_model.parameters import fold
 log = logging.getLogger(__package__)
 
 _NAME = re.compile(r"\w[^/]{0,254}")  # It goes into a path.
-_BYTES_TO_SEND = 14  # For each pixel of an array, as its copies become a request.
+_BYTES_TO_SEND = 13  # For each pixel of an array, as its copies become a request.
 _SECONDS_IN_DOUBT = 5  # After a request has met a dead process. The next may meet a live one.
 _writing = threading.Lock()
 
@@ -131,7 +131,7 @@ class Catalogue:
         """
         index, loaded = self._root.index(), {}
         for name in self._models.keys() - {entry["name"] for entry in index}:
-            del self._models[name]
+            self._models.pop(name, None)  # Another survey may be running.
         for name in sorted({entry["name"] for entry in index if entry.get("state") == "READY"}):
             with suppress(NoSuchModelError):
                 loaded[name] = self._opened(name)
@@ -189,5 +189,5 @@ def _most_instances(name: str, configs: Mapping[str, ModelConfig]) -> int:
     """Of this model, or of any that it calls and that the gateway cannot ask by itself."""
     groups = configs[name].raw.get("instance_group", ())
     inner = inner_names([configs[name]]) & configs.keys() - {name}
-    own = sum(int(group.get("count", 1)) for group in groups)
+    own = sum(int(group.get("count", 1)) * len(group.get("gpus") or [0]) for group in groups)
     return max([1, own, *(_most_instances(step, configs) for step in inner)])

@@ -19,7 +19,7 @@ from triton_python_model.ops.images import ImageFile
 from triton_python_model.ops.memory import MAX_DECODE_BYTES, MemoryBudget
 
 _LONGEST_PREVIEW = 8192  # Phones cannot hold more.
-_BYTES_TO_DRAW = 14  # For each pixel, beside the image.
+_BYTES_TO_DRAW = 13  # For each pixel, beside the image.
 _budget = MemoryBudget(MAX_DECODE_BYTES)
 _one_at_a_time = ThreadPoolExecutor(1)  # One thread also reuses the memory that it has freed.
 

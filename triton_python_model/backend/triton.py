@@ -30,10 +30,8 @@ _NOT_LOADED = re.compile(
 )
 # Triton's words for an instance whose process has died. It gives them the code INTERNAL.
 DEAD_PROCESS = re.compile(r"Stub process ('[^']*' )?is not healthy")
-# An absolute path, up to its last name: in quotes, where it may have spaces, or bare.
-_FOLDERS = re.compile(
-    r"""(?<=')/[^'\n]*/|(?<=")/[^"\n]*/|(?<![\w./)\]])/(?!/)[^\s'"]+/|(?<=file:)//\S*/"""
-)
+# An absolute path, up to its last name. A folder's name may have a few spaces. A URL is no path.
+_FOLDERS = re.compile(r"""(?<![\w./)\]])(?<!\w:(?=//[^/]))/+([^/'"\s]+( [^/'"\s:,]+){0,4}/+)+""")
 
 
 class RefusalError(CalleeError):
@@ -188,9 +186,6 @@ def summary(error: BaseException) -> str:
     text = (
         str(error) if isinstance(error, TritonModelError) else f"{type(error).__name__}: {detail}"
     )
-    # The model's own folders and Python's are on this list. They too may have spaces.
-    for folder in sorted(sys.path, key=len, reverse=True):
-        text = text.replace(folder, "/folder") if " " in folder else text
     return _FOLDERS.sub("", text)
 
 

@@ -7,9 +7,9 @@ import io
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, cached_property, partial
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -18,7 +18,7 @@ from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.geometry import MAX_IMAGE_PIXELS, check_image_size
-from triton_python_model.ops import jpeg
+from triton_python_model.ops import jpeg, png
 from triton_python_model.ops.memory import (
     MAX_DECODE_BYTES,
     UNLIMITED,
@@ -63,6 +63,7 @@ _compiled = cache(partial(re.compile, flags=re.DOTALL))
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
+_ORIENTATION = 274  # A TIFF tag.
 _LARGEST_COPY = 50_000_000  # In pixels. A larger image is turned in place, which is slower.
 # By EXIF orientation, the axes to flip, once those from 5 on have been transposed.
 _FLIPS = dict(enumerate([(), (1,), (0, 1), (0,)] * 2, start=1))
@@ -106,7 +107,14 @@ class ImageFile:
         self._max_pixels, self._background, self._bit_depth = max_pixels, background, bit_depth
         self._orientation = 1
         self._at_least: Size | None = None  # As Pillow's `draft` takes it.
-        if self.format == "GIF":  # Merely opening one may fill a frame of the size that it claims.
+        # What a file takes whatever its size: the decoder's own copy of it, or its text.
+        self._overhead = len(self._data) * (self.format in ("WEBP", "AVIF"))
+        if self.format == "PNG":
+            self._overhead = png.memory_for_text(self._data)
+            budget.take(self._overhead, "the PNG file's text")
+        elif (
+            self.format == "GIF"
+        ):  # Merely opening one may fill a frame of the size that it claims.
             budget.take(budget.limit)
         elif self.format == "WEBP":  # Opening one allocates its canvases.
             check_image_size(canvas := _webp_size(self._data), max_pixels)
@@ -115,9 +123,13 @@ class ImageFile:
         check_image_size(size or (self._image.height, self._image.width), max_pixels)
         if size is None and self.format != "TIFF":  # Pillow turns a TIFF upright by itself.
             if self.format == "PNG":
-                self._image.info.update(_png_metadata(self._data))
+                self._image.info.update(png.orientation_metadata(self._data))
             self._orientation = orientation_of(self._image)
         self.size = size or self._turned((self._image.height, self._image.width))
+        # Pillow turns a TIFF's size only for the tag, but its pixels for XMP too.
+        has_no_tag = self.format == "TIFF" and _ORIENTATION not in vars(self._image)["tag_v2"]
+        if has_no_tag and orientation_of(self._image) > 4:
+            self.size = self.size[1], self.size[0]
 
     def decode(self, at_least: Size | None = None, spare: int = 0) -> Image.Image:
         """The pixels, as an upright RGB image."""
@@ -154,12 +166,13 @@ class ImageFile:
 
     def _take_memory(self, stored: Size, spare: int, jpeg_copies: int) -> None:
         if self.format == "JPEG":
-            needed = jpeg.memory_to_decode(self._data, self.size, stored, jpeg_copies)
+            needed = jpeg.memory_to_decode(self._data, self.size, stored)
+            # A second copy is freed before the caller's work begins.
+            spare = max(spare, 4 * (jpeg_copies - 1) * math.prod(stored))
         else:
-            needed = memory_to_decode(self._image) + len(self._data) * (
-                self.format in ("WEBP", "AVIF")
-            )
-        self._budget.take(needed + spare, self._described(self.size))
+            with as_input_errors(self.format):
+                needed = memory_to_decode(self._image)
+        self._budget.take(needed + self._overhead + spare, self._described(self.size))
 
     def _described(self, size: Size) -> str:
         return f"the {self.format} image of {size[1]} x {size[0]}"
@@ -255,21 +268,6 @@ def _webp_size(data: bytes) -> Size:
     start, length = {b"VP8L": (8, 14), b"VP8X": (32, 24)}.get(kind, (0, 0))
     height, width = divmod(bits >> start, 1 << length)
     return height % (1 << length) + 1, width + 1
-
-
-def _png_metadata(data: bytes) -> dict[Any, Any]:
-    """EXIF and XMP may follow the pixels, where Pillow finds them only by decoding those."""
-    from PIL.PngImagePlugin import PngStream
-
-    stream = PngStream(file := io.BytesIO(data))
-    file.seek(8)
-    with suppress(Exception):  # Decoding reports the damage.
-        while (chunk := stream.read())[0] != b"IEND":
-            kind, start, length = chunk
-            if kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
-                stream.call(*chunk)
-            file.seek(start + length + 4)
-    return stream.im_info
 
 
 def _identify(data: bytes, max_bytes: int) -> tuple[bytes, str]:

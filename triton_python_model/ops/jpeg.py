@@ -36,8 +36,8 @@ def size_if_upright(data: bytes) -> Size | None:
     return None
 
 
-def memory_to_decode(data: bytes, size: Size, reduced: Size, copies: int) -> int:
-    """In bytes, for so many `copies` of its pixels as RGBX, at the `reduced` size."""
+def memory_to_decode(data: bytes, size: Size, reduced: Size) -> int:
+    """In bytes, for its pixels as RGBX at the `reduced` size."""
     samples, components, is_one_scan = 4.0, 4, False
     # For a small image the worst case will do, and spares reading the header again.
     for marker, start, end in _segments(data) if size[0] * size[1] > _SMALL else ():
@@ -50,7 +50,7 @@ def memory_to_decode(data: bytes, size: Size, reduced: Size, copies: int) -> int
             is_one_scan &= body[:1] == bytes([components])
     # With several scans, libjpeg holds two bytes for each sample of the whole image.
     coefficients = 0 if is_one_scan else round(2 * samples * size[0] * size[1])
-    per_pixel = max(4 * copies, _THROUGH_PILLOW.get(components, 4))
+    per_pixel = _THROUGH_PILLOW.get(components, 4)
     return coefficients + per_pixel * reduced[0] * reduced[1]
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image
+from PIL import Image, _imaging
 from PIL.ExifTags import Base as Tag
 
 from triton_python_model.errors import InvalidInputError
@@ -85,5 +85,6 @@ def memory_to_decode(image: Image.Image) -> int:
 
 def _return_freed_memory() -> None:
     """glibc keeps what smaller images have freed, and cannot reuse it for a large one."""
+    _imaging.set_block_size(2**26)  # It would also keep Pillow's usual blocks, of 16 MiB.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -127,8 +127,14 @@ class Server:
         self._ask_to_stop(_SECONDS_TO_NOTICE)
         self.process.kill()
         self.__exit__()
-        self.log.clear()
-        self.__enter__()
+        while True:
+            self.log.clear()
+            try:
+                self.__enter__()
+                return
+            except (ServerError, ConfigError) as error:  # A model may be half edited.
+                self._on_log("E", f"{error}\nTrying again in {_SECONDS_TO_STOP} s.")
+                time.sleep(_SECONDS_TO_STOP)
 
     def _loaded_models(self) -> list[str]:
         status, body = self._ask("POST", "/v2/repository/index")
