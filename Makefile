@@ -20,6 +20,7 @@ DETR := example_models/detection/infer/1/model.onnx
 RESNET := example_models/classification/infer/1/model.onnx
 
 LINKED = $(shell grep -oh 'triton_python_model/[a-z_/]*\.py' docs/*.md | sort -u)
+READMES := example_models/README.md benchmarks/README.md zoo/README.md
 
 SANITIZED := build/sanitized
 WARNINGS := -Wall -Wextra -Werror
@@ -79,7 +80,7 @@ lint: $(VENV)-dev/.done
 # The pages link to the README and to source files, so the site is built from a copy with those.
 docs: $(VENV)-docs/.done
 	rm -rf build/manual && mkdir -p build/manual
-	tar cf - README.md CHANGELOG.md docs example_models/README.md $(LINKED) | tar xf - -C build/manual
+	tar cf - *.md docs $(READMES) $(LINKED) | tar xf - -C build/manual
 	PATH="$(CURDIR)/$(VENV)-docs/bin:$$PATH" mkdocs build --strict
 	@echo "The site is build/site/index.html" >&2
 

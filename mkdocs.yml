@@ -24,31 +24,23 @@ plugins:
 nav:
   - README.md
   - docs/start.md
-  - docs/presets.md
-  - docs/layouts.md
-  - docs/proving.md
-  - docs/check.md
-  - docs/eval.md
-  - docs/running.md
-  - docs/video.md
-  - docs/gateway.md
-  - docs/client.md
-  - docs/pictures.md
-  - docs/deployment.md
-  - docs/updating.md
-  - docs/limits.md
-  - docs/models.md
-  - docs/own-network.md
-  - docs/tasks.md
+  - docs/repository.md
+  - docs/supported.md
+  - docs/hooks.md
   - docs/preprocessing.md
+  - docs/tasks.md
   - docs/pipelines.md
-  - docs/parameters.md
-  - docs/testing.md
-  - docs/adding-a-family.md
-  - docs/adding-a-task.md
-  - docs/reference.md
-  - docs/migrating.md
-  - CHANGELOG.md
+  - docs/proving.md
+  - docs/running.md
+  - docs/calling.md
+  - docs/deployment.md
+  - docs/limits.md
+  - docs/extending.md
   - docs/performance.md
-  - docs/architecture.md
+  - docs/migrating.md
+  - docs/reference.md
+  - CHANGELOG.md
   - example_models/README.md
+  - zoo/README.md
+  - benchmarks/README.md
+  - CONTRIBUTING.md

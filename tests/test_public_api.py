@@ -37,9 +37,14 @@ def public_names():
 
 
 def test_the_reference_has_every_exported_name():
-    shown = re.findall(
-        r"^::: triton_python_model(\S+)", (ROOT / "docs/reference.md").read_text(), re.M
+    entries = re.findall(
+        r"^::: triton_python_model(\S*)(?:\n {4}[^[]*\[([^]]*)\])?",
+        (ROOT / "docs/reference.md").read_text(),
+        re.M,
     )
+    # An entry that lists its members shows only those.
+    shown = [path for path, members in entries if not members]
+    shown += [f"{path}.{name}" for path, members in entries for name in re.findall(r"\w+", members)]
     names = dict(public_names())
     items = [
         item

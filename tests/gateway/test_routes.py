@@ -89,7 +89,7 @@ def repository(tmp_path_factory):
         new(root, "--name", name, "--onnx", file, "--preset", name, *layout)
     new(root, "--name=cascade", "--cascade", "yolo-obb", "softmax-classification")
     write_seeing(root, "raw", "RawOutputs", MOODY)
-    (_, regions), *_ = blocks((ROOT / "docs/adding-a-task.md").read_text("utf-8"))
+    (_, regions), *_ = blocks((ROOT / "docs/extending.md").read_text("utf-8"))
     write_model(root / "outside", config(IMAGE), regions + OUTSIDE)
     write_pipeline_model(
         root,

@@ -271,7 +271,7 @@ def test_a_trained_network_gives_the_defaults_answers_with_its_batch_freed(name,
 
 @pytest.mark.parametrize("side", ["fake", pytest.param("grpc", marks=pytest.mark.server)])
 def test_the_manuals_lines_for_tensorrt_parse_and_are_ignored_on_a_cpu(side, tmp_path):
-    page = (ROOT / "docs/layouts.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/repository.md").read_text(encoding="utf-8")
     (lines,) = [code for _, code in blocks(page) if "precision_mode" in code]
     made = create(tmp_path, {"output0": yolo_head()}, GPU)
     with load_model(made / "ensemble") as model:

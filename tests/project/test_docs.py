@@ -14,7 +14,7 @@ import pytest
 
 import triton_python_model
 from tests.support.clips import make_clip, numbered
-from tests.support.data import EXAMPLES, ROOT, blocks
+from tests.support.data import EXAMPLES, ROOT, blocks, section
 from tests.support.models import GEOMETRY, config
 from triton_python_model._local.server.process import Server
 from triton_python_model.geometry import Geometry
@@ -23,16 +23,14 @@ from triton_python_model.testing import load_model
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
-    EXAMPLES / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    *(ROOT / folder / "README.md" for folder in ("example_models", "benchmarks", "zoo")),
     *sorted((ROOT / "docs").glob("*.md")),
 ]
-WITH_A_SERVER = ("client.md", "pictures.md")
-WITH_PYTHON = [
-    p
-    for p in PAGES
-    if p.name not in ("README.md", "adding-a-family.md", "own-network.md", *WITH_A_SERVER)
-    and "```python" in p.read_text("utf-8")
-]
+WITH_A_SERVER = ROOT / "docs" / "calling.md"
+WITH_PYTHON = [p for p in PAGES[1:] if p != WITH_A_SERVER and "```python" in p.read_text("utf-8")]
+# test_shell_examples.py and test_plugins.py run these sections.
+RUN_ELSEWHERE = {"hooks.md": "A worked example", "extending.md": "A network family"}
 
 
 def run_page(page, text, monkeypatch):
@@ -60,7 +58,10 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
 def test_examples(page, monkeypatch):
-    run_page(page, page.read_text(encoding="utf-8"), monkeypatch)
+    text = page.read_text(encoding="utf-8")
+    if heading := RUN_ELSEWHERE.get(page.name):
+        text = text.replace(section(page.name, heading), "")
+    run_page(page, text, monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -70,11 +71,10 @@ def detection_server():
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("name", WITH_A_SERVER)
-def test_examples_that_call_a_server(name, detection_server, monkeypatch):
+def test_examples_that_call_a_server(detection_server, monkeypatch):
     Path("example_models").symlink_to(EXAMPLES)
     make_clip(Path("clip.mp4"), numbered(2))
-    text = (page := ROOT / "docs" / name).read_text(encoding="utf-8")
+    text = (page := WITH_A_SERVER).read_text(encoding="utf-8")
     for port, protocol in ((8000, "http"), (8001, "grpc")):
         text = text.replace(f"127.0.0.1:{port}", detection_server.address(protocol))
     run_page(page, text, monkeypatch)
@@ -124,7 +124,7 @@ def test_the_clients_docstring_example(detection_server):
 
 @pytest.mark.server
 def test_a_task_from_outside_is_served_and_read(monkeypatch):
-    text = (page := ROOT / "docs" / "adding-a-task.md").read_text(encoding="utf-8")
+    page, text = ROOT / "docs" / "extending.md", section("extending.md", "A task")
     assert not any(re.search(r"\b_\w", code) for _, code in blocks(text))
     run_page(page, text, monkeypatch)
     with Server(Path("models")) as server:
@@ -164,3 +164,9 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_page_that_the_package_names_exists():
+    files = (ROOT / "triton_python_model").rglob("*.py")
+    named = {n for f in files for n in re.findall(r"docs/[\w-]+\.md", f.read_text("utf-8"))}
+    assert named and [name for name in named if not (ROOT / name).is_file()] == []

@@ -12,7 +12,7 @@ import venv
 import numpy as np
 import pytest
 
-from tests.support.data import DATA, PHOTOS, ROOT, blocks
+from tests.support.data import DATA, PHOTOS, ROOT, blocks, section
 from tests.support.models import command
 from tests.support.networks import OUTPUTS, constant_network
 from tests.support.pipelines import write_pipeline_model
@@ -24,10 +24,8 @@ from triton_python_model.presets import kit
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/adding-a-family.md").read_text(encoding="utf-8")
-FILES = dict(
-    re.match(r"# acme/(\S+)\n(.*)", c, re.S).groups() for k, c in blocks(PAGE) if k != "text"
-)
+PAGE = section("extending.md", "A network family")
+FILES = dict(re.match(r"# acme/(\S+)\n(.*)", code, re.S).groups() for _, code in blocks(PAGE))
 ROWS = np.float32([[[8, 24, 16, 32, 0.9, 3.5], [8, 24, 16, 33, 0.8, 4], [40, 30, 50, 40, 0.1, 5]]])
 PHOTO = PHOTOS / "rocket.jpg"
 

@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 from tests.new.own_code import program
-from tests.support.data import EXAMPLES, PHOTOS, ROOT, blocks
+from tests.support.data import EXAMPLES, PHOTOS, ROOT, blocks, section
 from tests.support.networks import OUTPUTS, constant_network, yolo_head
 from tests.support.processes import serving
 from tests.support.recipes import Recipe
@@ -44,7 +44,8 @@ def commands_of(page):
     blocks = re.findall(r"^```sh\n(.*?)^```$", (ROOT / page).read_text("utf-8"), re.S | re.M)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     runnable = [line for line in lines if re.match("triton-model|printf|curl -F file=@photo", line)]
-    return [line for line in runnable if not re.search(r" [A-Z]{3,}", line.split("#")[0])]
+    commands = [line.split(" #")[0].rstrip() for line in runnable]
+    return [line for line in commands if not re.search(r" [A-Z]{3,}", line)]
 
 
 def outputs_of(commands):
@@ -75,21 +76,28 @@ def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
     Path("program.py").rename("detect.py")
     manual = blocks((ROOT / "docs/start.md").read_text("utf-8"))
     Path("mine.jsonl").write_text(dict(manual)["json"])
-    *printed, by_curl = outputs_of(
-        [*commands_of("docs/start.md"), *commands_of("docs/deployment.md")]
-    )
+    pages = ("start", "repository", "proving", "running", "deployment", "calling")
+    files = [*(f"docs/{page}.md" for page in pages), "README.md"]
+    # The pages share one repository, so a command that several show runs once.
+    commands = dict.fromkeys(line for file in files for line in commands_of(file))
+    *printed, with_a_parameter, by_curl = outputs_of(commands)
     lines = list(map(json.loads, Path("results.jsonl").read_text().splitlines()))
     assert len(lines) == 4
     assert "image_sizes" in printed[4] and "is now at version 1" in printed[-1]
     assert all("dog" in str(line["task_outputs"]) for line in lines)
     assert Path("pictures/photo.jpg").is_file()
-    assert "dog" in json.loads(by_curl)["outputs"][0]["data"][0]
+    assert "dog" in with_a_parameter and "dog" in json.loads(by_curl)["outputs"][0]["data"][0]
+
+
+def test_a_supported_network_needs_only_its_file():
+    (line,) = commands_of("docs/supported.md")
+    assert main(shlex.split(line)[1:]) == 0
 
 
 def test_a_network_that_no_preset_knows_agrees_with_its_maker():
     for size in ((333, 500), (1000, 701)):
         Image.open(OUR_PHOTOS[0]).resize(size).save(f"photos/{size[0]}.jpg")
-    for language, code in blocks((ROOT / "docs/own-network.md").read_text("utf-8")):
+    for language, code in blocks(section("hooks.md", "A worked example")):
         if language == "python":
             Path(code.split()[1]).write_text(code)
         elif language == "sh":

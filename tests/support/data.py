@@ -36,3 +36,10 @@ def mask_iou(first, second):
 def blocks(text):
     """The language and the text of each block of code on a page of the manual."""
     return re.findall(r"^```(\w+)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+
+
+def section(page, heading):
+    """The text under one heading of a page in `docs`, with its subsections."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    (found,) = re.findall(rf"^## {heading}\n.*?(?=^## |\Z)", text, re.DOTALL | re.MULTILINE)
+    return found

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from tests.new.creating import new
-from tests.support.data import DATA, EXAMPLES, ROOT, blocks
+from tests.support.data import DATA, EXAMPLES, blocks, section
 from tests.support.recipes import Recipe, example
 
 LABELS = DATA / "labels/coco80.txt"
@@ -63,7 +63,7 @@ class TritonPythonModel(PostSemanticSegmentationModel):
 
 def hook_for(name):
     if name == "ultraface":
-        (_, code), *_ = blocks((ROOT / "docs/adding-a-family.md").read_text(encoding="utf-8"))
+        (_, code), *_ = blocks(section("extending.md", "A network family"))
         return f"{code}\nTritonPythonModel = FaceDetection\n"
     if name == "selfie":
         return SELFIE

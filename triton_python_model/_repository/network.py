@@ -58,7 +58,7 @@ class Signature:
                 f"{where} takes {', '.join(map(str, inputs))}. Expected one FP32, FP16 or UINT8 "
                 "image, [batch, 3, height, width] or [batch, height, width, 3], and besides it "
                 f"only {' or '.join(EXTRA_OUTPUTS)}. For other inputs, write the repository by "
-                "hand, as docs/models.md shows."
+                "hand, as docs/hooks.md shows."
             )
         return cls(images[0], extras, {spec.name: spec for spec in outputs})
 

@@ -208,5 +208,5 @@ class Evidence:
                 raise ConfigError(
                     f"for {example.photo_file.name}, the program's {PIXEL_MASK} is not 1 on the "
                     "image and 0 on its padding, as ours would be. Write the repository by hand, "
-                    "as docs/models.md shows."
+                    "as docs/hooks.md shows."
                 )

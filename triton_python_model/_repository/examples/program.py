@@ -127,7 +127,7 @@ class Program:
             if others := sorted(arrays.keys() - EXTRA_OUTPUTS.keys()):
                 raise ConfigError(
                     f"the program also feeds the network {others[0]!r}, which we would not. Put "
-                    "its value in the graph, or write the repository by hand (docs/models.md)."
+                    "its value in the graph, or write the repository by hand (docs/hooks.md)."
                 )
             for row in batch if batch.ndim == 4 else [batch]:
                 planes = as_planes(row, "the program's input", signature)

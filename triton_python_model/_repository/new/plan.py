@@ -142,7 +142,7 @@ def make_plan(
 
 def _hook_advice(command: Command, network: Network, *, is_open: bool) -> str:
     """It ends in a command that works, unless the outputs have what JSON cannot hold."""
-    advice = "For any other network, --task NAME writes a hook for you to fill in (docs/models.md)."
+    advice = "For any other network, --task NAME writes a hook for you to fill in (docs/hooks.md)."
     if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
         return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
     command = command.without("--preset", "--task", "--output", "--labels", "--set")
