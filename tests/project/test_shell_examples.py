@@ -74,6 +74,7 @@ def outputs_of(commands):
 def test_from_an_onnx_file_to_a_served_answer_and_then_with_curl():
     program(load="'yolo.onnx'")
     Path("program.py").rename("detect.py")
+    Path("names.txt").write_text("cat\ndog\n")
     manual = blocks((ROOT / "docs/start.md").read_text("utf-8"))
     Path("mine.jsonl").write_text(dict(manual)["json"])
     pages = ("start", "repository", "proving", "running", "deployment", "calling")

@@ -19,6 +19,9 @@ from triton_python_model._local.server.process import Server, ServerError
 from triton_python_model.errors import ConfigError, TritonModelError
 
 _LOOPBACK = "127.0.0.1"
+_ABOUT_THE_TOKEN = f"With {TOKEN_VARIABLE} set, the gateway's callers need it as a bearer token."
+# Triton's tables, and its warning about the caches that Python and pytest leave.
+_NOISE = re.compile(r"\+-|\| |ignore version directory '(__pycache__|\.)")
 
 
 def serve(parser: ArgumentParser) -> Main:
@@ -29,7 +32,8 @@ def serve(parser: ArgumentParser) -> Main:
     meaning = "where Triton's own ports listen. No token guards them"
     parser.add_argument("--triton-host", metavar="HOST", help=meaning)
     for name, default in (("http", 8000), ("grpc", 8001), ("metrics", None), ("web", None)):
-        meaning = f"default: {default or 'off'}; 0 is any free port"
+        what = "the gateway and its page" if name == "web" else f"Triton's {name}"
+        meaning = f"the port for {what}, or 0 for any free one; default: {default or 'off'}"
         parser.add_argument(f"--{name}-port", type=int, default=default, metavar="N", help=meaning)
     _add_origins(parser)
     parser.add_argument(
@@ -43,20 +47,26 @@ def serve(parser: ArgumentParser) -> Main:
         metavar="FLAG",
         help="pass a flag on, as in --triton-arg=--log-verbose=1; may be repeated",
     )
+    parser.epilog = _ABOUT_THE_TOKEN
     return _serve
 
 
 def gateway(parser: ArgumentParser) -> Main:
     """Put plain HTTP, and a page to try models on, before a Triton."""
     parser.add_argument("url", metavar="URL", help="Triton's, such as grpc://triton:8001")
-    parser.add_argument("--host", default=_LOOPBACK, help=f"default: {_LOOPBACK}")
-    parser.add_argument("--port", type=int, default=8080, metavar="N", help="default: 8080")
+    parser.add_argument("--host", default=_LOOPBACK, help=f"where to listen; default: {_LOOPBACK}")
+    parser.add_argument(
+        "--port", type=int, default=8080, metavar="N", help="its port; default: 8080"
+    )
     _add_origins(parser)
     options.add_connection_options(parser)
-    for flag, default in (("--in-flight", 32), ("--max-body-bytes", 100 * 2**20)):
-        meaning = f"default: {default}"
+    for flag, what, default in (
+        ("--in-flight", "the most requests to work on at once", 32),
+        ("--max-body-bytes", "the largest upload", 100 * 2**20),
+    ):
+        meaning = f"{what}; default: {default}"
         parser.add_argument(flag, type=options.positive, default=default, metavar="N", help=meaning)
-    parser.epilog = f"With {TOKEN_VARIABLE} set, calls to models need it as a bearer token."
+    parser.epilog = _ABOUT_THE_TOKEN
     return _gateway
 
 
@@ -90,9 +100,9 @@ def _serve(arguments: Namespace) -> int:
     is_ready = False
 
     def show(level: str, text: str) -> None:
-        # Until it is ready, errors come in the failure's own message. The rest is Triton's tables.
+        # Until it is ready, errors come in the failure's own message.
         is_news = (level in ("W", "E", "")) if is_ready else level == "W"
-        if arguments.verbose or (is_news and text and not text.startswith(("+-", "| "))):
+        if arguments.verbose or (is_news and text and not _NOISE.match(text)):
             print(text, file=sys.stderr, flush=True)
 
     _stop_on_signals()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import compileall
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -151,4 +152,4 @@ def precompile(model: Path) -> None:
     """Write the `__pycache__` that loading a model would. Triton takes a new one for a change, and
     loads the model again. Up to 24.10 it ignores PYTHONDONTWRITEBYTECODE.
     """
-    compileall.compile_dir(model, quiet=2)
+    compileall.compile_dir(model, rx=re.compile(r"/(test_[^/]*|conftest)\.py$"), quiet=2)
