@@ -9,12 +9,12 @@ import numpy as np
 
 import triton_python_model.formats.fields as fields
 from triton_python_model._tensors import Array, Size
-from triton_python_model.draw.shapes import VISIBLE
+from triton_python_model.draw.canvas import VISIBLE
 from triton_python_model.errors import InvalidInputError, describe, needs_extra
 from triton_python_model.formats import Detections, Instances, Keypoints, Objects, Stuffs, Texts
 from triton_python_model.formats.columns import label_names
-from triton_python_model.formats.description import fields_of
 from triton_python_model.formats.detection import NO_SCORE
+from triton_python_model.formats.objects import fields_of
 from triton_python_model.ops import rle
 from triton_python_model.ops.boxes import whole_pixel_boxes
 from triton_python_model.ops.quads import upright_hulls

@@ -58,19 +58,15 @@ class Hook(Method):
         batched: bool,
     ) -> None:
         """`inputs` are the tensors that it may take: the config's, or a network's outputs."""
-        self._model = parameters.owner
-        super().__init__(self._model, name)
+        self.model = parameters.owner
+        super().__init__(self.model, name)
         self.step, self.parameters, self.inputs, self._batched = step, parameters, inputs, batched
         self.job: Job | None = None  # Set while it is serving one.
-        self._model.input_names = list(self._model.input_names or inputs)
-        if unknown := [name for name in self._model.input_names if name not in inputs]:
+        self.model.input_names = list(self.model.input_names or inputs)
+        if unknown := [name for name in self.model.input_names if name not in inputs]:
             raise ConfigError(
                 f"input_names has {unknown}, but the config's inputs are {list(inputs)}"
             )
-
-    @property
-    def keeps_batch_axis(self) -> bool:
-        return bool(self._model.keep_batch_axis)
 
     @property
     def values(self) -> ParameterValues:
@@ -83,7 +79,7 @@ class Hook(Method):
 
         All that may run a user's code for the request belongs in `work`.
         """
-        attributes, tuned = vars(self._model), job.values[self.step].tuned
+        attributes, tuned = vars(self.model), job.values[self.step].tuned
         previous = {name: attributes[name] for name in tuned} if tuned else {}
         attributes.update(tuned)
         self.job = job
@@ -95,10 +91,10 @@ class Hook(Method):
 
     def arguments(self, job: Job, images: list[Tensors]) -> list[tuple[Inputs, Context]]:
         """The hook's two arguments, for each of a request's images."""
-        names, values, found = self._model.input_names, job.values[self.step], []
+        names, values, found = self.model.input_names, job.values[self.step], []
         geometries = collect(map(self._geometry, images)) if GEOMETRY in images[0] else None
         for index, image in enumerate(images):
-            if self._model.keep_batch_axis and self._batched:
+            if self.model.keep_batch_axis and self._batched:
                 image = {name: array[None] for name, array in image.items()}
             context = Context(values, job.id, index, geometries[index] if geometries else None)
             found.append((Inputs(map(image.get, names), names), context))
@@ -106,7 +102,7 @@ class Hook(Method):
 
     def _geometry(self, image: Tensors) -> Geometry:
         numbers = np.asarray(image[GEOMETRY], np.float32).tobytes()
-        return _checked_geometry(numbers, self._model.max_image_pixels)
+        return _checked_geometry(numbers, self.model.max_image_pixels)
 
 
 def overrides(instance: object, name: str) -> bool:

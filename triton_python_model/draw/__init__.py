@@ -7,11 +7,18 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import WHITE, Canvas, Colour
+from triton_python_model.draw.canvas import (
+    WHITE,
+    Canvas,
+    Colour,
+    Skeleton,
+    draw_outline,
+    draw_pose,
+    tint,
+)
 from triton_python_model.draw.captions import object_captions, object_colours, summary
 from triton_python_model.draw.labelling import Subject, write_labels, write_legend
 from triton_python_model.draw.maps import cut_out, draw_map, draw_scale
-from triton_python_model.draw.shapes import Skeleton, draw_outline, draw_pose, tint
 from triton_python_model.formats import Objects, Result, Stuffs
 from triton_python_model.formats.fields import Box, Corners, Mask, Points, Score, Text
 from triton_python_model.formats.maps import Depth, Map, Matte

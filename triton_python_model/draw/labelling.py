@@ -9,9 +9,8 @@ import numpy as np
 from PIL import ImageFont
 
 from triton_python_model._tensors import Array
-from triton_python_model.draw.canvas import BLACK, WHITE, Canvas, Colour, Rectangle
+from triton_python_model.draw.canvas import BLACK, WHITE, Canvas, Colour, Rectangle, stroke_width
 from triton_python_model.draw.captions import Caption
-from triton_python_model.draw.shapes import stroke_width
 
 Corner = tuple[int, int]  # A label's left and top.
 Direction = tuple[int, int]

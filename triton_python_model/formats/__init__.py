@@ -5,10 +5,9 @@ from triton_python_model.formats.classification import Classification
 from triton_python_model.formats.detection import Detections, Keypoints, Texts
 from triton_python_model.formats.document import parse_document
 from triton_python_model.formats.embedding import Embedding
-from triton_python_model.formats.instance_segmentation import Instances
 from triton_python_model.formats.maps import Depth, Matte
 from triton_python_model.formats.objects import Objects, result_classes
-from triton_python_model.formats.semantic_segmentation import Stuffs
+from triton_python_model.formats.segmentation import Instances, Stuffs
 from triton_python_model.formats.unspecified import RawOutputs
 
 __all__ = [

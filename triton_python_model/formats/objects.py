@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,11 +15,21 @@ from triton_python_model.errors import ResultError
 from triton_python_model.formats.arrays import common_length, length_of
 from triton_python_model.formats.base import TASK_PLUGINS, TASKS, TRUNCATED, Json, Result, task_key
 from triton_python_model.formats.columns import Column, label_names, padded, read_tuple
-from triton_python_model.formats.description import body_schema, columns_of, fields_of
-from triton_python_model.formats.fields import Box, ClassId, Corners, Field, Label, Score, field_of
+from triton_python_model.formats.fields import (
+    Box,
+    ClassId,
+    Corners,
+    Field,
+    Label,
+    Number,
+    Score,
+    field_of,
+)
 from triton_python_model.formats.fields.attributes import ATTRIBUTES
+from triton_python_model.formats.fields.base import declared_fields
 from triton_python_model.formats.fields.plain import class_ids
 from triton_python_model.formats.fields.positions import box_beside_corners
+from triton_python_model.formats.schema import Schema, list_of, record, schema_of
 from triton_python_model.labels import Labels
 from triton_python_model.ops.boxes import clipped
 from triton_python_model.ops.frames import Frame
@@ -58,10 +69,10 @@ class Objects(Result):
             f for f in cls._fields if type(f).fitted_to is not Field.fitted_to
         ]
         cls._depend_on_others = [f for f in cls._fields if type(f).complete is not Field.complete]
-        cls._columns = columns_of(cls)
+        cls._columns = _columns_of(cls)
         cls.tensor_form = [column.form for column in cls._columns]
         if cls.to_body is Objects.to_body:
-            cls._triton_schema = body_schema(cls)
+            cls._triton_schema = _body_schema(cls)
 
     @classmethod
     def empty(cls) -> Self:
@@ -163,11 +174,10 @@ class Objects(Result):
             for item, value in zip(found, field.write(values, labels), strict=True):
                 if value is not None:
                     item[field.key] = value
-        return (
-            {self.objects_key: found, TRUNCATED: True}
-            if self.is_truncated
-            else {self.objects_key: found}
-        )
+        body: Json = {self.objects_key: found}
+        if self.is_truncated:
+            body[TRUNCATED] = True
+        return body
 
     @classmethod
     def from_body(cls, body: Mapping[str, Any]) -> Self:
@@ -218,11 +228,9 @@ class Objects(Result):
         """The tuple has only the classes' names. If those are unchanged, so are their indices."""
         edited = edited._replace_unchecked({"is_truncated": self.is_truncated})
         before, after = self.values_of(Label), edited.values_of(Label)
-        if (
-            before is None
-            or after is None
-            or label_names(before, labels) != label_names(after, labels)
-        ):
+        if before is None or after is None:
+            return edited
+        if label_names(before, labels) != label_names(after, labels):
             return edited
         classes = {f.name: v for f, v in self._present() if isinstance(f, Label | ClassId)}
         return edited._replace_unchecked(classes)
@@ -295,3 +303,44 @@ def result_classes(*kinds: type[Field]) -> list[type[Result]]:
 @lru_cache(maxsize=256)  # Each request asks many times, and `isinstance` is slow on these classes.
 def _name_of_kind(fields: tuple[Field, ...], kind: type[Field]) -> str:
     return next((field.name for field in fields if isinstance(field, kind)), "")
+
+
+def fields_of(result: Any) -> list[Field]:
+    """The inherited fields, then the class's own, then the attributes."""
+    by_name = {field.name: field for field in (*result._fields, *declared_fields(result))}
+    by_name.pop(ATTRIBUTES.name, None)
+    fields = [*by_name.values(), ATTRIBUTES]
+    for key, count in Counter(field.key for field in fields).items():
+        if count > 1:
+            raise TypeError(
+                f"{count} fields of {result.__name__} have the JSON key {key!r}. "
+                'Give each its own, as in Number("depth").'
+            )
+    return fields
+
+
+def _columns_of(result: Any) -> list[Column]:
+    """A class that only adds to a task keeps that task's columns. A new task gets its own."""
+    is_new_task = "task" in vars(result) and declared_fields(result)
+    if "_columns" in vars(result) or (result._columns and not is_new_task):
+        return list(result._columns)
+    by_name = {field.name: field.column() for field in result._fields}
+    if unknown := set(result.tuple_order) - by_name.keys():
+        raise TypeError(f"tuple_order has {sorted(unknown)}, but the fields are {list(by_name)}")
+    columns = [column for name in result.tuple_order or by_name if (column := by_name[name])]
+    has_box = any(isinstance(field, Box) for field in result._fields)
+    if has_box and any(column.marks_padding for column in columns):
+        return columns
+    # No box is all -1 by chance, but an empty text may be real. So here every column must agree.
+    return [dataclasses.replace(column, marks_padding=True) for column in columns]
+
+
+def _body_schema(result: Any) -> Schema:
+    always: Schema = {}
+    sometimes: Schema = {}
+    for field in result._fields:
+        schema = schema_of(type(field), "write")
+        is_filled_in = isinstance(field, Box | Number) or not field.optional
+        (always if schema and is_filled_in else sometimes)[field.key] = schema
+    objects = list_of(record(always, **sometimes))
+    return record({result.objects_key: objects}, truncated={"const": True})

@@ -154,7 +154,7 @@ class Callee:
             try:
                 count, outputs = self._send_images(calls, views, start, [JSON_OUTPUT], sent)
             except CalleeError as error:
-                error.args = (_naming_the_view(str(error), start),)
+                error.args = (_with_view_number(str(error), start),)
                 raise
             documents = list(outputs[JSON_OUTPUT].flat) if JSON_OUTPUT in outputs else []
             if len(documents) != count:
@@ -235,7 +235,7 @@ class Callee:
         return self._within_its_limit(send, limit)
 
 
-def _naming_the_view(message: str, start: int) -> str:
+def _with_view_number(message: str, start: int) -> str:
     """A callee names a place in its batch, which began with the view at `start`."""
     return _PLACE_IN_BATCH.sub(lambda found: f"view {start + int(found[1])}: ", message, count=1)
 

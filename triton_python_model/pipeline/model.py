@@ -23,7 +23,7 @@ from triton_python_model.parameters import Parameter, ParameterResolver, Setting
 from triton_python_model.pipeline.stages import Process
 from triton_python_model.pipeline.view import MAX_CROPS, MAX_TILES, Original, View
 from triton_python_model.preprocess.image_input import ImageInput
-from triton_python_model.task.outputs import Writer
+from triton_python_model.task.answer import Writer
 
 Parameters = Mapping[str, Any]
 TaskAndLabels = tuple[str | None, Labels]

@@ -20,7 +20,7 @@ from triton_python_model.labels import Labels
 from triton_python_model.parameters import fold
 from triton_python_model.pipeline.callee import Callee, Calls
 from triton_python_model.pipeline.view import View
-from triton_python_model.task.outputs import Writer
+from triton_python_model.task.answer import Writer
 
 _CLASS_IDS = "include_class_id"
 

@@ -19,8 +19,7 @@ from triton_python_model.errors import ConfigError, ResultError, describe
 from triton_python_model.formats import Objects, Result
 from triton_python_model.labels import Labels
 from triton_python_model.parameters import Parameter, ParameterResolver, fold
-from triton_python_model.task.outputs import Outputs
-from triton_python_model.task.stages import BATCH_HOOK, Answer
+from triton_python_model.task.answer import BATCH_HOOK, Answer, Outputs
 
 __all__ = ["PostModel"]
 

@@ -14,15 +14,7 @@ from triton_python_model.labels import Labels
 from triton_python_model.ops.scores import above, finite
 from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array, Size
-from triton_python_model.presets.paddle_ocr import (
-    gutters,
-    lines,
-    order,
-    parts,
-    regions,
-    shapes,
-    turns,
-)
+from triton_python_model.presets.paddle_ocr import lines, order, parts, regions, shapes, turns
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
@@ -70,7 +62,7 @@ class PaddleOcr(Pipeline):
 
     def process_image(self, image: View, context: Context) -> Texts:
         rgb = image.pixels
-        found = turns.squared_up(_parted(image, rgb, _find_lines(self, rgb)))
+        found = turns.squared_up(_split_at_gutters(image, rgb, _find_lines(self, rgb)))
         turned = turns.all_four(found)
         best, texts, scores = turns.choose(
             found,
@@ -78,16 +70,16 @@ class PaddleOcr(Pipeline):
             lambda mask, unlikely: _read(self, rgb, _views_of(image, turned[mask]), unlikely),
         )
         is_piece, wholes = regions.broken_lines(turned[best])
-        wholes = _parted(image, rgb, wholes)
+        wholes = _split_at_gutters(image, rgb, wholes)
         again = _read(self, rgb, _views_of(image, wholes), False)
         corners, texts, scores = (
             np.concatenate([first[~is_piece], second])
             for first, second in zip((turned[best], texts, scores), (wholes, *again), strict=True)
         )
         # Narrow letters are dropped where they crowd the recogniser's steps.
-        doubtful = np.flatnonzero((scores < _SURE) & (turns.length_of(corners) > lines.LONG))
-        wider = _read(self, rgb, _views_of(image, corners[doubtful]), False, _STRETCH)
-        for row, text, score in zip(doubtful, *wider, strict=True):
+        unsure = np.flatnonzero((scores < _SURE) & (turns.length_of(corners) > lines.LONG))
+        wider = _read(self, rgb, _views_of(image, corners[unsure]), False, _STRETCH)
+        for row, text, score in zip(unsure, *wider, strict=True):
             scores[row], texts[row] = max((scores[row], texts[row]), (score, text))
         read = Texts(corners=corners, texts=texts, scores=scores)
         confident = above(scores, context.parameters["confidence"])
@@ -116,7 +108,7 @@ def _views_of(image: View, corners: Array) -> list[View]:
     return image.crops(Texts(corners=corners, texts=np.full(len(corners), "")))
 
 
-def _look(model: PaddleOcr, rgb: Array, scale: float) -> Array:
+def _detect(model: PaddleOcr, rgb: Array, scale: float) -> Array:
     pixels, geometry = regions.detector_input(rgb, scale, model.min_side)
     text_map = _run(model, "detection", pixels[None])[0, 0]
     found = regions.find(text_map, model.pixel_threshold, model.region_threshold, model.growth)
@@ -131,7 +123,7 @@ def _check_count(model: PaddleOcr, wanted: list[parts.Part]) -> None:
         )
 
 
-def _look_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], size: Size) -> Array:
+def _detect_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], size: Size) -> Array:
     """The `page` shows an image of this `size`, at any scale."""
     if not wanted:
         return np.empty((0, 4, 2))
@@ -148,7 +140,7 @@ def _look_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], size
 
 def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
     """Text that proves too small or too large for the detector is looked for at another scale."""
-    size, detect = (rgb.shape[0], rgb.shape[1]), partial(_look, model, rgb)
+    size, detect = (rgb.shape[0], rgb.shape[1]), partial(_detect, model, rgb)
     scale = first = regions.first_scale(size, model.min_side, model.max_side)
     found, closest = detect(scale), 0.0
     scales = parts.closer_scales(first)
@@ -159,7 +151,7 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
         page = regions.resized(rgb, closer)
         wanted = parts.with_stray_marks(page, found * closer, earlier / closer)
         wanted += [p for p in parts.meeting(page, found[is_thin] * closer) if p not in wanted]
-        if len(again := _look_in_parts(model, page, wanted, size)):
+        if len(again := _detect_in_parts(model, page, wanted, size)):
             # A paragraph of small print may have been taken for one thick line.
             is_small = (turns.thickness_of(again) * earlier < _TOO_THIN) & ~turns.are_short(again)
             kept = regions.clear_of(again[is_small], found[~is_thin], size, _PARAGRAPH)
@@ -188,7 +180,7 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
         small = min(_SMALL_THICKNESS / usual, max(scale, closest) / 2)
         if small > first:
             page, short = regions.resized(rgb, small), found[turns.are_short(found)] * small
-            again = _look_in_parts(model, page, parts.meeting(page, short), size)
+            again = _detect_in_parts(model, page, parts.meeting(page, short), size)
         else:
             again = detect(small)
         again = again[turns.thickness_of(again) < 2 * usual]
@@ -196,11 +188,11 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
     return found
 
 
-def _parted(image: View, rgb: Array, found: Array) -> Array:
+def _split_at_gutters(image: View, rgb: Array, found: Array) -> Array:
     lengths, ground = np.abs(turns.sides_of(found)), regions.border_colour(rgb)
-    is_long = (lengths > 2 * gutters.COLUMN * np.roll(lengths, 1, axis=1))[:, :2]
+    is_long = (lengths > 2 * lines.COLUMN * np.roll(lengths, 1, axis=1))[:, :2]
     views = _views_of(image, turns.all_four(found)[:, :2][is_long])
-    pieces = [gutters.parted(rgb, view, ground) for view in views]
+    pieces = [lines.split_at_gutters(rgb, view, ground) for view in views]
     return np.concatenate([found[~is_long.any(axis=1)], *pieces])
 
 

@@ -1,4 +1,4 @@
-"""Reading lines of text: their pixels, their batches and their characters."""
+"""Lines of text: cutting them out, splitting them at gutters, and reading them in batches."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +17,8 @@ _LONGEST = 30_000  # In the image's pixels. OpenCV warps no side over 32,767.
 # In a line over so many heights long, the recogniser sees far more spaces if it has a margin.
 LONG, _MARGIN = 12, 0.1
 _MOST_PADDING = 1.15  # A batch's widest line against its narrowest.
+# In heights of the line: the narrowest gutter and column, and how far a gutter is followed.
+_GUTTER, COLUMN, _REACH = 0.7, 6, 4
 
 
 def split_alphabet(text: str) -> list[str]:
@@ -54,20 +56,20 @@ def in_windows(batch: Array, read: Callable[[Array], Array]) -> Array:
 
 def as_batch(rgb: Array, views: Sequence[View], size: Size, stretch: float = 1) -> Array:
     """Each line at its own proportions, padded on the right. A longer one is squeezed."""
-    (height, width), ground = size, border_colour(rgb)
+    (height, width), background = size, border_colour(rgb)
     batch = np.zeros((len(views), 3, height, width), np.float32)
     for planes, view in zip(batch, views, strict=True):
         own_width = min(_width_at(view, height * stretch), width)
         margin = _MARGIN if view.size[1] > LONG * view.size[0] else 0
-        line = opencv().resize(cut(rgb, view, ground, margin), (own_width, height))
+        line = opencv().resize(cut(rgb, view, background, margin), (own_width, height))
         planes[:, :, :own_width] = as_planes(line)
     return batch
 
 
-def cut(rgb: Array, view: View, ground: Sequence[float], margin: float) -> Array:
+def cut(rgb: Array, view: View, background: Sequence[float], margin: float) -> Array:
     """The view's pixels, with a `margin` of so many heights above and below.
 
-    Beyond the image is `ground`, since black there would be read as ink.
+    Beyond the image is `background`, since black there would be read as ink.
     """
     cv2, (height, width), (start, right, _, below) = opencv(), view.size, view.corners
     if width > _LONGEST:
@@ -82,7 +84,7 @@ def cut(rgb: Array, view: View, ground: Sequence[float], margin: float) -> Array
     matrix = np.column_stack([steps, start + steps.sum(axis=1) / 2 - 0.5])  # Between centres.
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     size = width, height + 2 * extra
-    pixels: Array = cv2.warpAffine(window, matrix, size, flags=flags, borderValue=ground)
+    pixels: Array = cv2.warpAffine(window, matrix, size, flags=flags, borderValue=background)
     return pixels
 
 
@@ -98,3 +100,24 @@ def characters_for(alphabet: Sequence[str], class_count: int) -> list[str]:
 
 def _width_at(view: View, height: float) -> int:
     return math.ceil(height * view.size[1] / view.size[0])
+
+
+def split_at_gutters(rgb: Array, view: View, background: list[float]) -> Array:
+    """Return the corners of a line's pieces. The detector joins two columns across a narrow gutter:
+    a gap that is wider than the line's spaces, and continues through the text above or below.
+    """
+    (height, width), (a, b, c, d) = view.size, view.corners
+    contrast = np.ptp(cut(rgb, view, background, 0), axis=0).max(axis=1)
+    ink = contrast.max() / 3
+    gaps = np.flatnonzero(np.diff(contrast > ink, prepend=True, append=True)).reshape(-1, 2)
+    sizes, stops = gaps[:, 1] - gaps[:, 0], [0]
+    spaces = np.append(sizes[sizes > height / 6], height / 3)
+    for start, end in gaps[sizes > max(_GUTTER * height, 1.6 * np.median(spaces))]:
+        if min(start - stops[-1], width - end) > COLUMN * height:
+            tall, reach, rim = cut(rgb, view, background, _REACH), _REACH * height, height // 4
+            is_ink = np.ptp([tall[:reach], tall[-reach:]], axis=1).max(axis=2) > ink
+            is_open = (~is_ink[:, start:end]).sum(axis=1) > height / 2
+            if (is_open & (is_ink.mean(axis=1) > 0.5)).any():
+                stops += [start + rim, end - rim]
+    shares = np.reshape([*stops, width], (-1, 2, 1)) / width
+    return np.concatenate([a + shares * (b - a), d + shares[:, ::-1] * (c - d)], axis=1)
