@@ -43,10 +43,8 @@ def description_of(
     def ask(whom: Transport, name: str) -> Json:
         (tensors,) = image_requests(_any_image(), whom.config)
         outputs = [JSON_OUTPUT] if JSON_OUTPUT in whom.config.outputs else []
-        sent = {DESCRIBE: name}
-        return description_in(
-            whom.infer(tensors, outputs=outputs, parameters=sent, headers=headers)
-        )
+        answer = whom.infer(tensors, outputs=outputs, parameters={DESCRIBE: name}, headers=headers)
+        return description_in(answer)
 
     # An ensemble passes on only what its last step says, so its first is asked directly.
     *others, (name, last) = _steps_within(model, connect)
@@ -75,10 +73,9 @@ def parameter_fault(names: Iterable[str], description: Json) -> str | None:
     """What to say of the first of these names that the model would ignore."""
     known = [*description["parameters"], *description["reads"]]
     starts = tuple(fold(name[:-1]) for name in known if name.endswith(ANY_NAME))
+    exact = {DESCRIBE, CALLERS, *map(fold, known)}
     for name in names:
-        if fold(name) not in (DESCRIBE, CALLERS, *map(fold, known)) and not fold(name).startswith(
-            starts
-        ):
+        if fold(name) not in exact and not fold(name).startswith(starts):
             meant = resembled(name, known)
             return (
                 f"the model would ignore the parameter {describe(name)}. "

@@ -116,18 +116,13 @@ class Predictor:
         names: list[str],
         parameters: Mapping[str, Any],
     ) -> Sequence[Result]:
-        if kind is RawOutputs:
-            arrays = self._fetch(send, tensors, names)
-            return RawOutputs.from_tensors(dict(zip(names, arrays, strict=True)))
         if kind is Classification:
             return self._classify(send, tensors, names, parameters)
-        arrays = self._fetch(send, tensors, names)
-        form = kind.tensor_form
-        if (
-            form
-            and not self._config.batched
-            and has_batch_axis(arrays[0].shape[1:], len(form[0].dims))
-        ):
+        arrays, form = self._fetch(send, tensors, names), kind.tensor_form
+        if kind is RawOutputs:
+            return RawOutputs.from_tensors(dict(zip(names, arrays, strict=True)))
+        is_unbatched = form and not self._config.batched
+        if is_unbatched and has_batch_axis(arrays[0].shape[1:], len(form[0].dims)):
             arrays = [array[0] for array in arrays]  # The dims spell out the batch axis.
         try:
             return kind.from_tensors(arrays)
@@ -161,13 +156,9 @@ class _Ranking:
 def _from_extension(row: Array, top_k: int) -> Classification:
     """From Triton's "score:index:label" strings. It leaves a label file's BOM and CR in them."""
     fields = [[*item.decode(errors="replace").split(":", 2), ""] for item in row.flat]
-    return Classification(
-        scores=np.array([float(score) for score, *_ in fields]),
-        labels=np.array(
-            [label.lstrip("\ufeff").strip() or index for _, index, label, *_ in fields]
-        ),
-        top_k=top_k,
-    )
+    scores = np.array([float(score) for score, *_ in fields])
+    labels = np.array([label.lstrip("\ufeff").strip() or index for _, index, label, *_ in fields])
+    return Classification(scores=scores, labels=labels, top_k=top_k)
 
 
 def _renumbered(message: str, offset: int) -> str:

@@ -1,4 +1,4 @@
-"""Pixel arrays: their layout, and their normalisation."""
+"""Pixel arrays: their layout, and their conversion to PIL images."""
 
 from collections.abc import Collection, Sequence
 
@@ -48,17 +48,3 @@ def from_array(
     image = Image.fromarray(array[:, :, 0] if array.shape[2] == 1 else array)
     image = flattened(image, background)
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def normalize(
-    planes: Array, divide_by: float, mean: Sequence[float], std: Sequence[float]
-) -> Array:
-    """`(planes / divide_by - mean) / std` for (channels, height, width), in float32."""
-    result = planes.astype(np.float32, order="C")
-    if divide_by != 1:
-        result /= np.float32(divide_by)
-    if any(mean):
-        result -= np.array(mean, np.float32)[:, None, None]
-    if set(std) != {1}:
-        result /= np.array(std, np.float32)[:, None, None]
-    return result

@@ -29,11 +29,10 @@ __all__ = [
     "to_image",
 ]
 
-_MOST_RUNS = 5_000_000  # Of a class map. So many make 50 MB of text, and ten times that on the way.
-
 Rle = str | bytes | Sequence[int] | Array
 Box = Sequence[int] | Array
 
+_MOST_RUNS = 5_000_000  # Of a class map. So many make 50 MB of text, and ten times that on the way.
 _MAX_PIXELS = 2**32 - 1  # COCO's counts are 32-bit.
 
 

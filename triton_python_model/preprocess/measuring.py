@@ -20,9 +20,8 @@ _SIZES = (
 )
 _ANCHORS = (0.0, 0.5, 1.0)
 _SPANS = ((0.12, 0.44), (0.56, 0.88))  # Of the two marks, along a window's diagonal.
-_Window = tuple[
-    float, str, float, float
-]  # A part of a picture: its share of a shape, and its anchor.
+# A part of a picture: its share of a shape, that shape's name, and its anchor across and down.
+_Window = tuple[float, str, float, float]
 _ROUNDINGS: dict[str, Callable[[float], float]] = {
     "down": lambda size: math.floor(round(size, 6)),
     "nearest": lambda size: round(round(size, 6)),
@@ -92,7 +91,7 @@ class Rule(NamedTuple):
 UNKNOWN = Rule("unknown")
 
 
-class _Sighting(NamedTuple):
+class _Sample(NamedTuple):
     """The marks of one picture. Each is a row of left, top, right and bottom."""
 
     image_size: Size
@@ -107,9 +106,8 @@ class _Sighting(NamedTuple):
         """
         geometry = rule.geometry(self.image_size, self.input_size)
         drawn, found = ((marks[:, :2] + marks[:, 2:]) / 2 for marks in (self.drawn, self.found))
-        first, second = (drawn * geometry.scale + geometry.offset - found) / np.maximum(
-            geometry.scale, 1
-        )
+        expected = drawn * geometry.scale + geometry.offset
+        first, second = (expected - found) / np.maximum(geometry.scale, 1)
         at_edges = abs(first + second) / 2 + abs(first - second) / 2 / (_SPANS[1][0] - _SPANS[0][0])
         extent = np.minimum(*(marks[0, 2:] - marks[0, :2] for marks in (self.drawn, self.found)))
         return float((at_edges / (1 + 4 / extent)).max())  # A small mark's centre is less sure.
@@ -124,7 +122,7 @@ class _Sighting(NamedTuple):
 
 def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
     """`to_planes` gives an image's (channels, height, width). Raises ConfigError if none fits."""
-    sightings, failure = [], None
+    samples, failure = [], None
     windows = list(product((1.0, 0.6), ("image", "fitted", "input"), (0.5, 0, 1), (0.5, 0, 1)))
     for index, size in enumerate(_SIZES):
         try:
@@ -132,30 +130,29 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
         except Exception as error:  # A function may refuse some sizes, and will when it is served.
             failure = error
         else:
-            sightings.append(_sighting(to_planes, size, (room[1], room[2]), index, windows))
-    if len(sightings) < len(_SIZES) / 2:
+            samples.append(_sample(to_planes, size, (room[1], room[2]), index, windows))
+    if len(samples) < len(_SIZES) / 2:
         raise ConfigError(f"it fails on most of the pictures that would show that: {failure}")
     rules = (
         sizing._replace(rounding=rounding, x=x, y=y, shift=shift)
-        for sizing in _sizings(sightings)
+        for sizing in _sizings(samples)
         for rounding, x, y, shift in product(_ROUNDINGS, _ANCHORS, _ANCHORS, _SHIFTS)
     )
 
     def cost(rule: Rule) -> float:
         """A further number must earn its place, or it might only suit these sizes."""
         numbers = bool(rule.height) + bool(rule.longest) + (rule.largest_scale < math.inf)
-        return round(sum(s.error(rule) for s in sightings) + numbers / 2, 1)
+        return round(sum(s.error(rule) for s in samples) + numbers / 2, 1)
 
-    if not (
-        fitting := [rule for rule in rules if all(s.error(rule) <= _TOLERANCE for s in sightings)]
-    ):
+    fitting = [rule for rule in rules if all(s.error(rule) <= _TOLERANCE for s in samples)]
+    if not fitting:
         raise ConfigError("no way to stretch, pad or crop puts marks within a pixel of their place")
     return min(fitting, key=cost)
 
 
-def _sizings(sightings: Sequence[_Sighting]) -> Iterator[Rule]:
+def _sizings(samples: Sequence[_Sample]) -> Iterator[Rule]:
     """The rules that give about the right sizes. Of those that give the same, the plainest."""
-    resized = np.array([sighting.resized for sighting in sightings])
+    resized = np.array([sample.resized for sample in samples])
     # A box's side is one that recurs, or else the least or the greatest.
     sides = [{mode(np.rint(axis)), *np.rint([axis.min(), axis.max()])} for axis in resized.T]
     near = [sorted({int(side) + off for side in axis for off in (-1, 0, 1)}) for axis in sides]
@@ -165,19 +162,19 @@ def _sizings(sightings: Sequence[_Sighting]) -> Iterator[Rule]:
         (0, round(resized.max())), (math.inf, 1.0), boxes, list(_FITS)[:-1]
     ):
         rule = Rule(fit, box[0], box[1], longest, largest_scale)
-        sizes = [rule.geometry(s.image_size, s.input_size).resized_size for s in sightings]
+        sizes = [rule.geometry(s.image_size, s.input_size).resized_size for s in samples]
         if np.allclose(sizes, resized, rtol=0.05, atol=4) and (key := str(sizes)) not in seen:
             seen.add(key)
             yield rule
 
 
-def _sighting(
+def _sample(
     to_planes: Callable[[Image.Image], Array],
     size: Size,
     input_size: Size,
     index: int,
     windows: list[_Window],
-) -> _Sighting:
+) -> _Sample:
     """A crop hides marks, so they are tried in each of the `windows`. One that works goes first."""
     sides, room = np.array(size[::-1]), np.array(input_size[::-1])
     shapes = {"image": sides, "fitted": room * min(sides / room), "input": np.minimum(room, sides)}
@@ -200,7 +197,7 @@ def _sighting(
         if len(found) == 2 and np.allclose(extents[0], extents[1], rtol=0.2, atol=1):
             windows.insert(0, windows.pop(windows.index(window)))
             drawn = [np.add(_extent(np.asarray(_mark(box))), box[:2] * 2) for box in boxes]
-            return _Sighting(size, input_size, np.array(drawn), found)
+            return _Sample(size, input_size, np.array(drawn), found)
     raise ConfigError(f"the marks in a picture of {size[1]} x {size[0]} are not found again")
 
 

@@ -135,12 +135,13 @@ class PreImageModel(Model):
             self._triton_rule = ConfigError(f"a request's {', '.join(tunable)} may move it")
         elif self._triton_rule is None:
             pixels = pixels.copy()  # The function may reuse its buffer.
+
+            def to_planes(image: Image.Image) -> Array:
+                given = lone_input(function(image), is_channels_first=is_chw)
+                return np.array(given.transpose(axes))
+
             try:
-                self._triton_rule = measure(
-                    lambda image: np.array(
-                        lone_input(function(image), is_channels_first=is_chw).transpose(axes)
-                    )
-                )
+                self._triton_rule = measure(to_planes)
             except ConfigError as error:
                 self._triton_rule = error
         if isinstance(self._triton_rule, ConfigError):

@@ -16,7 +16,7 @@ from triton_python_model.errors import ConfigError, InvalidInputError
 from triton_python_model.geometry import Geometry, check_image_size
 from triton_python_model.ops import placement
 from triton_python_model.ops.images import ImageFile
-from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of, normalize
+from triton_python_model.ops.pixels import PIXEL_TYPES, layouts_of
 from triton_python_model.ops.resize import memory_to_resize, pad, resize_into, resized, squared
 from triton_python_model.preprocess.extra_outputs import image_inputs
 
@@ -73,6 +73,10 @@ class Recipe(NamedTuple):
         values = _RECIPE_VALUES(settings)
         return cls._make((*values[:-3], *map(tuple, values[-3:])))
 
+    @property
+    def centered(self) -> bool:
+        return self.pad_position == "center"
+
 
 _RECIPE_VALUES = attrgetter(*Recipe._fields)
 
@@ -116,11 +120,8 @@ class PixelsOutput:
         """Where an image of this size goes in the network's input."""
         check_image_size(image_size, recipe.max_image_pixels)
         geometry = self._placement(image_size, recipe)
-        if recipe.pad_multiple:
-            centered = recipe.pad_position == "center"
-            geometry = placement.padded_to_multiple(
-                geometry, recipe.pad_multiple, centered=centered
-            )
+        if multiple := recipe.pad_multiple:
+            geometry = placement.padded_to_multiple(geometry, multiple, centered=recipe.centered)
         (height, width), change, kept = geometry.resized_size, "resized", 0
         if recipe.resize == "pad_square":
             height = width = max(image_size)
@@ -184,7 +185,7 @@ class PixelsOutput:
         planes = tensor if self.is_channels_first else tensor.transpose(2, 0, 1)
         if recipe.resize == "pad_square":
             colour = np.array(recipe.pad_value)[:: -1 if recipe.channel_order == "bgr" else 1]
-            pixels = squared(pixels, colour, centered=recipe.pad_position == "center")
+            pixels = squared(pixels, colour, centered=recipe.centered)
             geometry = Geometry.stretch((len(pixels), len(pixels)), geometry.input_size)
         elif geometry.resized_size != geometry.input_size or any(geometry.offset):
             pad(planes, geometry, levels[range(channels), recipe.pad_value])
@@ -202,13 +203,12 @@ class PixelsOutput:
             return placement.letterbox(
                 image_size,
                 size,
-                centered=recipe.pad_position == "center",
+                centered=recipe.centered,
                 upscale=recipe.upscale,
                 round_down=recipe.round_down,
             )
         if recipe.resize == "pad_square":
-            centered = recipe.pad_position == "center"
-            return placement.pad_square(image_size, size, centered=centered)
+            return placement.pad_square(image_size, size, centered=recipe.centered)
         if recipe.resize in ("center_crop", "stretch_crop"):
             return placement.center_crop(
                 image_size,
@@ -258,8 +258,9 @@ def _levels(
     levels = np.tile(np.arange(256, dtype=np.uint8), (channels, 1))
     if data_type == "TYPE_UINT8":
         return levels
+    means, stds = (np.array(values, np.float32)[:, None] for values in (mean, std))
     try:
-        return cast(normalize(levels[:, None], divide_by, mean, std)[:, 0], data_type)
+        return cast((levels.astype(np.float32) / np.float32(divide_by) - means) / stds, data_type)
     except ValueError as error:
         raise ConfigError(f"with this divide_by, mean and std, {error}") from error
 

@@ -70,9 +70,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
         classes.expect(scores.length)
     usual = kit.preprocessing_from(kit.ASSUMED, TorchvisionPreprocess, size=224)
     settings = (kit.stated_preprocessing(network) or usual) | _activation(network, scores)
-    for_client = {}
-    if network.task:
-        for_client = kit.client_parameters(network, "classify", classes.names)
+    for_client = kit.client_parameters(network, "classify", classes.names) if network.task else {}
     return kit.Reading(evidence, [scores], settings, classes, for_client)
 
 

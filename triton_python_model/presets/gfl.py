@@ -102,10 +102,10 @@ def _read(network: kit.Network) -> kit.Reading | None:
         std=(57.375, 57.12, 58.395),
     )
     if not network.values:
+        if "bins" not in network.chosen:
+            return None
         head = kit.settings_from(kit.ASSUMED, bins_first=False, sigmoid=False, cell_offset=0.5)
-        return (
-            kit.Reading(None, outputs, pixels | head, names) if "bins" in network.chosen else None
-        )
+        return kit.Reading(None, outputs, pixels | head, names)
     # By their number of classes. Where the widths tell the two tables apart, both orders fit.
     found = {classes: settings for settings, classes in reversed(list(_readings(network)))}
     if len(names) in found:

@@ -135,20 +135,14 @@ def _wanted(model: PostModel, context: Context, found: Picked, suppress: bool | 
         is_wanted = np.isin(found.classes, labels_of(model).indices(classes))
         found = _only(found, np.flatnonzero(is_wanted))
     limit = parameters["max_detections"]  # One more than that shows whether any is dropped.
-    if not suppress:
-        kept = np.argsort(-found.scores, kind="stable")
+    rivals = found.classes if suppress and not parameters["agnostic"] else None
+    if callable(suppress):
+        kept = suppress(found, rivals, limit + 1)
+    elif suppress:
+        iou = parameters["iou"]
+        kept = nms(found.xyxy, found.scores, iou, classes=rivals, max_detections=limit + 1)
     else:
-        rivals = None if parameters["agnostic"] else found.classes
-        if callable(suppress):
-            kept = suppress(found, rivals, limit + 1)
-        else:
-            kept = nms(
-                found.xyxy,
-                found.scores,
-                parameters["iou"],
-                classes=rivals,
-                max_detections=limit + 1,
-            )
+        kept = np.argsort(-found.scores, kind="stable")
     if len(kept) > limit:
         context._truncations.append(limit)
     return _only(found, kept[:limit])

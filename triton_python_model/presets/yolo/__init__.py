@@ -147,8 +147,8 @@ def _find(
     # With each coordinate's values side by side, NumPy's inner loops are long.
     boxes = finite(np.asfortranarray(table[:, :4]), "the boxes")
     coordinates = "normalized" if layout.head == "rt_detr" else model.coordinates
-    is_in_doubt = coordinates is None and len(boxes) and boxes[-1, 0] <= FRACTIONS_UP_TO
-    if is_in_doubt and 0 < boxes.max() <= FRACTIONS_UP_TO:
+    is_ambiguous = coordinates is None and len(boxes) and boxes[-1, 0] <= FRACTIONS_UP_TO
+    if is_ambiguous and 0 < boxes.max() <= FRACTIONS_UP_TO:
         raise ConfigError(
             f"no coordinate is above {FRACTIONS_UP_TO}, so they may be fractions of the input. "
             "Set the parameter 'coordinates' to normalized or pixels."

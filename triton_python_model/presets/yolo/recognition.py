@@ -40,9 +40,9 @@ def _read(task: str, network: kit.Network) -> kit.Reading | None:
         table = None if head is None else layout.table(head)
         settings |= _layout_settings(network, layout, table)
         evidence = evidence or _evidence(task, network, layout, table)
-        if evidence and layout.is_dense:
-            classes.expect(layout.class_count)
         if layout.is_dense:
+            if evidence:
+                classes.expect(layout.class_count)
             axis, count = (-2 if layout.axis_order == "channels_first" else -1), layout.class_count
             scores = kit.ClassScores(outputs[0], axis, shape[axis] - layout.extras - count, count)
     if hints.keypoint_size:
