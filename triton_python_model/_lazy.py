@@ -1,6 +1,6 @@
-"""Names that load when they are first used, while editors and mypy see them all.
+"""Lazy exports that editors and mypy can still see.
 
-A package lists them as imports in its `__init__.pyi`, which is the one list.
+A package lists its public names once, as imports in its `__init__.pyi`.
 """
 
 import ast
@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def exports(package: str) -> tuple[list[str], Callable[[str], object], Callable[[], list[str]]]:
-    """The package's `__all__`, `__getattr__` and `__dir__`."""
+    """Return the package's `__all__`, `__getattr__` and `__dir__`."""
     own = vars(sys.modules[package])
     stub = ast.parse(Path(own["__file__"]).with_suffix(".pyi").read_bytes())
     imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]

@@ -1,4 +1,4 @@
-"""The presets and tasks that installed packages offer, this package among them."""
+"""Entry points: the presets and tasks that installed packages offer, this one included."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ T = TypeVar("T")
 
 
 class PluginError(ConfigError):
-    """A plug-in's own code is at fault."""
+    """A plug-in failed to load, or raised an exception."""
 
 
 class Plugins(Generic[T]):
-    """One group of entry points. `accept` takes an entry's name and object, and may raise."""
+    """One entry point group. `accept` validates an entry's name and object, and may raise."""
 
     def __init__(self, kind: str, accept: Callable[[str, object], T]) -> None:
         self.kind, self._accept = kind, accept
 
     def entries(self) -> list[EntryPoint]:
-        """None is loaded. Ours come first, so that no other can take their names."""
+        """List the entries unloaded. Built-in ones come first, so that they keep their names."""
         from importlib.metadata import distributions  # Slow, and a served model seldom needs it.
 
         installed = tuple(str(package.locate_file("")) for package in distributions())
@@ -39,7 +39,7 @@ class Plugins(Generic[T]):
             return self._accept(entry.name, entry.load())
 
     def load_all(self) -> dict[EntryPoint, T]:
-        """A broken one is named on standard error, and passed over."""
+        """Load every entry. A broken one is skipped, with a warning on standard error."""
         found: dict[EntryPoint, T] = {}
         for entry in self.entries():
             with passing_over():
@@ -62,7 +62,7 @@ class Plugins(Generic[T]):
 
 @cache
 def _entry_points(installed: tuple[str, ...]) -> Any:
-    """Reading every package's takes 10 ms or more, so it is done again only if one is added."""
+    """Read all entry points. It takes 10 ms or more, so it is cached by installed packages."""
     from importlib.metadata import entry_points
 
     return entry_points()

@@ -1,4 +1,4 @@
-"""Triton's tensors as NumPy's: their types, their shapes, and casts that keep a value's meaning."""
+"""Triton's data types and shapes in NumPy, and casts that never change a value."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +10,9 @@ from triton_python_model.errors import describe
 
 Array = NDArray[Any]
 Size = tuple[int, int]
-"""Height and width."""
+"""An image size, as (height, width)."""
 Shape = tuple[int, ...]
-"""In a config, -1 is any size."""
+"""A tensor's shape. In a config, -1 stands for any size."""
 
 # In the order of Triton's DataType enum, which starts at 1.
 NUMPY_TYPES: dict[str, type] = {
@@ -44,7 +44,7 @@ def numpy_type(data_type: str) -> Any:
 
 
 def triton_type(dtype: np.dtype[Any]) -> str | None:
-    """Triton's name for a dtype, such as "TYPE_FP32", or None if it has none."""
+    """Return Triton's name for a dtype, such as "TYPE_FP32", or None if it has none."""
     if dtype.kind in "SU":
         return "TYPE_STRING"
     return _TRITON_TYPES.get(dtype) or ("TYPE_BF16" if dtype.name == "bfloat16" else None)
@@ -55,7 +55,7 @@ def is_floating(dtype: np.dtype[Any]) -> bool:
 
 
 def object_array(items: list[Any], shape: tuple[int, ...] | None = None) -> Array:
-    """An object array of exactly these items: NumPy does not look inside them."""
+    """Make an object array of exactly these items, without NumPy unpacking them."""
     array = np.fromiter(items, dtype=object, count=len(items))
     return array if shape is None else array.reshape(shape)
 
@@ -67,7 +67,7 @@ def as_array(values: Any) -> Array:
 
 
 def as_bytes(values: Any) -> Array:
-    """An object array of `bytes`, from text (as UTF-8) or bytes."""
+    """Convert text (as UTF-8) or bytes to an object array of `bytes`."""
     array = np.asarray(values, dtype=object)
     return object_array([_encode(item) for item in array.flat], array.shape)
 
@@ -115,10 +115,10 @@ def shapes_agree(first: Sequence[int], second: Sequence[int]) -> bool:
 
 
 def per_image(shape: Sequence[int], rank: int) -> Shape | None:
-    """One image's shape, which has `rank` axes. None if `shape` cannot be one image's.
+    """Return one image's shape of `rank` axes, or None if `shape` cannot be one image's.
 
-    With `max_batch_size: 0`, a config's dims may spell out a batch axis, as `[1, 3, 640, 640]`
-    does, and so may an ONNX file. An axis counts as such if it comes first and is 1 or free (-1).
+    With `max_batch_size: 0`, a config's dims may include a batch axis, as `[1, 3, 640, 640]` does,
+    and so may an ONNX file's. Leading axes of 1 or -1 (dynamic) are dropped.
     """
     leading = len(shape) - rank
     if leading < 0 or not set(shape[:leading]) <= {1, -1}:
@@ -132,5 +132,5 @@ def has_batch_axis(shape: Sequence[int], rank: int) -> bool:
 
 
 def with_batch_axis(array: Array, dims: Sequence[int]) -> Array:
-    """One image's array, given the batch axis that `dims` spell out, if they do."""
+    """Add a batch axis to one image's array if `dims` include one."""
     return array[None] if has_batch_axis(dims, array.ndim) else array

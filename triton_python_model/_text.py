@@ -1,4 +1,4 @@
-"""Reading text files as people save them, and showing their text in a terminal."""
+"""Reading text files in the encodings that editors save, and printing untrusted text."""
 
 import json
 import os
@@ -13,18 +13,18 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def printable(text: object, *, keep_lines: bool = False) -> str:
-    """With escapes for what a terminal would act on, since a file's name may hold anything."""
+    """Escape the characters that a terminal would act on. A file name may hold anything."""
     lines = str(text).split("\n") if keep_lines else [str(text)]
     return "\n".join(_UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], line) for line in lines)
 
 
 def printable_error(error: BaseException | None) -> str:
-    """A refusal of an input is one line. Others may have a traceback, or a command to run."""
+    """Escape an error. Only input errors are kept to one line: others may hold a traceback."""
     return printable(error, keep_lines=not isinstance(error, InvalidInputError | OSError))
 
 
 def native_path(path: str | os.PathLike[str]) -> bytes:
-    """A path that opens inside Triton too, where file names are otherwise ASCII."""
+    """Encode a path so that it opens inside Triton too, where file names are otherwise ASCII."""
     return os.fspath(path).encode("utf-8", "surrogateescape")
 
 
@@ -34,7 +34,10 @@ def refuse_an_address(path: str | os.PathLike[str]) -> None:
 
 
 def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:
-    """A UTF-8 or UTF-16 file's text, with LF line ends. Messages call the file `name`."""
+    """Return the text of a UTF-8 or UTF-16 file, with LF line endings.
+
+    Raises ConfigError, which calls the file `name`, if it cannot be read or is not text.
+    """
     name = name or os.fspath(path)
     try:
         with open(native_path(path), "rb") as file:

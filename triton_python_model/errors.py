@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by whose fault it is."""
+"""The library's exceptions, by who has to fix the cause."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,27 +15,27 @@ __all__ = [
 
 
 class TritonModelError(Exception):
-    """The base of this library's errors. Its message is written for the person who sees it."""
+    """The base class of this library's errors. Its message is safe to show to a caller."""
 
 
 class InvalidInputError(TritonModelError, ValueError):
-    """The caller's fault. Raised in a hook, it answers INVALID_ARG (HTTP 400)."""
+    """The caller's input is invalid. Raised in a hook, it is sent as INVALID_ARG (HTTP 400)."""
 
 
 class ConfigError(TritonModelError, ValueError):
-    """A config, label file or repository that cannot work as it is."""
+    """A config, label file or model repository is invalid."""
 
 
 class ResultError(TritonModelError, ValueError):
-    """A network's output or a hook's result that cannot be sent."""
+    """A network's output or a hook's result is invalid, and cannot be sent."""
 
 
 class HookError(TritonModelError):
-    """Carries an exception from a user's hook, its `__cause__`, to the reply."""
+    """A user's hook raised an exception, which is this one's `__cause__`."""
 
 
 class InferenceError(TritonModelError):
-    """An error response. `code` is Triton's name for it, such as "INVALID_ARG"."""
+    """A model sent an error response. `code` is Triton's name for it, such as "INVALID_ARG"."""
 
     def __init__(self, message: str, code: str = "INTERNAL") -> None:
         super().__init__(message)
@@ -52,7 +52,7 @@ class MissingExtraError(TritonModelError, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into the command that fixes it."""
+    """Turn a failed import into a MissingExtraError that gives the install command."""
     try:
         yield
     except MissingExtraError:
@@ -70,7 +70,7 @@ def install_hint(extra: str) -> str:
 
 
 def describe(value: object) -> str:
-    """Say briefly what a value is, for "got ..." in a message."""
+    """Describe a value briefly, for the "got ..." part of a message."""
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return f"an array of {value.dtype} with shape {tuple(value.shape)}"
     if isinstance(value, tuple | list | dict):

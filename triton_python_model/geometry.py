@@ -1,4 +1,4 @@
-"""Where an image lies in the network's input, and the way back."""
+"""Mapping coordinates between an image and the network's input."""
 
 from __future__ import annotations
 
@@ -32,9 +32,10 @@ def check_image_size(size: Size, max_pixels: int) -> None:
 
 @dataclass(frozen=True)
 class Geometry:
-    """`input_xy = image_xy * scale + offset`, for the upright image.
+    """Where the upright image lies in the network's input: `input_xy = image_xy * scale + offset`.
 
-    Sizes are (height, width), as in NumPy; `scale` and `offset` are (x, y), as points are.
+    Sizes are (height, width), as in NumPy; `scale` and `offset` are (x, y), as points are. Raises
+    InvalidInputError unless sizes and scales are positive and all values are finite.
 
     Examples:
         >>> geometry = Geometry.stretch(image_size=(1280, 1280), input_size=(640, 640))
@@ -59,20 +60,20 @@ class Geometry:
 
     @classmethod
     def stretch(cls, image_size: Size, input_size: Size) -> Geometry:
-        """The image fills the input."""
+        """Return the geometry of an image that is stretched to fill the input."""
         return cls.placed(image_size, input_size, input_size)
 
     @classmethod
     def placed(
         cls, image_size: Size, input_size: Size, resized: Size, offset: tuple[int, int] = (0, 0)
     ) -> Geometry:
-        """The image is resized to `resized`, and its top left corner put at `offset`."""
+        """Return the geometry of an image resized to `resized`, with its top left at `offset`."""
         scale = (resized[1] / image_size[1], resized[0] / image_size[0])
         return cls(image_size, input_size, scale, offset)
 
     @classmethod
     def from_array(cls, array: ArrayLike) -> Geometry:
-        """Read the eight numbers of a `geometry` tensor."""
+        """Read a `geometry` tensor. Raises InvalidInputError unless it has 8 valid numbers."""
         values = np.asarray(array, dtype=np.float64).ravel().tolist()
         if len(values) != 8:
             raise InvalidInputError(f"geometry must hold 8 numbers; got {len(values)}")
@@ -83,7 +84,7 @@ class Geometry:
         return cls((height, width), (input_height, input_width), (scale_x, scale_y), (left, top))
 
     def to_array(self) -> Array:
-        """The `geometry` tensor of one image."""
+        """Return the (8,) float32 `geometry` tensor: both sizes, the scale and the offset."""
         return np.array([*self.image_size, *self.input_size, *self.scale, *self.offset], np.float32)
 
     @cached_property
@@ -98,7 +99,7 @@ class Geometry:
 
     @property
     def visible_box(self) -> tuple[int, int, int, int]:
-        """The image pixels that the network saw, xyxy. Only a crop makes it less than all."""
+        """The xyxy box of the image that the network saw. It is the whole image unless cropped."""
         box = self.boxes_to_image([0, 0, 1, 1], normalized=True)
         left, top, right, bottom = (round(edge) for edge in box.tolist())
         return left, top, right, bottom
@@ -106,9 +107,10 @@ class Geometry:
     def points_to_image(
         self, points: ArrayLike, *, normalized: bool = False, clip: bool = True
     ) -> Array:
-        """Map (..., 2) points from input pixels, or fractions of the input, to image pixels.
+        """Map (..., 2) points from input pixels to image pixels, and return a float64 copy.
 
-        Further columns, such as a keypoint's confidence, pass through.
+        `normalized` points are fractions of the input. `clip` keeps them inside the image. Further
+        columns, such as a keypoint's confidence, are left unchanged.
         """
         result = np.array(points, dtype=np.float64)
         if result.size == 0:
@@ -127,7 +129,7 @@ class Geometry:
     def boxes_to_image(
         self, xyxy: ArrayLike, *, normalized: bool = False, clip: bool = True
     ) -> Array:
-        """Map (..., 4) xyxy boxes to image pixels, as `points_to_image` does their corners."""
+        """Map (..., 4) xyxy boxes as `points_to_image` does. Another shape raises ValueError."""
         boxes = np.asarray(xyxy)
         if boxes.shape == (0,):
             boxes = boxes.reshape(0, 4)
@@ -137,7 +139,8 @@ class Geometry:
         return corners.reshape(boxes.shape)
 
     def grid_positions(self, grid_size: Sequence[int]) -> tuple[Array, Array]:
-        """Where the centre of each image row, and column, falls on a grid that spans the input.
+        """Return the positions of the image's row and column centres on a grid that spans the
+        input.
 
         The grid's samples lie at whole positions, so its first cell covers -0.5 to 0.5.
         """
@@ -150,9 +153,10 @@ class Geometry:
         return along(0), along(1)
 
     def mask_to_image(self, mask: ArrayLike, *, fill: int = 0) -> Array:
-        """Map a mask or class map that spans the input to the image, by nearest neighbour.
+        """Resize an (h, w) mask or class map that spans the input to the image, by nearest
+        neighbour.
 
-        Pixels that the network did not see get `fill`.
+        Pixels that the network did not see get `fill`. Another shape raises ValueError.
         """
         grid = np.asarray(mask)
         if grid.ndim != 2 or grid.size == 0:
@@ -166,9 +170,10 @@ class Geometry:
         return self.pad_unseen(seen, fill)
 
     def map_to_image(self, values: ArrayLike, *, fill: float = math.nan) -> Array:
-        """From (h, w) numbers that span the input, float32 ones that span the image.
+        """Turn an (h, w) map that spans the input into a float32 one that spans the image.
 
-        They keep their resolution. Padding is cut off, and what a crop left out gets `fill`.
+        It keeps its resolution. Padding is cut off, and what a crop left out gets `fill`. Another
+        shape raises ValueError.
         """
         plane = np.asarray(values, np.float32)
         if plane.ndim != 2 or plane.size == 0:
@@ -190,7 +195,7 @@ class Geometry:
         return plane
 
     def pad_unseen(self, seen: Array, fill: int) -> Array:
-        """Grow an array that covers `visible_box` to the whole image."""
+        """Return an array that covers `visible_box`, padded with `fill` to the whole image."""
         if seen.shape == self.image_size:
             return seen
         left, top, right, bottom = self.visible_box

@@ -1,4 +1,4 @@
-"""Class names: one a line, and the line's number is the index."""
+"""Label files: one class name on each line, in index order."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ __all__ = ["Labels"]
 
 
 def _composed(text: str) -> str:
-    """An accent can be typed as part of its letter, or after it."""
+    """Normalise accents, which can be typed as part of a letter or after it."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -29,7 +29,10 @@ class Labels:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], source: str | None = None) -> Labels:
-        """Read a label file. Messages call it `source`, which keeps server paths out of them."""
+        """Read a label file. Raises ConfigError if it is unreadable or empty.
+
+        Messages call the file `source`, which keeps the server's paths out of them.
+        """
         source = source or os.fspath(path)
         text = read_text(path, source).rstrip()
         if not text:
@@ -40,7 +43,7 @@ class Labels:
         return len(self.names)
 
     def name(self, index: int) -> str:
-        """The class's name. A blank line names its class by the index."""
+        """Return a class's name, or its index if blank. Raises ResultError if out of range."""
         if index < 0:
             raise ResultError(f"class index {index} is negative")
         if not self.names:
@@ -53,7 +56,7 @@ class Labels:
         return self.names[index] or str(index)
 
     def index_of(self, name: str) -> int:
-        """The index of the one class with this name."""
+        """Return the index of this name. Raises ResultError unless exactly one class has it."""
         if not self.names and name.isascii() and name.isdigit() and len(name) < 10:
             return int(name)
         found = [index for index in range(len(self)) if self.name(index) == name]
@@ -65,7 +68,7 @@ class Labels:
         return found[0]
 
     def indices(self, classes: Iterable[str]) -> list[int]:
-        """The indices of classes that a caller gave by name or by number."""
+        """Return the indices of class names or numbers. Raises InvalidInputError if unknown."""
         return [i for wanted in dict.fromkeys(classes) for i in self._indices_of(wanted, "classes")]
 
     @cached_property
@@ -89,7 +92,7 @@ class Labels:
         return matches
 
     def expect(self, class_count: int) -> None:
-        """Refuse a file of another length: its names would land on the wrong classes."""
+        """Raise ConfigError if there are names, but not `class_count` of them."""
         if self.names and class_count != len(self.names):
             cause = ""
             if "" in self.names:

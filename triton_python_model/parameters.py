@@ -1,4 +1,4 @@
-"""Values that a class declares once and a config, or a request, may change."""
+"""Settings: values that a class declares, and that a config or a request may override."""
 
 from __future__ import annotations
 
@@ -39,9 +39,10 @@ class Setting(Generic[T]):
 
     Args:
         kind: bool, int, float, str, or a tuple of one of them, such as `tuple[float, ...]`.
-        per_request: A request may change it too, as with `Parameter`.
-        required: The model does not load while the value is empty.
-        only_with: It exists only while the setting of this name is true.
+        maximum: A number, or another setting whose value is the limit.
+        per_request: Whether a request may change it too, as with `Parameter`.
+        required: Whether an empty value raises ConfigError at load.
+        only_with: The name of a bool setting. This one exists only while that is true.
 
     Examples:
         >>> from triton_python_model import PostDetectionModel
@@ -86,7 +87,7 @@ class Setting(Generic[T]):
         return self if instance is None else self.default  # type: ignore[return-value]
 
     def parse(self, value: object) -> Any:
-        """The value as this setting's kind. Raises a ValueError that says what is allowed."""
+        """Convert a value or its text to this setting's type. Raises ValueError if not allowed."""
         if isinstance(value, np.ndarray | np.generic):  # A subclass's default may be one.
             value = value.tolist()
         try:
@@ -109,7 +110,7 @@ class Setting(Generic[T]):
         return item
 
     def schema(self, default: object) -> dict[str, Any]:
-        """Its type and bounds in JSON Schema's words, with this default."""
+        """Return the setting's type and bounds as a JSON Schema, with this default."""
         kind = _JSON_TYPES[self._kind]
         return {
             **({"type": "array", "items": {"type": kind}} if self._is_list else {"type": kind}),
@@ -143,12 +144,12 @@ class Parameter(Setting[T]):
 
 
 def fold(name: str) -> str:
-    """Headers arrive in any letter case, and with hyphens."""
+    """Normalise a name, since headers arrive in any letter case and with hyphens."""
     return name.lower().replace("-", "_")
 
 
 def is_true(value: object) -> bool:
-    """Whether a value, or its text in a config, would switch a bool setting on."""
+    """Return whether a value, or its text in a config, means true for a bool setting."""
     return _as_bool(value) is True
 
 
@@ -187,9 +188,9 @@ def _convert(value: object, kind: type) -> Any:
 def declarations(
     owner: object, configured: Mapping[str, str] | None = None
 ) -> dict[str, Setting[Any]]:
-    """A copy of each setting of a class or a model. A plain attribute of its name is its default.
+    """Copy the settings of a class or a model. A plain attribute overrides a setting's default.
 
-    `configured` is the config's parameters, which may switch on those that are `only_with` one.
+    `configured` holds the config's parameters, which may enable settings that are `only_with`.
     """
     scopes = owner.__mro__ if isinstance(owner, type) else (owner, *type(owner).__mro__)
     found: dict[str, Setting[Any]] = {}
@@ -213,7 +214,7 @@ class _MissingParameterError(InvalidInputError, KeyError):
 
 
 class ParameterValues(Mapping[str, Any]):
-    """One request's parameters, read-only. `tuned` has the declared ones that it has set."""
+    """One request's parameters, read-only. `tuned` holds the declared ones that it has set."""
 
     def __init__(self, values: dict[str, Any], tuned: Mapping[str, Any] | None = None) -> None:
         self._values, self.tuned = values, tuned or {}
@@ -257,7 +258,7 @@ class ParameterResolver:
         self._fixed = set(map(fold, self.defaults))
 
     def resolve(self, sent: Mapping[str, Any]) -> ParameterValues:
-        """All values, for a request that has these parameters and headers."""
+        """Return every parameter's value for a request that sent these parameters and headers."""
         if not sent:
             return self.defaults
         tuned, unknown = {}, {}
@@ -277,7 +278,7 @@ def _configured_values(
 ) -> dict[str, Any]:
     by_folded_name = {fold(key): value for key, value in configured.items()}
     values: dict[str, Any] = {}
-    # Those that another setting bounds come last, when its value is known.
+    # Settings whose maximum is another setting come last, when that value is known.
     for name in sorted(declared, key=lambda key: isinstance(declared[key].maximum, Setting)):
         setting = declared[name]
         default = setting.default

@@ -1,4 +1,4 @@
-"""Results as supervision's `Detections`, for its zones, annotators and trackers, and back."""
+"""Converting results to and from supervision's `Detections`, for its annotators and trackers."""
 
 import re
 import zlib
@@ -46,10 +46,11 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")  # How a model with no label file name
 def to_supervision(
     result: Objects, image_size: Size | None = None, class_names: ClassNames | None = None
 ) -> sv.Detections:
-    """One image's objects, with their masks, corners, keypoints, text and attributes.
+    """Convert one image's objects, with their masks, corners, keypoints, text and attributes.
 
-    Masks need `image_size`, as (height, width). A class's id is its place in `class_names`, or
-    else the model's own id, or else a number that is made from its name.
+    Masks need `image_size`, as (height, width). A class's id is its index in `class_names`, or else
+    the model's own id, or else a hash of its name. Raises TypeError if `result` is not an
+    `Objects`, and InvalidInputError if it lacks boxes or contradicts the other arguments.
     """
     if not isinstance(result, Objects):
         raise TypeError(
@@ -125,7 +126,7 @@ def _pasted(rles: Array, xyxy: Array, image_size: Size) -> Array:
 
 
 def _classes(result: Objects, class_names: ClassNames | None) -> tuple[list[int], list[str] | None]:
-    """Each object's class id and, if there are any, name. A task without classes has only 0."""
+    """Return each object's class id, and its name if any. Without classes, every id is 0."""
     table = None if class_names is None else _ClassTable(class_names)
     labels, own_ids = result.values_of(fields.Label), result.values_of(fields.ClassId)
     if labels is None:
@@ -152,7 +153,7 @@ def _confidences(result: Objects) -> Array | None:
 
 
 def _attributes(result: Objects) -> dict[str, Any]:
-    """The attributes, and the further numbers that a user's own task declares."""
+    """Return the attributes, and any extra number fields that a custom task declares."""
     columns = dict(result.attributes)
     for field in fields_of(type(result)):
         if isinstance(field, fields.Number) and not isinstance(field, fields.Score):
@@ -169,7 +170,7 @@ def _take_tracker_ids(data: dict[str, Any]) -> Array | None:
 
 
 def _points_data(points: Array) -> dict[str, Array]:
-    """As `sv.KeyPoints.from_detections` reads them. A point with no name would be padding."""
+    """Lay out keypoints for `sv.KeyPoints.from_detections`, which takes unnamed ones as padding."""
     slots = np.indices(points.shape[:2])[1]
     return {
         _POINTS: points[..., :2].copy(),
@@ -181,7 +182,7 @@ def _points_data(points: Array) -> dict[str, Array]:
 
 
 def _id_from_name(name: str) -> int:
-    """An int32 that is the same in every frame and, unlike `hash`, in every process."""
+    """Return an int32 that is the same in every frame and, unlike `hash`, in every process."""
     return int(name) if _INDEX.fullmatch(name) else zlib.crc32(name.encode()) >> 1
 
 
@@ -226,7 +227,11 @@ class _ClassTable:
 def from_supervision(
     detections: sv.Detections | sv.KeyPoints,
 ) -> Detections | Instances | Keypoints | Texts:
-    """The result class that holds what is there. Tracker ids and other data become attributes."""
+    """Return the result class that fits the data. Tracker ids and other data become attributes.
+
+    Raises TypeError for another type, and InvalidInputError if no one class can hold the data, such
+    as masks together with keypoints.
+    """
     if isinstance(detections, sv.KeyPoints):
         detections = sv.Detections.from_key_points(detections)
     if not isinstance(detections, sv.Detections):
@@ -270,7 +275,7 @@ def _read_classes(detections: sv.Detections) -> dict[str, Any]:
     ids, names = detections.class_id, detections.data.get(_CLASS_NAME)
     if names is None:
         return {"labels": ["object"] * len(detections) if ids is None else ids}
-    # Ids that were made from the names are not a model's, so they must not pass for them.
+    # Ids that were made from the names are not a model's, so they are not passed on.
     if ids is None or ids.tolist() == [_id_from_name(str(name)) for name in names]:
         return {"labels": names}
     return {"labels": names, "class_ids": ids}
@@ -286,7 +291,7 @@ def _read_outlines(detections: sv.Detections) -> dict[str, Any]:
 
 
 def _read_masks(detections: sv.Detections) -> dict[str, Any]:
-    """A box grows to hold its mask. In supervision, one often ends a pixel short of it."""
+    """Grow each box to hold its mask, since supervision's boxes often end a pixel short."""
     assert detections.mask is not None
     _, height, width = detections.mask.shape
     size = (height, width)

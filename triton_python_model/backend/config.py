@@ -15,12 +15,12 @@ GEOMETRY = "geometry"  # The name of the tensor that holds a `Geometry`.
 # Either parameter makes a task's class do the work of a whole ensemble.
 BLS_NETWORK = "bls_network"
 NETWORK_KEYS = frozenset({"in_process_network", BLS_NETWORK})
-# A comment, a string, a word or a mark, in the text of a config.
+# One token of a config's text: a comment, a string, a word or a punctuation mark.
 PBTXT_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
 
 
 def beside_geometry(name: str, taken: Collection[str]) -> str:
-    """The network's own name for an output, unless that is `geometry`."""
+    """Return a network output's name, with a prefix if it clashes with `geometry`."""
     if name == GEOMETRY:
         while name in taken:
             name = f"network_{name}"
@@ -55,23 +55,23 @@ class TensorSpec:
 
     @classmethod
     def from_text(cls, text: str) -> TensorSpec:
-        """The reverse of `to_text`."""
+        """Parse the NAME:TYPE:DIMS form that `to_text` writes."""
         found = re.fullmatch(r"(?s)(.+):(\w+):((?:-1|\d+)(?:x(?:-1|\d+))*)", text)
         if not found or (data_type := f"TYPE_{found[2].upper()}") not in NUMPY_TYPES:
             raise ConfigError(f"cannot read the tensor {text!r}. Write it as x:FP32:-1x3x224x224.")
         return cls(found[1], data_type, tuple(map(int, found[3].split("x"))))
 
     def to_text(self) -> str:
-        """For a parameter of a config: NAME:TYPE:DIMS."""
+        """Format it as NAME:TYPE:DIMS, for a config parameter."""
         return f"{self.name}:{self.data_type.removeprefix('TYPE_')}:{'x'.join(map(str, self.dims))}"
 
     @cached_property
     def shape(self) -> Shape:
-        """As the model sees it."""
+        """The shape that the model sees, after any `reshape`."""
         return self.dims if self.reshape is None else self.reshape
 
     def fit(self, values: Any, shape: Shape) -> Array:
-        """Values as this output's type, checked against a shape. Triton checks neither."""
+        """Cast values to this output's type, and check their shape. Triton checks neither."""
         try:
             array = cast(values, self.data_type)
         except ValueError as error:
@@ -125,8 +125,8 @@ class ModelConfig:
         return bool(self.raw.get("response_cache", {}).get("enable"))
 
     def as_batched(self, size: int) -> ModelConfig:
-        """For a network with a fixed batch, which Triton can express only by spelling out the
-        batch axis in every tensor's dims: the config as if Triton batched it.
+        """Return the config as if Triton batched it. Triton can express a network's fixed batch
+        only by including the batch axis in every tensor's dims.
         """
         specs = (*self.inputs.values(), *self.outputs.values())
         if self.batched or any(spec.shape[:1] not in ((-1,), (size,)) for spec in specs):
@@ -141,9 +141,9 @@ class ModelConfig:
         return replace(self, max_batch_size=size, inputs=inputs, outputs=outputs, fixed_batch=size)
 
     def text_shape(self, name: str) -> Shape:
-        """Of this output, when it holds one text for each image."""
+        """Return the shape of an output that holds one string for each image."""
         return self.full((1,) * len(self.outputs[name].shape))
 
     def full(self, shape: Shape) -> Shape:
-        """A shape with its batch axis, if the model has one."""
+        """Add the batch axis to a shape, if the model has one."""
         return (-1, *shape) if self.batched else shape

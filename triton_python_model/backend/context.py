@@ -12,6 +12,8 @@ from triton_python_model.geometry import Geometry
 class Inputs(tuple[Any, ...]):
     """One image's arrays, by position or by name. An optional input that was left out is None.
 
+    An unknown name raises KeyError.
+
     Examples:
         >>> inputs = Inputs([[0.9], [7]], names=["scores", "classes"])
         >>> inputs["classes"] is inputs[1]
@@ -35,8 +37,8 @@ class Inputs(tuple[Any, ...]):
 
 @dataclass(frozen=True)
 class Context:
-    """What a hook may want to know besides its arrays: the request's parameters and its id, the
-    image's place in the request, and its `Geometry` if the model has that input.
+    """A hook's second argument: the request's parameters and id, the image's index in the request,
+    and the image's `Geometry` if the model has that input.
 
     Examples:
         >>> Context({"confidence": 0.5}, request_id="", index=0).parameters["confidence"]
@@ -47,5 +49,5 @@ class Context:
     request_id: str
     index: int
     geometry: Geometry | None = None
-    # The kit's `pick_*` note here that they dropped objects, so that no hook has to pass that on.
+    # `kit.pick_*` record here that they dropped objects, so that no hook has to pass that on.
     _truncations: list[int] = field(default_factory=list, repr=False, compare=False)

@@ -1,11 +1,12 @@
-"""How a served model tells its task, its class names and its parameters.
+"""How a served model reports its task, its class names and its parameters.
 
-The question is a request with any image and the parameter `describe_model`, so it needs no place
-in a config. A model answers it in `task_output`. One that is not asked for that output answers
-only if the parameter's value is its name, and otherwise does its usual work for the next step.
+A client asks with any image and the request parameter `describe_model`, so no config has to declare
+anything. The model sends its description in `task_output`. If that output is not requested, it does
+so only when the parameter's value is its own name, and otherwise does its usual work for the
+ensemble's next step.
 
-Beside the declared `parameters`, `reads` has the other names that its code may read. One that ends
-in `ANY_NAME` stands for all that begin so.
+Beside the declared `parameters`, `reads` lists other names that the model's code may read. A name
+that ends in `ANY_NAME` is a prefix.
 """
 
 from collections.abc import Iterable
@@ -20,11 +21,11 @@ from triton_python_model.formats.document import JSON_OUTPUT, entry_schema
 from triton_python_model.labels import Labels
 
 DESCRIBE = "describe_model"
-UNKNOWN: Json = {"reads": [ANY_NAME]}  # A model that tells nothing may read any parameter.
+UNKNOWN: Json = {"reads": [ANY_NAME]}  # A model with no description may read any parameter.
 
 
 def outputs_to_answer_in(job: Job, model_name: str) -> list[str]:
-    """The outputs that are to hold the model's description, if the question is for this model."""
+    """Return the outputs to send the description in, or none if another model is being asked."""
     if JSON_OUTPUT in job.wanted:
         return [JSON_OUTPUT]
     # Triton checks an output's type only where it feeds another step, so text can go in any.
@@ -37,7 +38,7 @@ def of_task(result: type[Result], labels: Labels) -> Json:
 
 
 def description_in(outputs: Tensors) -> Json:
-    """From a model's answer to the question. One that is not of this library may name a task."""
+    """Read the description in a response. A model from another library may name only its task."""
     texts = [array for array in outputs.values() if array.dtype == object]
     for text in [outputs[JSON_OUTPUT]] if JSON_OUTPUT in outputs else texts:
         with suppress(ValueError, TypeError):
@@ -46,7 +47,7 @@ def description_in(outputs: Tensors) -> Json:
 
 
 def joined(parts: Iterable[Json]) -> Json:
-    """One description of several stages or steps. It has the parameters of them all."""
+    """Merge the descriptions of several stages or steps, keeping the parameters of all."""
     whole: Json = {"task": None, "labels": [], "schema": None, "error": None}
     parameters, reads = dict[str, Json](), set[str]()
     for part in parts:

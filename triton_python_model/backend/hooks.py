@@ -1,4 +1,4 @@
-"""Calling a model's hook for a request, and saying where it failed."""
+"""Calling a model's hook for a request, and reporting where it failed."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ class Method:
             raise ConfigError(f"{name} must take (self, inputs) or (self, inputs, context)")
 
     def __call__(self, inputs: object, context: Context | None = None) -> Any:
-        """Any exception but the library's own becomes a HookError that names the method."""
+        """Call the method. Exceptions that are not the library's are wrapped in a HookError."""
         try:
             if context and self._context_by_position:
                 return self._method(inputs, context)
@@ -46,7 +46,7 @@ class Method:
 
 
 class Hook(Method):
-    """The method that gets each image of a step, and the request that it is serving."""
+    """The method that a step calls for each image, and the request that it is serving."""
 
     def __init__(
         self,
@@ -57,11 +57,11 @@ class Hook(Method):
         *,
         batched: bool,
     ) -> None:
-        """`inputs` are the tensors that it may take: the config's, or a network's outputs."""
+        """`inputs` are the tensors that the hook may take: the config's, or a network's outputs."""
         self.model = parameters.owner
         super().__init__(self.model, name)
         self.step, self.parameters, self.inputs, self._batched = step, parameters, inputs, batched
-        self.job: Job | None = None  # Set while it is serving one.
+        self.job: Job | None = None  # The current request, if any.
         self.model.input_names = list(self.model.input_names or inputs)
         if unknown := [name for name in self.model.input_names if name not in inputs]:
             raise ConfigError(
@@ -70,14 +70,14 @@ class Hook(Method):
 
     @property
     def values(self) -> ParameterValues:
-        """The parameters of the request that it is serving, or else the config's."""
+        """The current request's parameters or, between requests, the config's."""
         job = self.job
         return job.values[self.step] if job else self.parameters.defaults
 
     def serve(self, job: Job, work: Callable[[Job], None]) -> None:
-        """Call `work`, with this request behind `self.confidence` and `self.call` in the hook.
+        """Call `work` while `self.confidence`, `self.call` and the like refer to this request.
 
-        All that may run a user's code for the request belongs in `work`.
+        Everything that may run user code for the request belongs in `work`.
         """
         attributes, tuned = vars(self.model), job.values[self.step].tuned
         previous = {name: attributes[name] for name in tuned} if tuned else {}
@@ -90,7 +90,7 @@ class Hook(Method):
             attributes.update(previous)
 
     def arguments(self, job: Job, images: list[Tensors]) -> list[tuple[Inputs, Context]]:
-        """The hook's two arguments, for each of a request's images."""
+        """Return the hook's two arguments for each of a request's images."""
         names, values, found = self.model.input_names, job.values[self.step], []
         geometries = collect(map(self._geometry, images)) if GEOMETRY in images[0] else None
         for index, image in enumerate(images):

@@ -1,4 +1,4 @@
-"""One request on its way through a model, and how its images leave and join a batch."""
+"""The state of one request, and splitting and joining its batch of images."""
 
 import traceback
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,20 +19,20 @@ FAILURES = (Exception, SystemExit)  # Either would fail every request of the cal
 
 
 class Job:
-    """All that belongs to one request. Nothing else may keep any of it between two stages."""
+    """All the state of one request. Nothing else may keep any of it between two stages."""
 
-    # From its admission on:
+    # These are set when the request is read.
     id = ""
     wanted: Collection[str]  # The names of the outputs that it asks for.
     sent: Mapping[str, Any] = MappingProxyType({})  # Parameters and headers, as they came.
     values: Mapping[str, ParameterValues]  # For each step.
     images: list[Any]  # What the latest stage made of each: its tensors, and later its result.
 
-    scratch: Any = None  # For what its hook calls: a pipeline's `Calls`, or a batch's results.
-    objects = map_pixels = 0  # In its answers so far. Only maps at full size count.
+    scratch: Any = None  # The hook's working state: a pipeline's `Calls`, or a batch's results.
+    objects = map_pixels = 0  # Totals of its results so far. Only full-size maps count.
     is_warm_up = False
 
-    # Either of the first two ends its way through the stages.
+    # Once `outputs` or `error` is set, the later stages skip the request.
     outputs: Tensors | None = None
     error: BaseException | None = None
     code = "OK"
@@ -43,7 +43,7 @@ class Job:
 
 
 def collect(results: Iterable[T]) -> list[T]:
-    """From a lazy result for each image, a list. An error gains the image's place in it."""
+    """Gather each image's lazy result into a list. An error gets the prefix "image N:"."""
     done: list[T] = []
     try:
         for result in results:
@@ -55,14 +55,14 @@ def collect(results: Iterable[T]) -> list[T]:
 
 
 def drop_locals(error: BaseException | None) -> None:
-    """Free what its traceback holds, such as a decoded image, while other requests are served."""
+    """Free what a traceback holds, such as a decoded image, while other requests are served."""
     while error:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__
 
 
 def unbatch(arrays: Tensors, config: ModelConfig) -> list[Tensors]:
-    """Each image's rows of a request's tensors. Raises InvalidInputError if they are no batch."""
+    """Split a request's tensors by image. Raises InvalidInputError for an invalid batch."""
     if not config.batched:
         return [arrays]
     if config.fixed_batch and GEOMETRY in arrays:  # The network's further rows are padding.
@@ -81,7 +81,7 @@ def unbatch(arrays: Tensors, config: ModelConfig) -> list[Tensors]:
 
 
 def batch(images: Sequence[Tensors], names: Iterable[str], config: ModelConfig) -> Tensors:
-    """The reverse of `unbatch`. A fixed batch is filled with the last image, but for `geometry`."""
+    """Stack the images' tensors. A fixed batch is padded with the last, except `geometry`."""
     if not config.batched:
         (only,) = images
         return {name: only[name] for name in names}
@@ -93,7 +93,7 @@ def batch(images: Sequence[Tensors], names: Iterable[str], config: ModelConfig) 
 
 
 def _joined(rows: Sequence[Array]) -> Array:
-    """Rows that fill one array in their order, as after `in_one_tensor`, are not copied."""
+    """Stack rows. There is no copy if they already fill one array, as after `in_one_tensor`."""
     if len(rows) == 1:
         return rows[0][None]
     whole = rows[0].base

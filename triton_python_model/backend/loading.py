@@ -42,7 +42,7 @@ def check_tensors(config: ModelConfig) -> None:
 
 
 def find_labels(config: ModelConfig, model_folder: str) -> Labels:
-    """An output's `label_filename`, else the `labels` parameter, else `labels.txt` if it exists."""
+    """Read an output's `label_filename`, else the `labels` parameter's file, else `labels.txt`."""
     named = [spec.label_filename for spec in config.outputs.values() if spec.label_filename]
     name = named[0] if named else config.parameters.get("labels")
     if not name:
@@ -69,9 +69,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's 
 
 
 def keep_freed_memory() -> None:
-    """So that each request's large arrays need no page faults.
+    """Make glibc keep freed memory, so that each request's large arrays cause no page faults.
 
-    Only in a model's own process under Triton, and unless its owner has tuned glibc.
+    This applies only in a model's own process under Triton, and not if glibc is already tuned.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     chosen = {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys()
@@ -84,7 +84,7 @@ def keep_freed_memory() -> None:
 
 
 def warm_up(loop: Loop) -> None:
-    """Send a made-up request, so that a caller's first is not the one that imports and allocates.
+    """Send a dummy request, so that the first real one does not pay for imports and allocation.
 
     Triton's `model_warmup` fails the load, and often crashes the server, if a model gives an error.
     """

@@ -1,4 +1,4 @@
-"""The one way of a request through any model."""
+"""The loop that takes each request through a model's stages."""
 
 from collections.abc import Iterable, Sequence
 from time import perf_counter
@@ -26,7 +26,7 @@ class Stage:
     parameters: ParameterResolver | None = None  # One stage of each step has that step's.
 
     def run(self, jobs: Sequence[Job]) -> None:
-        """Take the requests in turn. A stage that gains from taking them at once overrides this."""
+        """Process the requests one by one. A stage that can batch them overrides this."""
         for job in jobs:
             try:
                 self.run_one(job)
@@ -38,11 +38,11 @@ class Stage:
         raise NotImplementedError
 
     def describe(self, trial: Job) -> Json:
-        """What it adds to the model's description, after a trial run."""
+        """Return this stage's part of the model's description, given a finished test request."""
         return {}
 
     def close(self) -> None:
-        """Free what it holds, at unload."""
+        """Free the stage's resources at unload."""
 
 
 class Loop:
@@ -56,7 +56,9 @@ class Loop:
         self._required = {spec.name for spec in config.inputs.values() if not spec.optional}
 
     def execute(self, requests: Iterable[Any]) -> list[Any]:
-        """A response for each request. One that fails skips the later stages, and fails alone."""
+        """Return a response for each request. A failed one skips later stages, and affects no
+        other.
+        """
         jobs = [Job(request) for request in requests]
         seconds, start = dict.fromkeys(self.parameters, 0.0), perf_counter()
 
@@ -68,7 +70,7 @@ class Loop:
             except FAILURES as error:
                 job.error = error
 
-        # Pixels, network, answer: those of them that this kind of model has.
+        # Pre-processing, the network and post-processing, as far as this model has them.
         for stage in self.stages:
             stage.run([job for job in jobs if job.error is None and job.outputs is None])
             end = perf_counter()
@@ -91,7 +93,7 @@ class Loop:
         return responses
 
     def trial(self, job: Job) -> Job:
-        """Take a job through the stages, with no response, no log and no count."""
+        """Run a test request through the stages, with no response, log entry or metrics."""
         self._admit(job)
         for stage in self.stages:
             stage.run([job] if job.error is None and job.outputs is None else [])
@@ -116,7 +118,7 @@ class Loop:
         job.images = unbatch(arrays, self.config)
 
     def _description(self, job: Job, names: Sequence[str]) -> Tensors:
-        """The model's parameters, task and labels, and whether it can answer this request."""
+        """Describe the model's parameters, task and labels, and any error on this request."""
         trial = self.trial(Job(job.request))
         parameters = {
             setting.name: setting.schema(own.defaults[setting.name])
@@ -125,7 +127,7 @@ class Loop:
         }
         names_taken = {"parameters": parameters, "reads": self.users_code.request_names()}
         parts: list[Json] = [names_taken, *(stage.describe(trial) for stage in self.stages)]
-        # A refusal is no fault: a hook may need more than the picture holds.
+        # INVALID_ARG does not mean a broken model: a hook may reject the test image.
         if trial.error and triton.error_code(trial.error) != "INVALID_ARG":
             parts.append({"error": triton.summary(trial.error)})
         texts = [dumps(joined(parts))] * len(job.images)

@@ -1,4 +1,4 @@
-"""Prometheus counters. Triton's own take a Python model's error response for a success.
+"""Prometheus counters. Triton's own count a Python model's error response as a success.
 
 An invalid metric call in `execute` aborts the whole server. So every counter is made at load, and
 gets only counts and differences of a monotonic clock.

@@ -1,4 +1,4 @@
-"""The base of every class that users subclass: what Triton calls, and what a subclass may set."""
+"""The base class of all models: the methods that Triton calls, and the common settings."""
 
 import json
 from abc import ABC, abstractmethod
@@ -46,7 +46,7 @@ class Model(ABC):
             if model._triton_loop and model.warm_up_at_load:
                 loading.warm_up(model._triton_loop)
 
-        # Triton finds this one, and `super()` does not. So warm-up follows a subclass's own set-up.
+        # Triton calls this attribute, and `super()` does not, so warm-up follows an override.
         if triton.is_real():
             vars(model)["initialize"] = initialize
         return model
@@ -54,14 +54,17 @@ class Model(ABC):
     def __init__(
         self, input_names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
     ) -> None:
-        """Names that are left out are the config's, in its order."""
+        """Take the names of the hook's inputs and outputs. They default to the config's order."""
         if input_names is not None:
             self.input_names = input_names
         if output_names is not None:
             self.output_names = output_names
 
     def initialize(self, args: Mapping[str, str]) -> None:
-        """Triton calls this once, at load. An override calls `super().initialize(args)` first."""
+        """Load the model from Triton's `args`. Raises ConfigError if its config is invalid.
+
+        An override must call `super().initialize(args)` first.
+        """
         triton.require_intact_tensors()
         loading.keep_freed_memory()
         config = ModelConfig.from_dict(json.loads(args["model_config"]))
@@ -82,14 +85,14 @@ class Model(ABC):
                 loop.metrics = Metrics(config.name, args["model_version"], list(loop.parameters))
 
     def execute(self, requests: Iterable[Any]) -> list[Any]:
-        """Triton calls this with one or more requests. Each gets its own response."""
+        """Take Triton's requests, and return a response for each. Errors become error responses."""
         if not self._triton_loop:
             fault = ConfigError(NOT_INITIALIZED)
             return [triton.error_response(fault, type(self).__name__) for _ in requests]
         return self._triton_loop.execute(requests)
 
     def finalize(self) -> None:
-        """Triton calls this once, at unload."""
+        """Free the model's resources. Triton calls this once, at unload."""
         if self._triton_loop:
             self._triton_loop.close()
 
@@ -100,12 +103,12 @@ class Model(ABC):
         """Make the hook and the stages. Raises ConfigError for a config that cannot work."""
 
     def _triton_siblings(self, config: ModelConfig) -> Sequence[type]:
-        """The other classes whose settings this config holds."""
+        """Return the other classes whose settings this config holds."""
         return ()
 
 
 def settings_of(model: Model) -> Mapping[str, Any]:
-    """A loaded model's settings. In a hook, they are `context.parameters`."""
+    """Return a loaded model's settings by name. In a hook, they equal `context.parameters`."""
     return model._triton_hook.values
 
 
@@ -115,7 +118,7 @@ def inputs_of(model: Model) -> Mapping[str, TensorSpec]:
 
 
 def parts_of(model: Model) -> list[object]:
-    """The objects that do a loaded model's steps, in their order. The last is the model."""
+    """Return the object behind each step of a loaded model, in order. The last is the model."""
     steps = model._triton_loop.parameters.values() if model._triton_loop else ()
     return [parameters.owner for parameters in steps]
 
@@ -127,5 +130,5 @@ def unread_keys_of(model: Model) -> list[str]:
 
 
 def has_users_code(model: Model) -> bool:
-    """Whether a loaded model's answers pass through a method that is not the library's."""
+    """Whether the user overrides a method that a loaded model's results pass through."""
     return model._triton_hook.is_users

@@ -12,7 +12,7 @@ _TYPES = {"FLOAT": "FP32", "FLOAT16": "FP16", "DOUBLE": "FP64", "BFLOAT16": "BF1
 
 
 def open_session(path: str | os.PathLike[str], *, optimize: bool = True, threads: int = 0) -> Any:
-    """With 0 `threads`, there is one for each of the machine's cores."""
+    """Open a CPU session. With `threads` 0, ONNX Runtime uses one for each core."""
     with needs_extra("onnx"):
         import onnxruntime
 
@@ -34,7 +34,7 @@ def open_session(path: str | os.PathLike[str], *, optimize: bool = True, threads
 
 
 def usable_cores() -> int:
-    """Within this process's affinity, and its container's CPU quota."""
+    """Count the cores within this process's affinity and its container's CPU quota."""
     with needs_extra("onnx"):
         import joblib
 
@@ -42,7 +42,7 @@ def usable_cores() -> int:
 
 
 def describe_network(session: Any) -> ModelConfig:
-    """The file's tensors, batch axis included, with its metadata as parameters."""
+    """Describe the file as a config: its tensors with their batch axis, and its metadata."""
     metadata = session.get_modelmeta().custom_metadata_map
     return ModelConfig.from_dict(
         {

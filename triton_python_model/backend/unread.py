@@ -1,4 +1,4 @@
-"""Telling the names that nothing reads from those that a user's own code may."""
+"""Finding parameters that neither the library nor the user's code reads."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ from triton_python_model.errors import ConfigError
 from triton_python_model.parameters import ParameterResolver, Setting, fold
 
 ANY_NAME = "*"
-# The config parameters that are no settings. Triton, the loader or the client reads them.
+# Config parameters that are not settings. Triton, the loader or the client reads them.
 _OTHER_KEYS = {"execution_env_path", "force_cpu_only_input_tensors", "labels", "metadata"}
 # Other tools' names that are too unlike ours to be guessed.
 _ELSEWHERE = {
@@ -27,7 +27,7 @@ _USE = re.compile(
 
 
 class UsersCode:
-    """What a user has added to a model. A subclass that only sets values adds none."""
+    """The code that a user has added to a model. A subclass that only sets values adds none."""
 
     def __init__(self, parts: Iterable[object], folder: str) -> None:
         """`parts` are the objects that do the model's steps."""
@@ -41,13 +41,13 @@ class UsersCode:
         return self._text is None or fold(name) in fold(self._text)
 
     def request_names(self) -> list[str]:
-        """The undeclared parameters that it may read. `ANY_NAME` is among them if that is open."""
+        """List the undeclared parameters that the code reads. `ANY_NAME` means possibly any."""
         names = [""] if self._text is None else _USE.findall(self._text)
         return sorted({name or ANY_NAME for name in names})
 
     @cached_property
     def _text(self) -> str | None:
-        """With the other modules in the model's folder. None if it is in no file."""
+        """The source, with the other modules in the model's folder, or None if it is in no file."""
         if not self._classes:
             return ""
         modules = [sys.modules.get(base.__module__) for base in self._classes]
@@ -66,7 +66,7 @@ def _has_code(base: type) -> bool:
 
 
 def unread_keys(steps: Collection[ParameterResolver], code: UsersCode) -> list[str]:
-    """The config's parameters that are no setting of any step, and are nowhere in the code."""
+    """List the config parameters that no step declares and the user's code never mentions."""
     keys = dict.fromkeys(key for step in steps for key in step.undeclared)
     return [key for key in keys if fold(key) not in _OTHER_KEYS and not code.mentions(key)]
 
@@ -74,7 +74,7 @@ def unread_keys(steps: Collection[ParameterResolver], code: UsersCode) -> list[s
 def refuse_unread_keys(
     steps: Collection[ParameterResolver], code: UsersCode, *, strictly: bool
 ) -> None:
-    """Those that resemble a setting or, `strictly` and with no code that might read them, any."""
+    """Raise ConfigError for a misspelt key or, if `strictly` and without user code, any unread."""
     known = sorted({name for step in steps for name in step.declared})
     faults = []
     for key in unread_keys(steps, code):
@@ -90,7 +90,7 @@ def refuse_unread_keys(
 
 
 def resembled(name: str, known: Collection[str]) -> str | None:
-    """The one of the `known` names that this is a misspelling of, or another tool's word for."""
+    """Return the `known` name that this one misspells, or is another tool's word for."""
     name = re.sub("_thresh?(old)?$", "", fold(name))
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
     longer = [other for other in known if len(name) > 3 and other.startswith(name)]

@@ -49,7 +49,7 @@ class Address:
 
 
 def parse_address(url: str, model: str = "", scheme: str = "", version: str = "") -> Address:
-    """`model` and `scheme` replace the URL's own."""
+    """Parse a model's URL. `model` and `scheme` override those in the URL."""
     named_scheme, _, rest = url.rpartition("://")
     scheme = (scheme or named_scheme or "grpc").lower()
     host, slash, path = rest.strip("/").partition("/")
@@ -78,7 +78,7 @@ def parse_address(url: str, model: str = "", scheme: str = "", version: str = ""
 
 
 def parse_server(url: str) -> Address:
-    """A server's address, with no model. Any path is the prefix under which a proxy shows it."""
+    """Parse a server's URL, which names no model. Any path is a proxy's prefix."""
     root = url.rstrip("/").removesuffix("/v2")
     with suppress(InvalidInputError):
         if "/v2/" not in root:

@@ -25,7 +25,7 @@ _NETWORKS = ("onnxruntime", "tensorrt", "pytorch", "tensorflow", "openvino", "da
 
 
 def takes_an_image(config: ModelConfig) -> bool:
-    """The server may have models of text too, which must not be sent a picture."""
+    """Whether a model takes one image. A server may have text models, which must not get one."""
     specs = [spec for spec in config.inputs.values() if not spec.optional]
     if len(specs) != 1 or (specs[0].name != "image" and JSON_OUTPUT not in config.outputs):
         return False
@@ -38,22 +38,24 @@ def takes_an_image(config: ModelConfig) -> bool:
 def description_of(
     model: Transport, connect: Connect, headers: Mapping[str, Any] | None = None
 ) -> Json:
-    """For a model that takes an image. Raises InferenceError if it is not alive."""
+    """Ask a model that takes an image to describe itself. Raises InferenceError if it fails."""
 
-    def ask(whom: Transport, name: str) -> Json:
-        (tensors,) = image_requests(_any_image(), whom.config)
-        outputs = [JSON_OUTPUT] if JSON_OUTPUT in whom.config.outputs else []
-        answer = whom.infer(tensors, outputs=outputs, parameters={DESCRIBE: name}, headers=headers)
+    def ask(target: Transport, name: str) -> Json:
+        (tensors,) = image_requests(_any_image(), target.config)
+        outputs = [JSON_OUTPUT] if JSON_OUTPUT in target.config.outputs else []
+        answer = target.infer(
+            tensors, outputs=outputs, parameters={DESCRIBE: name}, headers=headers
+        )
         return description_in(answer)
 
     # An ensemble passes on only what its last step says, so its first is asked directly.
     *others, (name, last) = _steps_within(model, connect)
     try:
-        told = ask(model, name)
+        described = ask(model, name)
     except InferenceError as error:
-        if error.code != "INVALID_ARG":  # A refusal is an answer too.
+        if error.code != "INVALID_ARG":  # A model that rejects the image is still alive.
             raise
-        told = UNKNOWN
+        described = UNKNOWN
     parts: list[Json] = [{"reads": ["top_k"] * (JSON_OUTPUT not in model.config.outputs)}]
     for index, (name, step) in enumerate(others):
         part: Json = {} if _backend(step) in _NETWORKS else UNKNOWN
@@ -64,13 +66,13 @@ def description_of(
                 if DEAD_PROCESS.search(str(error)):
                     raise
         parts.append(part)
-    if _backend(last) != "python":  # Where Triton keeps configs to itself, it may be an ensemble.
-        told = told | ({"reads": []} if _backend(last) in _NETWORKS else UNKNOWN)
-    return joined([*parts, told])
+    if _backend(last) != "python":  # If Triton hides its config, it may be an ensemble.
+        described = described | ({"reads": []} if _backend(last) in _NETWORKS else UNKNOWN)
+    return joined([*parts, described])
 
 
 def parameter_fault(names: Iterable[str], description: Json) -> str | None:
-    """What to say of the first of these names that the model would ignore."""
+    """Return an error message for the first of these names that the model would ignore."""
     known = [*description["parameters"], *description["reads"]]
     starts = tuple(fold(name[:-1]) for name in known if name.endswith(ANY_NAME))
     exact = {DESCRIBE, CALLERS, *map(fold, known)}
@@ -89,7 +91,7 @@ def parameter_fault(names: Iterable[str], description: Json) -> str | None:
 def best_description(
     model: Transport, connect: Connect, headers: Mapping[str, Any] | None = None
 ) -> Json:
-    """As far as it tells. One that takes no image, or fails on ours, may read any parameter."""
+    """Describe any model. One that takes no image, or fails on ours, may read any parameter."""
     try:
         if takes_an_image(model.config):
             return description_of(model, connect, headers)
@@ -100,7 +102,7 @@ def best_description(
 
 
 def _steps_within(model: Transport, connect: Connect) -> Iterator[tuple[str, Transport | None]]:
-    """The models that do its work, within any inner ensembles. One out of reach is None."""
+    """Yield a model's steps, with inner ensembles expanded. An unreachable one is None."""
     if not (steps := running_order(model.config)):
         yield model.config.name, model
     for step in steps:

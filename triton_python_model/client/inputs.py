@@ -20,7 +20,7 @@ Tensors = dict[str, Array]
 
 
 def as_sent(values: Any) -> Array:
-    """An array with its own type, and its text as bytes."""
+    """Return an array of the values' own type, with text as bytes."""
     array = _tensors.as_array(values)
     try:
         return _tensors.as_bytes(array) if array.dtype == object else array
@@ -29,7 +29,7 @@ def as_sent(values: Any) -> Array:
 
 
 def as_input(values: Any, spec: TensorSpec) -> Array:
-    """An array of the input's type."""
+    """Cast values to the input's type. Raises InvalidInputError if they do not fit."""
     try:
         return _tensors.cast(values, spec.data_type)
     except ValueError as error:
@@ -47,7 +47,7 @@ def named_tensors(inputs: Mapping[str, Any], config: ModelConfig) -> Tensors:
 
 
 def split_tensors(tensors: Tensors, config: ModelConfig) -> Iterator[Tensors]:
-    """Requests that fit `max_batch_size`. What cannot be split is left for the server to refuse."""
+    """Yield requests that fit `max_batch_size`. The server rejects what cannot be split."""
     lengths = {array.shape[:1] for array in tensors.values()}
     has_batch_axis = all(
         name in config.inputs and array.ndim == len(config.inputs[name].dims) + 1
@@ -62,7 +62,7 @@ def split_tensors(tensors: Tensors, config: ModelConfig) -> Iterator[Tensors]:
 
 
 def image_requests(images: Any, config: ModelConfig) -> Iterator[Tensors]:
-    """Requests that carry the images in their order. Files are read as they are needed."""
+    """Yield requests that carry the images in order. Files are read as they are needed."""
     spec = image_input(config)
     batch: list[Array] = []
     for index, image in enumerate(_each_image(images, spec, config)):
@@ -133,7 +133,7 @@ def _as_tensor(image: Any, spec: TensorSpec) -> Array:
 
 
 def _as_file(image: bytes | Image.Image | Array) -> bytes:
-    """Files go as they are; pixels go in a file that loses nothing."""
+    """Return a file unchanged, and encode pixels in a lossless format."""
     if isinstance(image, bytes):
         return image
     if not isinstance(image, np.ndarray):

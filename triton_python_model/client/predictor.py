@@ -43,7 +43,11 @@ class Predictor:
         headers: Mapping[str, Any] | None = None,
         request_id: str = "",
     ) -> dict[str, Array]:
-        """Send named tensors as one request. Arrays keep their type; lists take the input's."""
+        """Send named tensors as one request, and return the outputs by name: all, or `outputs`.
+
+        Arrays keep their type, and lists take the input's. Raises InvalidInputError for an argument
+        that cannot be sent, and InferenceError if the request fails.
+        """
         found = self._send(
             named_tensors(inputs, self._config),
             outputs=outputs,
@@ -63,11 +67,11 @@ class Predictor:
         headers: Mapping[str, Any] | None = None,
         request_id: str = "",
     ) -> Json:
-        """One TASK_* document for a path, bytes, a PIL image, an array, several of those, or a
-        dict of named tensors.
+        """Return one TASK_* document, as a dict, with an entry for each image.
 
-        A model without `task_output` needs `task`. Its outputs are then read in the config's
-        order, or in that of `outputs`.
+        `images` is a path, bytes, a PIL image, an array, several of those, or a dict of tensors. A
+        model without `task_output` needs `task`; its outputs are read in the order of `outputs`, or
+        else of the config. Raises as `infer` does, and ResultError if they do not fit the task.
         """
         if isinstance(images, Mapping):
             requests = split_tensors(named_tensors(images, self._config), self._config)
@@ -154,7 +158,7 @@ class _Ranking:
 
 
 def _from_extension(row: Array, top_k: int) -> Classification:
-    """From Triton's "score:index:label" strings. It leaves a label file's BOM and CR in them."""
+    """Parse Triton's "score:index:label" strings, which keep a label file's BOM and CR."""
     fields = [[*item.decode(errors="replace").split(":", 2), ""] for item in row.flat]
     scores = np.array([float(score) for score, *_ in fields])
     labels = np.array([label.lstrip("\ufeff").strip() or index for _, index, label, *_ in fields])

@@ -24,12 +24,15 @@ from triton_python_model.formats.base import Json
 
 
 class TritonRemoteModel(Predictor):
-    """Give `url`, `endpoint` and `scheme`, or one URL: `<scheme>://<netloc>/<endpoint>[/<task>]`
-    or Triton's own, `<scheme>://<netloc>[/<prefix>]/v2/models/<endpoint>`.
+    """A client for one model on a Triton server.
 
-    The scheme is http, https, grpc or grpcs, and grpc if none is given. `timeout` is in seconds,
-    for each try; `retries` counts further tries while the server is unavailable. Threads and
-    forked processes may share one object, and it can be pickled.
+    Give `url`, `endpoint` and `scheme`, or one URL: `<scheme>://<netloc>/<endpoint>[/<task>]` or
+    Triton's own, `<scheme>://<netloc>[/<prefix>]/v2/models/<endpoint>`. The scheme is http, https,
+    grpc (the default) or grpcs. Raises InvalidInputError for a malformed URL, and InferenceError if
+    the model cannot be reached.
+
+    `timeout` is in seconds, for each attempt; `retries` counts further attempts while the server is
+    unavailable. Threads and forked processes may share one object, and it can be pickled.
 
     Examples:
         >>> with TritonRemoteModel("http://127.0.0.1:8000/ensemble") as model:
@@ -76,10 +79,10 @@ class TritonRemoteModel(Predictor):
         parameters: Mapping[str, Any] | None = None,
         headers: Mapping[str, Any] | None = None,
     ) -> list[Array]:
-        """Send arrays in `input_names` order, cast to the model's types.
+        """Send arrays in `input_names` order, and return the outputs in `output_names` order.
 
-        Gives the outputs in `output_names` order. If the first input is floating, so that the
-        caller has chosen a precision, floating outputs are cast to it.
+        Inputs are cast to the model's types. If the first is floating-point, such outputs are cast
+        to its type. Raises as `infer` does, and ResultError if an output is missing or overflows.
         """
         specs = list(self._config.inputs.values())
         if not 0 < len(inputs) <= len(specs):
@@ -111,7 +114,7 @@ class TritonRemoteModel(Predictor):
     def _refuse_unread(
         self, names: Collection[str], headers: Mapping[str, Any] | None = None
     ) -> None:
-        """Triton takes any parameter. So the model is asked, once for each name that is new."""
+        """Reject parameters that the model ignores. Triton accepts any, so the model is asked."""
         is_new = names and parameter_fault(names, self._description)
         if is_new and (fault := parameter_fault(names, self._describe(headers))):
             raise InvalidInputError(fault)
@@ -126,6 +129,7 @@ class TritonRemoteModel(Predictor):
         return self._description
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._connection.close()
 
     def __enter__(self) -> TritonRemoteModel:

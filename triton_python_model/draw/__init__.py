@@ -38,9 +38,11 @@ def draw(
     skeleton: Skeleton | None = None,
     font: str | None = None,
 ) -> Image.Image:
-    """A copy of the upright image with one result on it. For a matte, it is an RGBA cut-out.
+    """Return an upright copy of the image with a result drawn on it. A matte gives an RGBA cut-out.
 
-    `skeleton` pairs the keypoints to join; 17 keypoints get COCO's. `font` is a font file.
+    `skeleton` pairs the keypoints to join; 17 keypoints get COCO's. `font` is a font file. Raises
+    TypeError unless `result` is one result, InvalidInputError for an invalid image, ValueError for
+    masks of another image size, and OSError for a file that cannot be read.
     """
     if not isinstance(result, Result):
         raise TypeError(f"draw takes one result from parse_document; got {type(result).__name__}")

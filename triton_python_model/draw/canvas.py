@@ -48,7 +48,7 @@ class Room:
         self._taken[top:bottom, left:right] = True
 
     def take_polygon(self, outline: Array) -> None:
-        """Only the polygon: the hull of a slanted line of text takes in the gaps beside it."""
+        """Mark just the polygon, since a slanted line's bounding box covers free space too."""
         if (hull := self.hull(outline)) is not None:
             left, top, right, bottom = hull
             stencil = Image.new("1", (right - left, bottom - top))
@@ -78,7 +78,7 @@ class Canvas:
         self.small_text_size = max(10, round(side / 80))
 
     def place(self, points: Array) -> Array:
-        """From the source's pixels to the picture's."""
+        """Map points from the source image's pixels to the drawn picture's."""
         # Pillow's coordinates are 32-bit. Clipping nearer than that would bend an outline.
         placed: Array = np.clip(points, -1e6, 1e6).astype(np.float64) * self.zoom
         return placed
@@ -88,7 +88,7 @@ class Canvas:
         return self._excess(outline) < 1
 
     def middle_of(self, outline: Array) -> Array:
-        """What no label may cover: all of a small polygon, and that much of a larger one."""
+        """Return what no label may cover: all of a small polygon, or that much of a larger one."""
         centre = outline.mean(axis=0)
         shrunk: Array = centre + (outline - centre) / math.sqrt(max(1, self._excess(outline)))
         return shrunk
@@ -101,7 +101,7 @@ class Canvas:
 def tint(
     canvas: Canvas, counts: str, box: Sequence[int], colour: Colour, *, bordered: bool = False
 ) -> None:
-    """`counts` is the RLE of a mask that covers `box`."""
+    """Colour a mask. `counts` is its RLE, which covers `box`."""
     left, top, right, bottom = box
     columns = rle.decode(counts, (bottom - top, right - left)).T
     if not columns.size:
@@ -124,7 +124,7 @@ def _border(mask: Array, width: int) -> Array:
 
 
 def draw_outline(canvas: Canvas, outline: Array, colour: Colour, is_text: bool) -> None:
-    """A box or a polygon, from its four corners in the picture's pixels."""
+    """Draw a box or a polygon, from its four corners in the picture's pixels."""
     if canvas.room.hull(outline) is None:
         return
     width = stroke_width(canvas, outline)
@@ -151,7 +151,7 @@ def _stroke_span(edges: list[float], width: int, limit: int) -> tuple[int, int]:
 
 
 def stroke_width(canvas: Canvas, outline: Array) -> int:
-    """Thinner round an object that is only a few strokes across."""
+    """Return the line width, which is thinner for an object only a few strokes across."""
     across = float(np.hypot(*(outline[1:3] - outline[:2]).T).min())
     return min(canvas.line_width, max(canvas.line_width // 2, round(across / 10)))
 

@@ -57,7 +57,7 @@ class Tag:
 
 
 def write_labels(canvas: Canvas, subjects: Sequence[Subject]) -> None:
-    """The first subjects get the first choice of places. One that finds none has no label."""
+    """Paint each subject's label. Earlier ones choose first, and one without room is left out."""
     placed = []
     for subject in subjects:
         if (found := _find_place(canvas, subject)) is not None:
@@ -72,7 +72,7 @@ def write_labels(canvas: Canvas, subjects: Sequence[Subject]) -> None:
 
 
 def write_legend(canvas: Canvas, entries: Sequence[tuple[str, Colour]]) -> None:
-    """Down the left edge. The last line counts the entries that have no room."""
+    """Paint a legend down the left edge. Its last line counts the entries that did not fit."""
     if not entries:
         return
     line_height = Tag(canvas, [""], canvas.text_size).height
@@ -86,7 +86,7 @@ def write_legend(canvas: Canvas, entries: Sequence[tuple[str, Colour]]) -> None:
 
 
 def _find_place(canvas: Canvas, subject: Subject) -> tuple[Tag, Corner, bool] | None:
-    """The fullest label that has room, where it goes, and whether that is away from its object."""
+    """Return the fullest label that fits, its position, and whether it needs a leader line."""
     hull = canvas.room.hull(subject.outline)
     if hull is None or not subject.caption.lines:
         return None
@@ -116,7 +116,7 @@ def _tags(canvas: Canvas, caption: Caption, is_small: bool) -> Iterator[Tag]:
 
 
 class _Contacts(NamedTuple):
-    """Where an outline touches each side of its hull, from and to. A box does all the way."""
+    """The span in which an outline touches each side of its bounding box."""
 
     top: Span
     bottom: Span

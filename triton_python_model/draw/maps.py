@@ -15,14 +15,14 @@ _NO_VALUE, _SUBJECT = (128, 128, 128), (64, 224, 255)
 
 
 def cut_out(image: Image.Image, matte: Matte) -> Image.Image:
-    """An RGBA copy, which is transparent but for the subject."""
+    """Return an RGBA copy that is transparent except on the subject."""
     alpha = matte.resized((image.height, image.width))._as_levels()[0]
     # Colours under clear pixels would let anyone restore the background.
     return Image.fromarray(np.dstack([np.asarray(image) * (alpha > 0)[..., None], alpha]))
 
 
 def on_chequerboard(picture: Image.Image) -> Image.Image:
-    """An RGB copy of a cut-out."""
+    """Return an RGB copy of a cut-out, over a chequerboard."""
     rows, columns = (np.arange(side) // 12 % 2 == 0 for side in picture.size[::-1])
     board = Image.fromarray(np.where(rows[:, None] ^ columns, 255, 204).astype(np.uint8))
     board = board.convert("RGB")
@@ -31,7 +31,7 @@ def on_chequerboard(picture: Image.Image) -> Image.Image:
 
 
 def draw_map(canvas: Canvas, found: Map) -> None:
-    """Depth in colours. A matte as a tint, for where several share a picture."""
+    """Draw depth in colours, or a matte as a tint, so that several can share a picture."""
     if isinstance(found, Matte):
         layer = Image.new("RGBA", list(found.alpha.shape[::-1]), _SUBJECT)
         layer.putalpha(Image.fromarray((found.alpha * 160).astype(np.uint8)))
@@ -43,7 +43,7 @@ def draw_map(canvas: Canvas, found: Map) -> None:
 
 
 def draw_scale(canvas: Canvas, depth: Depth) -> None:
-    """Along the top: the lowest value, the colours, and the highest."""
+    """Draw the colour bar along the top, between the lowest and the highest value."""
     low, high = (Tag(canvas, [f"{end:.4g}"], canvas.text_size) for end in depth._range())
     width = canvas.image.width // 3
     low.paint(0, 0, WHITE)

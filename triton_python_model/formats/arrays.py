@@ -1,4 +1,4 @@
-"""From whatever a hook gave to checked arrays. Each error names the array and says what it got."""
+"""Validating what a hook returned. Each error names the array and says what it got."""
 
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
@@ -22,7 +22,7 @@ def shape_text(row_shape: Shape) -> str:
 
 
 def numbers(name: str, values: Any, row_shape: Shape = ()) -> Array:
-    """A float64 copy of shape (n, *row_shape). The first size of `row_shape` may be -1, for any."""
+    """Return a float64 copy of shape (n, *row_shape). `row_shape` may begin with -1, for any."""
     try:
         array = np.asarray(values)
     except ValueError:  # Rows of different lengths. The check below reports it.
@@ -42,7 +42,10 @@ def numbers(name: str, values: Any, row_shape: Shape = ()) -> Array:
 
 
 def finite_numbers(name: str, values: Any, row_shape: Shape = ()) -> Array:
-    """A float64 copy of shape (n, *row_shape), whose every value JSON can hold as a float32."""
+    """Return a float64 copy of `values`, of shape (n, *row_shape).
+
+    Raises ResultError, which mentions `name`, for another shape or a value not finite as float32.
+    """
     array = numbers(name, values, row_shape)
     if not core.all_within(array, _LARGEST):
         raise ResultError(f"there is a NaN or an infinity in {name}, as float32")
@@ -50,7 +53,7 @@ def finite_numbers(name: str, values: Any, row_shape: Shape = ()) -> Array:
 
 
 def json_numbers(values: Array) -> list[Any]:
-    """As nested lists, in which a float32 0.98 is 0.98. orjson writes those faster than scalars."""
+    """Return nested lists in which a float32 0.98 is 0.98. orjson writes them faster."""
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     return list(orjson.loads(text))
 
@@ -78,12 +81,12 @@ def text(name: str, item: Any) -> str:
 
 
 def texts(name: str, values: Any) -> Array:
-    """An (n,) array of `str`, from text or UTF-8."""
+    """Return an (n,) array of `str` from text or UTF-8 bytes. Raises ResultError about `name`."""
     return object_array([text(name, item) for item in items(name, values)])
 
 
 def common_length(arrays: Mapping[str, Sized]) -> int:
-    """The number of objects, on which the arrays must agree."""
+    """Return the number of objects. Raises ResultError if the arrays' lengths differ."""
     lengths = {len(array) for array in arrays.values()}
     if len(lengths) > 1:
         found = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
@@ -98,13 +101,13 @@ def length_of(values: Any) -> int | None:
 
 
 def lone_array(arrays: Any) -> Any:
-    """For a task whose plain tuple has one array: that array, given bare or in its tuple."""
+    """Unwrap the array of a task that has only one. A hook may return it bare or in a tuple."""
     is_wrapped = isinstance(arrays, tuple | list) and len(arrays) == 1 and np.iterable(arrays[0])
     return arrays[0] if is_wrapped else arrays
 
 
 def stack(arrays: Sequence[Array]) -> Array:
-    """One array for each image, as a batch."""
+    """Stack each image's array into a batch."""
     if len(arrays) == 1:
         return arrays[0][None]  # A view, which saves copying a large array.
     shapes = {array.shape for array in arrays}
@@ -116,7 +119,7 @@ def stack(arrays: Sequence[Array]) -> Array:
 
 
 def unstack(tensors: Sequence[Any]) -> list[tuple[Any, ...]]:
-    """From batched arrays, a tuple of arrays for each image."""
+    """Split batched arrays into a tuple of arrays for each image."""
     lengths = [length_of(tensor) for tensor in tensors]
     if len(set(lengths)) != 1 or None in lengths:
         raise ResultError(f"the arrays must share a batch axis; their lengths are {lengths}")
@@ -124,5 +127,5 @@ def unstack(tensors: Sequence[Any]) -> list[tuple[Any, ...]]:
 
 
 def unstack_named(tensors: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """From a dict of batched arrays, a dict of arrays for each image."""
+    """Split a dict of batched arrays into a dict of arrays for each image."""
     return [dict(zip(tensors, row, strict=True)) for row in unstack(list(tensors.values()))]

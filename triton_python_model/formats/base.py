@@ -1,6 +1,6 @@
-"""What every task's result can do, and the tasks that there are.
+"""The base class of results, and the registry of tasks.
 
-A result has three outer forms. Its JSON *entry* is `{"detection": body}`. Its *plain tuple* is a
+A result has three external forms. Its JSON *entry* is `{"detection": body}`. Its *plain tuple* is a
 few arrays, which a hook may return in its place. The *tensor form* is the plain tuples of a whole
 request, stacked.
 """
@@ -46,7 +46,10 @@ class TensorForm(NamedTuple):
 
 
 class Result(ABC):
-    """One image's result. A subclass is a frozen dataclass, and naming its `task` registers it."""
+    """One image's result. A subclass is a frozen dataclass, and naming its `task` registers it.
+
+    Creating one validates and copies its fields, and raises ResultError if one is invalid.
+    """
 
     task: ClassVar[str]
     tensor_form: ClassVar[Sequence[TensorForm]] = ()  # Without one, only the JSON can be sent.
@@ -65,67 +68,70 @@ class Result(ABC):
 
     @abstractmethod
     def checked_values(self) -> dict[str, Any]:
-        """A checked copy of each field, or a ResultError. It runs when made, and when sent."""
+        """Return a validated copy of each field by name, or raise ResultError.
+
+        It runs when the result is created, and again when it is sent.
+        """
 
     @abstractmethod
     def to_body(self, labels: Labels) -> Json:
-        """The JSON under the task's key. It may hold NumPy numbers and arrays."""
+        """Return the JSON under the task's key, naming classes by `labels`. It may hold arrays."""
 
     @classmethod
     @abstractmethod
     def from_body(cls, body: Mapping[str, Any]) -> Self:
-        """The reverse of `to_body`."""
+        """Return the result for the JSON that `to_body` wrote."""
 
     def to_arrays(self, labels: Labels) -> tuple[Array, ...]:
-        """An array for each item of `tensor_form`."""
+        """Return an array for each item of `tensor_form`, with classes named by `labels`."""
         return tuple(getattr(self, tensor.name) for tensor in self.tensor_form)
 
     @classmethod
     def from_tuple(cls, arrays: Any) -> Self:
-        """From a hook's plain tuple, or one image's part of the tensor form."""
+        """Return the result for one image's tuple of arrays, or raise ResultError."""
         raise ResultError(f"got {describe(arrays)}. Return {cls.__name__}(...).")
 
     def to_tuple(self, labels: Labels = NO_LABELS) -> tuple[Array, ...]:
-        """The plain tuple, with class indices named by `labels`."""
+        """Return the validated `to_arrays`. Raises ResultError if they would lose a field."""
         self._refuse_loss()
         return self._rechecked().to_arrays(labels)
 
     @classmethod
     def from_tensors(cls, tensors: Sequence[Array]) -> list[Self]:
-        """From the tensor form, batch axis included: a result for each image."""
+        """Return a result for each image of the batched arrays, or raise ResultError."""
         return [cls.from_tuple(arrays) for arrays in unstack(tensors)]
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
-        """From one entry of a document's `task_outputs`."""
+        """Return the result for one entry of `task_outputs`. Raises ResultError if malformed."""
         try:
             return cls.from_body(entry[task_key(cls.task)])
         except (KeyError, TypeError, IndexError, AttributeError) as error:
             raise ResultError(f"not a {cls.task} entry: {type(error).__name__}: {error}") from error
 
     def to_json(self, labels: Labels = NO_LABELS) -> Json:
-        """An entry for a document's `task_outputs`, with class indices named by `labels`."""
+        """Return an entry for `task_outputs`. Raises ResultError if `labels` lacks a class."""
         # The trip through text turns NumPy's values into plain ones.
         return {task_key(self.task): orjson.loads(dumps(self._rechecked().to_body(labels)))}
 
     def moved(self, dx: float, dy: float) -> Self:
-        """The result `dx` pixels to the right and `dy` down. One without positions is the same."""
+        """Return the result shifted `dx` pixels right and `dy` down, if it has positions."""
         return self
 
-    # The rest is for the library's own use, on a result's way out of a model.
+    # The library uses the remaining methods when a model sends a result.
 
     def _rechecked(self) -> Self:
-        """A checked copy. Arrays are writable, so they may have changed since they were checked."""
+        """Return a validated copy. Arrays are writable, so they may have changed meanwhile."""
         return self._replace_unchecked(self.checked_values())
 
     def _replace_unchecked(self, values: Mapping[str, Any]) -> Self:
-        """A copy with these values, which are taken unchecked."""
+        """Return a copy with these values, without validating them."""
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), **values)
         return copy
 
     def _mapped(self, frame: Frame) -> Self:
-        """From the pixels of a part of an image to those of the whole."""
+        """Map the result from a view's pixels to the whole image's."""
         if frame.shift is not None:
             return self.moved(*frame.shift)
         if type(self).moved is not Result.moved:
@@ -137,7 +143,7 @@ class Result(ABC):
         return self
 
     def _with_class_ids(self, labels: Labels | None) -> Self:
-        """The result with the index of each class among `labels` or, given None, without."""
+        """Return the result with class ids looked up in `labels` or, given None, without ids."""
         return self
 
     def _lost_in_tensors(self) -> str | None:
@@ -152,7 +158,7 @@ class Result(ABC):
             )
 
     def _carry_over_to(self, edited: Self, labels: Labels) -> Self:
-        """`edited`, which a hook made from this result's tuple, plus what a tuple cannot hold."""
+        """Restore to `edited`, which a hook made from this result's tuple, what tuples lack."""
         return edited
 
     @classmethod
@@ -163,7 +169,7 @@ class Result(ABC):
 
 @lru_cache(maxsize=256)
 def task_key(task: str) -> str:
-    """From "TASK_SEMANTIC_SEGMENTATION" or "semantic-segmentation" to its key in the JSON."""
+    """Return the JSON key for "TASK_SEMANTIC_SEGMENTATION" or "semantic-segmentation"."""
     return task.lower().replace("-", "_").removeprefix("task_")
 
 
@@ -182,7 +188,7 @@ def result_type(task: str) -> type[Result]:
 
 
 def _task_plugin(name: str, offered: Any) -> tuple[type[Result], Any]:
-    """An entry point names a result class, or the model class that has one. This gives both."""
+    """Return an entry point's result class, and its object: that class, or a model class."""
     result = getattr(offered, "_result_type", offered)
     if not (isinstance(result, type) and issubclass(result, Result) and hasattr(result, "task")):
         raise TypeError(f"{offered!r} is no result class with a task")
@@ -195,14 +201,14 @@ TASK_PLUGINS = Plugins("task", _task_plugin)
 
 
 def dumps(value: Any) -> bytes:
-    """JSON in which a float32 is the shortest text that reads back the same: 0.98."""
+    """Write JSON in which each float32 is the shortest text that reads back the same: 0.98."""
     # orjson passes the arrays that it cannot read in place, such as transposed ones, to `default`.
     return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _register(result: type[Result]) -> None:
-    """A class that is defined again, as when a model reloads, replaces the old one. Nothing
-    replaces a task of the library's, and a subclass does not replace its base.
+    """Register a task. A class that is defined again, as when a model reloads, replaces the old
+    one. Nothing replaces a built-in task, and a subclass does not replace its base.
     """
     key = task_key(result.task)
     known = TASKS.get(key)

@@ -25,9 +25,9 @@ _RANKED = list_of(record(_CLASS, class_id=WHOLE))
 class Classification(Result):
     """A score for each class, in index order, or for each of `labels`.
 
-    The JSON names the best. With `top_k` above 1 it lists that many too. With a `match_count`,
-    it lists that many of the best as `matches`: the classes that a multi-label network found.
-    A model's `class_confidence` may pick others than the best, which `to_json` then lists.
+    The JSON names the best class. With `top_k` above 1, it also lists that many. With a
+    `match_count`, it lists as `matches` the classes that a multi-label network found. Those are the
+    best ones, unless a model's `class_confidence` picked others.
 
     Examples:
         >>> Classification(scores=[0.25, 0.75], labels=["cat", "dog"]).to_json()
@@ -120,7 +120,7 @@ class Classification(Result):
             ) from error
 
     def _matching(self, is_match: Array) -> Classification:
-        """With these classes as its matches, which need not be the best."""
+        """Return a copy with these classes as its matches, which need not be the best."""
         count = int(np.count_nonzero(is_match))
         return self._replace_unchecked({"match_count": count, "_is_match": is_match})
 

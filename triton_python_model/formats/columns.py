@@ -20,7 +20,7 @@ from triton_python_model.ops.boxes import ltwh_to_xyxy, xyxy_to_ltwh
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers, padded with -1, that are the result's attribute `name` as it stands."""
+    """A column of numbers, padded with -1, that holds the result's attribute `name` unchanged."""
 
     name: str
     row_shape: Shape = ()
@@ -40,21 +40,21 @@ class Column:
         return (self.name,)
 
     def rows(self, values: Any) -> Array:
-        """What a hook returned for this column, as an array of the right shape."""
+        """Convert what a hook returned for this column to an array of the right shape."""
         return numbers(self.name, values, self.row_shape)
 
     def padding(self, shape: Shape) -> Array:
         return np.full(shape, -1, np.float32)
 
     def is_padding(self, rows: Array) -> Any:
-        """A bool for each row."""
+        """Return a bool for each row."""
         return (rows == -1).all(axis=tuple(range(1, rows.ndim)))
 
     def pack(self, result: Any, labels: Labels) -> Array:
         return np.asarray(getattr(result, self.name), np.float32)
 
     def unpack(self, rows: Array) -> dict[str, Any]:
-        """The values of `field_names`."""
+        """Return the values of `field_names`."""
         return {self.name: rows}
 
 
@@ -118,14 +118,14 @@ def ltwh_column(field_name: str = "xyxy", *, marks_padding: bool = True) -> Colu
 
 
 def label_names(values: Array, labels: Labels = NO_LABELS) -> list[str]:
-    """Text as it is, and class indices by their name in `labels`."""
+    """Replace class indices by their names in `labels`. Text is left unchanged."""
     classes = values.tolist()
     names = {item: item if isinstance(item, str) else labels.name(item) for item in set(classes)}
     return [names[item] for item in classes]
 
 
 def read_tuple(columns: Sequence[Column], arrays: Any) -> dict[str, Any]:
-    """From a plain tuple, the values of the result's fields. Padding rows are dropped."""
+    """Return the values of a result's fields from its plain tuple, without padding rows."""
     required = len([column for column in columns if not column.optional])
     if not isinstance(arrays, tuple | list) or not required <= len(arrays) <= len(columns):
         raise ResultError(f"got {describe(arrays)}")

@@ -23,13 +23,15 @@ def entry_schema(result: type[Result]) -> Schema:
 
 
 def write_document(labels: Labels, with_class_ids: bool, result: Result) -> bytes:
-    """The document of one image, as the output `task_output` holds it."""
+    """Return one image's document, as the output `task_output` holds it."""
     body = result._with_class_ids(labels if with_class_ids else None).to_body(labels)
     return dumps(make_document(result.task, [{task_key(result.task): body}]))
 
 
 def parse_document(document: Mapping[str, Any] | str | bytes) -> list[Any]:
-    """A result of the task's class for each image of a document, or of its JSON text.
+    """Take a document or its JSON text, and return a list with each image's result.
+
+    Raises ResultError if it is malformed, and InvalidInputError if its task is unknown.
 
     Examples:
         >>> text = '{"task": "TASK_EMBEDDING", "task_outputs": [{"embedding": {"vector": [1]}}]}'

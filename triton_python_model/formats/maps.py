@@ -51,7 +51,7 @@ class Map(Result):
         return {name: self._checked(as_float32(plane)), "corners": corners}
 
     def resized(self, size: Size) -> Self:
-        """The map at this height and width, such as its image's. It is sampled bilinearly."""
+        """Return the map resized bilinearly to this (height, width), such as its image's."""
         from PIL import Image  # Other tasks' post-processing need not load Pillow.
 
         from triton_python_model.core.rgbx import as_array
@@ -60,6 +60,7 @@ class Map(Result):
         return self._replace_unchecked({self.tensor_form[0].name: as_array(plane)})
 
     def moved(self, dx: float, dy: float) -> Self:
+        """Return the map with its `corners` shifted. Raises ResultError if it has none."""
         if self.corners is None:
             raise ResultError("a map that covers the whole image cannot be moved")
         return self._replace_unchecked({"corners": _CORNERS.moved(self.corners, dx, dy)})
@@ -98,7 +99,7 @@ class Map(Result):
         return None if self.corners is None else "corners"
 
     def _checked(self, plane: Array) -> Array:
-        """A copy, or a ResultError."""
+        """Return a validated copy, or raise ResultError."""
         raise NotImplementedError
 
     def _as_levels(self) -> tuple[Array, Json]:
@@ -163,7 +164,7 @@ class Depth(Map):
         return plane.copy()
 
     def _range(self) -> tuple[np.float32, np.float32]:
-        """Both are 0 if no pixel has a value."""
+        """Return the lowest and highest value. Both are 0 if no pixel has a value."""
         low, high = (np.nan_to_num(f.reduce(self.values, axis=None)) for f in (np.fmin, np.fmax))
         return np.float32(low), np.float32(high)
 
@@ -184,7 +185,7 @@ class Depth(Map):
 
 
 def largest_gap(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
-    """Between the bodies of two maps, as a share of their range. A missing value is a gap of 1."""
+    """Return two maps' largest difference, as a fraction of their range. NaN differs by 1."""
     kind: type[Map] = Depth if "minimum" in first else Matte
     try:
         maps = [kind.from_body(body) for body in (first, second)]
@@ -198,7 +199,7 @@ def largest_gap(first: Mapping[str, Any], second: Mapping[str, Any]) -> float:
 
 
 def _grey_png(levels: Array) -> bytes:
-    """From (h, w) uint8 or uint16. Pillow, which tries every filter, takes three times as long."""
+    """Encode (h, w) uint8 or uint16. Pillow tries every filter, and takes three times as long."""
     height, width = levels.shape
     stored = np.ascontiguousarray(levels, levels.dtype.newbyteorder(">")).view(np.uint8)
     rows = np.empty((height, 1 + stored.shape[1]), np.uint8)

@@ -42,9 +42,9 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Objects(Result):
-    """Parallel arrays with a row for each object. They have `len`, and index as arrays do.
+    """A result that lists objects, as parallel arrays. It has `len`, and indexes as arrays do.
 
-    A subclass declares its fields with `field_of`, in the JSON's order. The plain tuple has the
+    A subclass declares its fields with `field_of`, in the JSON's order. Its tuple of arrays has the
     same order, unless `tuple_order` names another.
     """
 
@@ -76,7 +76,7 @@ class Objects(Result):
 
     @classmethod
     def empty(cls) -> Self:
-        """No objects."""
+        """Return a result with no objects."""
         listed = [field for field in cls._fields if not field.optional or isinstance(field, Box)]
         nothing: dict[str, Any] = {field.name: [] for field in listed}
         return cls(**nothing)
@@ -88,7 +88,7 @@ class Objects(Result):
         return 0
 
     def values_of(self, kind: type[Field]) -> Any:
-        """The array of the first field of this kind, or None."""
+        """Return the array of the first field of this kind, or None."""
         return vars(self).get(_name_of_kind(self._fields, kind))
 
     def checked_values(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Objects(Result):
 
     @classmethod
     def concatenate(cls, results: Iterable[Self]) -> Self:
-        """The objects of all the results, in their order."""
+        """Join results in order. Raises ResultError if their classes or fields do not match."""
         given = list(results)
         for result in given:
             if not isinstance(result, cls) or type(result) is not type(given[0]):
@@ -137,14 +137,19 @@ class Objects(Result):
         return dataclasses.replace(parts[0], **joined)
 
     def moved(self, dx: float, dy: float) -> Self:
-        """The objects, and the results in their attributes, `dx` pixels right and `dy` down."""
+        """Return the objects, and the results in their attributes, shifted `dx` right and `dy`
+        down.
+
+        Raises ResultError if a mask would move by part of a pixel, or covers the whole image.
+        """
         moved = {field.name: field.moved(values, dx, dy) for field, values in self._present()}
         return dataclasses.replace(self, **moved)
 
     def nms(self, iou: float = 0.5, agnostic: bool = False) -> Self:
-        """Best first, the objects that no better one overlaps by more than `iou`.
+        """Return the objects that survive non-maximum suppression at `iou`, best first.
 
         Only objects of one class compete, unless `agnostic`. Corners are used where they exist.
+        Raises ResultError without boxes and scores, or unless `iou` is from 0 to 1.
         """
         boxes, corners, scores = self.values_of(Box), self.values_of(Corners), self.values_of(Score)
         if boxes is None or scores is None:
@@ -160,7 +165,7 @@ class Objects(Result):
         return self[nms(boxes, scores, iou, classes=classes)]
 
     def with_attributes(self, /, **attributes: Any) -> Self:
-        """The same objects with more attributes. Each is a list with an item for each object."""
+        """Return a copy with more attributes. Raises ResultError without one item per object."""
         return dataclasses.replace(self, attributes={**self.attributes, **attributes})
 
     # JSON.
@@ -235,7 +240,7 @@ class Objects(Result):
         classes = {f.name: v for f, v in self._present() if isinstance(f, Label | ClassId)}
         return edited._replace_unchecked(classes)
 
-    # On the way out of a model.
+    # Used when a model sends a result.
 
     def _mapped(self, frame: Frame) -> Self:
         values = {f.name: f.mapped(array, frame, self.values_of) for f, array in self._present()}
@@ -272,20 +277,20 @@ class Objects(Result):
         return [(f, values) for f in self._fields if (values := getattr(self, f.name)) is not None]
 
     def _hull_field(self) -> Field | None:
-        """Beside corners, the field that holds their hulls."""
+        """Return the box field that holds the hulls of the corners, if there is one."""
         return next((field for field in self._fields if type(field) is Box), None)
 
     def _refuse_undeclared_arrays(self) -> None:
-        """They would keep their rows while the objects lose or gain some."""
+        """Reject arrays that are not fields, whose rows would fall out of step with the objects."""
         for name in self.__dataclass_fields__.keys() - {field.name for field in self._fields}:
             if isinstance(vars(self).get(name), np.ndarray):
                 raise ResultError(f"declare {type(self).__name__}.{name} with field_of")
 
 
 def result_classes(*kinds: type[Field]) -> list[type[Result]]:
-    """The result class of each task that is imported or installed.
+    """Return the result class of each task that is imported or installed.
 
-    With `kinds`, only those whose objects have a field of each.
+    With `kinds`, return only the classes that have a field of each kind.
 
     Examples:
         >>> from triton_python_model.formats.fields import Points
@@ -306,7 +311,7 @@ def _name_of_kind(fields: tuple[Field, ...], kind: type[Field]) -> str:
 
 
 def fields_of(result: Any) -> list[Field]:
-    """The inherited fields, then the class's own, then the attributes."""
+    """Return the inherited fields, then the class's own, then the attributes."""
     by_name = {field.name: field for field in (*result._fields, *declared_fields(result))}
     by_name.pop(ATTRIBUTES.name, None)
     fields = [*by_name.values(), ATTRIBUTES]

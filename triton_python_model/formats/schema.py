@@ -17,6 +17,6 @@ def list_of(item: Schema, **limits: int) -> Schema:
 
 
 def schema_of(kind: type[Any], writer: str) -> Schema:
-    """A subclass that writes its JSON in its own way gets the schema that allows anything."""
+    """Return a class's schema. One that overrides `writer` gets a schema that allows anything."""
     nearest = next(base for base in kind.__mro__ if {"_triton_schema", writer} & vars(base).keys())
     return dict(vars(nearest).get("_triton_schema", {}))

@@ -30,8 +30,8 @@ _REMEDY = "Geometry.mask_to_image maps a mask back to the image."
 class Instances(Objects):
     """Whole-pixel boxes (n, 4), scores, labels, and for each box a mask that covers just it.
 
-    `rles` takes RLE strings or box-sized masks. The `from_*` methods take other kinds of mask,
-    one at a time; where their `xyxy` is left out, each box is the smallest round its mask.
+    `rles` takes RLE strings or box-sized masks. The `from_*` methods take other kinds of mask, and
+    raise ResultError for invalid ones. Without `xyxy`, each box is its mask's bounding box.
 
     Examples:
         >>> Instances.from_image_masks([[[0, 1, 1]]], scores=[0.9], labels=["cat"]).xyxy.tolist()
@@ -46,14 +46,14 @@ class Instances(Objects):
     xyxy: Array = field_of(fields.WholeBox())
     labels: Array = field_of(fields.Label())
     class_ids: Array | None = field_of(fields.ClassId())
-    # Of the masks that these were cut from. A model checks it against the image's real size.
+    # The size of the masks that these were cropped from. A model checks it against the image's.
     image_size: Size | None = None
 
     @classmethod
     def from_image_masks(
         cls, masks: Iterable[ArrayLike], *, scores: Any, labels: Any, xyxy: Any = None
     ) -> Instances:
-        """From masks of the whole image. A generator keeps only one in memory."""
+        """Return instances from masks of the whole image. A generator keeps only one in memory."""
         whole = ((rle.encode(mask), np.shape(mask)) for mask in masks)
         return cls._from_image_rles(whole, scores, labels, xyxy)
 
@@ -61,7 +61,7 @@ class Instances(Objects):
     def from_coco_rles(
         cls, rles: Iterable[Mapping[str, Any]], *, scores: Any, labels: Any, xyxy: Any = None
     ) -> Instances:
-        """From COCO's {"size": ..., "counts": ...} dicts, compressed or not."""
+        """Return instances from COCO's {"size": ..., "counts": ...} dicts, compressed or not."""
         whole = ((rle.from_coco(item), tuple(item["size"])) for item in rles)
         return cls._from_image_rles(whole, scores, labels, xyxy)
 
@@ -75,7 +75,7 @@ class Instances(Objects):
         labels: Any,
         xyxy: Any = None,
     ) -> Instances:
-        """From each object's polygon, (k, 2) or flat, or its list of polygons as in COCO."""
+        """Return instances from each object's polygon, (k, 2) or flat, or its list of polygons."""
         whole = ((rle.from_polygons(_parts(item), image_size), image_size) for item in polygons)
         return cls._from_image_rles(whole, scores, labels, xyxy)
 
@@ -90,7 +90,7 @@ class Instances(Objects):
         labels: Any,
         threshold: float = 0.5,
     ) -> Instances:
-        """From (n, h, w) probabilities to stretch over their boxes, as Mask R-CNN gives them.
+        """Return instances from (n, h, w) probabilities that cover their boxes, as Mask R-CNN's do.
 
         Pass the boxes unclipped: clipping first would squeeze the masks.
         """
@@ -112,7 +112,7 @@ class Instances(Objects):
         xyxy: Any = None,
         threshold: float = 0,
     ) -> Instances:
-        """From (n, h, w) logits that span the network's input at any resolution, as SAM's do."""
+        """Return instances from (n, h, w) logits that span the network's input, as SAM's do."""
         size, seen = geometry.image_size, geometry.visible_box
         with as_result_errors():
             count = len(np.asarray(masks))
@@ -126,7 +126,7 @@ class Instances(Objects):
         return cls(rles=object_array(rles), xyxy=boxes, scores=scores, labels=labels)
 
     def mask(self, index: int, image_size: Size | None = None) -> Array:
-        """One object's bool mask: of its box or, given its size, of the whole image."""
+        """Return one object's bool mask: of its box or, given `image_size`, of the whole image."""
         left, top, right, bottom = box = self.xyxy[index].tolist()
         if image_size is None:
             return rle.decode(self.rles[index], (bottom - top, right - left))
@@ -147,7 +147,7 @@ class Instances(Objects):
     def _from_image_rles(
         cls, masks: Iterable[tuple[str, Any]], scores: Any, labels: Any, xyxy: Any
     ) -> Instances:
-        """From pairs of an RLE that covers the image, and that image's size."""
+        """Return instances from pairs of an RLE that covers the image, and that image's size."""
         with as_result_errors():
             whole = list(masks)
             if xyxy is None:
@@ -211,7 +211,10 @@ class Stuffs(Objects):
 
     @classmethod
     def from_class_map(cls, class_map: ArrayLike, *, ignore: Collection[int] = (-1,)) -> Stuffs:
-        """From an image-sized map of class indices. The `ignore` values belong to no class."""
+        """Return a mask for each class in an image-sized map of class indices, except `ignore`.
+
+        Raises ResultError unless it is 2-D whole numbers, and InvalidInputError for too many runs.
+        """
         with as_result_errors():
             found = rle.encode_class_map(class_map)
         classes = [index for index in found if index not in ignore]
@@ -230,7 +233,7 @@ class Stuffs(Objects):
         return joined
 
     def mask(self, index: int, image_size: Size | None = None) -> Array:
-        """One class's bool mask."""
+        """Return one row's bool mask. Raises ValueError if the image size is unknown or wrong."""
         size = image_size or self.image_size
         if size is None:
             raise ValueError("pass image_size=(height, width): a document does not carry it")

@@ -46,7 +46,10 @@ class RawOutputs(Result):
 
     @classmethod
     def from_tuple(cls, arrays: Any) -> RawOutputs:
-        """From a dict. Arrays without names are `output`, or `output0`, `output1` and so on."""
+        """Return the result for a dict, an array or a tuple of arrays, or raise ResultError.
+
+        Arrays without names are called `output`, or `output0`, `output1` and so on.
+        """
         if isinstance(arrays, Mapping):
             return cls(arrays=arrays)
         if isinstance(arrays, np.ndarray | np.generic):
@@ -60,7 +63,7 @@ class RawOutputs(Result):
 
     @classmethod
     def from_tensors(cls, tensors: Any) -> list[RawOutputs]:
-        """From batched arrays: a dict keeps their names."""
+        """Return a result for each image of batched arrays. A dict keeps their names."""
         if not isinstance(tensors, Mapping):
             tensors = cls.from_tuple(tensors).arrays
         return [cls(arrays=arrays) for arrays in unstack_named(tensors)]

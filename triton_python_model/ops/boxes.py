@@ -1,4 +1,4 @@
-"""Box forms. Boxes are (..., 4) arrays."""
+"""Box formats. Each function takes (..., 4) boxes, and raises ValueError for another shape."""
 
 import sys
 
@@ -13,7 +13,7 @@ __all__ = ["cxcywh_to_xyxy", "ltwh_to_xyxy", "whole_pixel_boxes", "xyxy_to_ltwh"
 
 
 def as_boxes(boxes: ArrayLike) -> Array:
-    """A float64 copy, in which float32 boxes change form and back without rounding."""
+    """Return a float64 copy, in which float32 boxes convert and back without rounding."""
     result = np.array(boxes, dtype=np.float64)
     if result.shape == (0,):
         return result.reshape(0, 4)
@@ -23,28 +23,28 @@ def as_boxes(boxes: ArrayLike) -> Array:
 
 
 def cxcywh_to_xyxy(boxes: ArrayLike) -> Array:
-    """From centre x, centre y, width, height to left, top, right, bottom."""
+    """Convert centre x, centre y, width, height to float64 left, top, right, bottom."""
     given = as_boxes(boxes)
     centres, half_sizes = given[..., :2], given[..., 2:] / 2
     return np.concatenate([centres - half_sizes, centres + half_sizes], axis=-1)
 
 
 def ltwh_to_xyxy(boxes: ArrayLike) -> Array:
-    """From left, top, width, height to left, top, right, bottom."""
+    """Convert left, top, width, height to float64 left, top, right, bottom."""
     result = as_boxes(boxes)
     result[..., 2:] += result[..., :2]
     return result
 
 
 def xyxy_to_ltwh(boxes: ArrayLike) -> Array:
-    """From left, top, right, bottom to left, top, width, height."""
+    """Convert left, top, right, bottom to float64 left, top, width, height."""
     result = as_boxes(boxes)
     result[..., 2:] -= result[..., :2]
     return result
 
 
 def box_iou(box: Array, others: Array) -> Array:
-    """Of one xyxy box with each of (n, 4)."""
+    """Return the IoU of one xyxy box with each of (n, 4) others."""
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = sides.clip(0).prod(axis=1)
     both = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1)
@@ -66,9 +66,9 @@ def refuse_inverted(xyxy: Array) -> None:
 
 
 def sound_rows(xyxy: Array) -> Array:
-    """The indices of the (n, 4) boxes that are not inverted.
+    """Return the indices of the (n, 4) boxes that are not inverted.
 
-    A network may give a stray inverted box. If most are, they are in another box form: an error.
+    A network may give a stray inverted box. If most are, the format is wrong: a ResultError.
     """
     is_inverted = (xyxy[:, 2:] < xyxy[:, :2]).any(axis=1)
     if 2 * np.count_nonzero(is_inverted) > len(xyxy):
@@ -77,7 +77,10 @@ def sound_rows(xyxy: Array) -> Array:
 
 
 def whole_pixel_boxes(xyxy: ArrayLike, image_size: Size) -> Array:
-    """The int64 xyxy boxes of the pixels whose centres lie inside, clipped to (height, width)."""
+    """Return the int64 xyxy boxes of the pixels whose centres lie inside, clipped to the image.
+
+    `image_size` is (height, width). Raises ResultError for an inverted or non-finite box.
+    """
     boxes = as_boxes(xyxy)
     if not core.all_within(boxes, sys.float_info.max):
         raise ResultError("there is a NaN or an infinity in the boxes")

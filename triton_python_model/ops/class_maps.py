@@ -15,9 +15,10 @@ _CHUNK = 1 << 18  # Numbers worked on at once, to stay in the processor's cache.
 
 
 def logits_to_class_map(logits: ArrayLike, geometry: Geometry) -> Array:
-    """Upsample (classes, h, w) logits to the image bilinearly, then take the argmax.
+    """Upsample (classes, h, w) logits bilinearly, and return the image-sized map of their argmax.
 
-    The logits span the network's input. Pixels that the network did not see get -1.
+    The logits span the network's input. Pixels that the network did not see get -1. Raises
+    ResultError for a NaN or an infinity, and ValueError for another shape.
 
     A pixel is a weighted mean of its cell's four corners, so a class that wins all four wins the
     cell. Only the cells on a border between classes are interpolated.

@@ -1,4 +1,4 @@
-"""Where a part of an image lies in the whole, and the way from one to the other."""
+"""Mapping coordinates between a region of an image and the whole image."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """From low-resolution masks straight to RLE, with no full-size mask in between.
 
-Each function gives what bilinear upsampling and a threshold would, as RLE that covers a box.
-`boxes` are whole image pixels, xyxy, as `whole_pixel_boxes` gives them.
+Each function returns what bilinear upsampling and a threshold would, as an RLE string for each of
+`boxes`. Those are xyxy in whole image pixels, as `whole_pixel_boxes` returns them. A NaN or an
+infinity raises ResultError, and a wrong shape raises ValueError.
 """
 
 import math
@@ -25,9 +26,9 @@ _ONE_PLANE = np.ones(1, np.float32)
 def prototype_rles(
     coefficients: ArrayLike, prototypes: ArrayLike, boxes: Array, geometry: Geometry
 ) -> list[str]:
-    """Masks that are (n, k) coefficients times (k, h, w) prototypes, set where above 0.
+    """Encode where (n, k) coefficients times (k, h, w) prototypes are above 0.
 
-    The prototypes span the network's input.
+    The prototypes span the network's input. Raises ValueError for a box outside the image.
     """
     weights, basis = finite(coefficients, "the mask coefficients"), as_float32(prototypes)
     grid = _Grid(basis.shape[1:], geometry)
@@ -37,7 +38,7 @@ def prototype_rles(
 def logit_rles(
     logits: ArrayLike, boxes: Array, geometry: Geometry, threshold: float = 0
 ) -> list[str]:
-    """(n, h, w) masks that span the network's input, set where above `threshold`."""
+    """Encode where (n, h, w) masks that span the network's input are above `threshold`."""
     stack = _mask_stack(logits)
     grid = _Grid(stack.shape[1:], geometry)
     return [
@@ -49,9 +50,8 @@ def logit_rles(
 def pasted_rles(
     masks: ArrayLike, xyxy: ArrayLike, boxes: Array, threshold: float = 0.5
 ) -> list[str]:
-    """(n, h, w) masks of probabilities, each stretched over its `xyxy` box as in Mask R-CNN.
-
-    `xyxy` is exact and unclipped.
+    """Stretch (n, h, w) probabilities over their exact, unclipped `xyxy` boxes, as Mask R-CNN does,
+    and encode where they are above `threshold`.
     """
     stack = finite(_mask_stack(masks), "the masks")
     count, height, width = stack.shape
@@ -100,7 +100,7 @@ class _Grid:
         self._step = float(rows[-1] - rows[0]) / (len(rows) - 1) if rows[-1] > rows[0] else 1
 
     def rle(self, planes: Array, weights: Array, box: list[int]) -> str:
-        """Of the planes' weighted sum in a box. Only what lies under the box is read."""
+        """Encode the planes' weighted sum in a box. Only what lies under the box is read."""
         left, top, right, bottom = box
         if not (0 <= left <= right <= len(self._columns) and 0 <= top <= bottom <= len(self._rows)):
             raise ValueError(f"the box {box} is not within the image")

@@ -16,9 +16,9 @@ _FAR = 1e15  # Boxes beyond it share the outermost cells.
 def nearby_pairs(
     xyxy: ArrayLike, groups: Array | None = None, before: Array | None = None
 ) -> Iterator[tuple[Array, Array]]:
-    """Each pair of (n, 4) boxes that touch or overlap, once: the later rows and the earlier.
+    """Yield each pair of (n, 4) boxes that touch or overlap, once, in chunks of a bounded size.
 
-    They come in chunks of a bounded size.
+    A chunk is two index arrays: the later rows, and the earlier. Another shape raises ValueError.
 
     Args:
         groups: An integer for each box. Only boxes of one group are paired.
@@ -90,7 +90,7 @@ class Grid:
 
     def meeting(self, ones: Array, others: Array) -> tuple[Array, Array]:
         """Of pairs of entries that share a cell, the rows of those whose boxes meet."""
-        # Two boxes may share several cells. Only in one does either begin, both across and down.
+        # Two boxes may share several cells. Count the pair only in the top left of those.
         once = np.flatnonzero(self._is_first[ones] | self._is_first[others] == 0b11)
         ones, others = self.rows[ones[once]], self.rows[others[once]]
         one, other = self._edges.take(ones, axis=1), self._edges.take(others, axis=1)
@@ -100,6 +100,6 @@ class Grid:
 
 
 def _spread(counts: Array) -> tuple[Array, Array]:
-    """Each index as often as its count says, and beside it 0, 1, 2 and so on."""
+    """Repeat each index as often as its count says, and number its repeats from 0."""
     index = np.arange(len(counts)).repeat(counts)
     return index, np.arange(len(index)) - (counts.cumsum() - counts)[index]

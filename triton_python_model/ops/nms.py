@@ -18,10 +18,10 @@ def nms(
     classes: ArrayLike | None = None,
     max_detections: int | None = None,
 ) -> Array:
-    """The indices of the (n, 4) xyxy boxes to keep, best first. Ties keep their order.
+    """Return the indices of the (n, 4) xyxy boxes to keep, best first. Ties keep their order.
 
-    A box goes when its IoU with a better, kept box is above `iou`. With `classes`, only boxes of
-    one class compete; a class is a number or text.
+    A box is dropped when its IoU with a better, kept box is above `iou`. With `classes` (numbers or
+    text), only boxes of one class compete. Raises ValueError if the shapes do not match.
     """
     boxes, values = as_boxes(xyxy), np.asarray(scores, dtype=np.float64)
     if values.shape != (len(boxes),):
@@ -34,7 +34,7 @@ def nms(
 
 
 def class_codes(classes: ArrayLike) -> Array:
-    """An int64 for each class, be it a number or text."""
+    """Return an int64 code for each class, which may be a number or text."""
     given = np.asarray(classes)
     if given.dtype.kind in "iu":
         return given.astype(np.int64, copy=False)

@@ -1,6 +1,6 @@
-"""The ways to place an image in a network's input. Sizes are (height, width).
+"""Ways to place an image in a network's input. Sizes are (height, width).
 
-Each rounds as the pipeline that it is named for does: one pixel's shift changes a network's scores.
+Each rounds as the library that it imitates does: a one-pixel shift changes a network's scores.
 """
 
 import math
@@ -19,9 +19,10 @@ def letterbox(
     upscale: bool = True,
     round_down: bool = False,
 ) -> Geometry:
-    """The whole image at its own aspect ratio, with padding round it or right of and below it.
+    """Return the geometry that fits the whole image at its own aspect ratio, with padding.
 
-    Its new size is rounded as ultralytics does or, with `round_down`, as YOLOX does.
+    Unless `centered`, the padding is right and below. The new size is rounded as ultralytics does
+    or, with `round_down`, as YOLOX does.
     """
     ratio = min(input_size[0] / image_size[0], input_size[1] / image_size[1])
     if not upscale:
@@ -32,7 +33,7 @@ def letterbox(
 
 
 def pad_square(image_size: Size, input_size: Size, *, centered: bool = True) -> Geometry:
-    """Padded to a square and then stretched, so the image's edge may fall within a pixel."""
+    """Pad to a square and then stretch, so the image's edge may fall within a pixel."""
     side = max(image_size)
     top, left = ((side - length) // 2 * centered for length in image_size)
     scale_y, scale_x = (length / side for length in input_size)
@@ -60,10 +61,11 @@ def center_crop(
     round_down: bool = False,
     round_long_edge: bool = False,
 ) -> Geometry:
-    """Resize to cover `input_size / crop_fraction`, or `stretch` to that, and keep the middle.
+    """Return the geometry that resizes to cover `input_size / crop_fraction`, and keeps the middle.
 
-    The crop's corner is rounded as torchvision does or, with `round_down`, as transformers does.
-    Both cut the longer edge short, where PaddleClas would `round_long_edge`.
+    `stretch` ignores the aspect ratio. The crop's corner is rounded as torchvision does or, with
+    `round_down`, as transformers does. Both truncate the longer edge; `round_long_edge` rounds it
+    as PaddleClas does.
     """
     height, width = image_size
     cover_height, cover_width = (int(side / crop_fraction) for side in input_size)
@@ -82,7 +84,7 @@ def center_crop(
 
 
 def shortest_edge(image_size: Size, size: int, max_size: int | None = None) -> Geometry:
-    """The shorter side becomes `size`, or less if the longer would pass `max_size`, as for DETR."""
+    """Return DETR's geometry: the shorter side is `size`, or less to stay within `max_size`."""
     short, long = sorted(image_size)
     exact: float = size
     if max_size is not None and long / short * size > max_size:

@@ -1,4 +1,7 @@
-"""Quadrilaterals, such as oriented boxes and lines of text: (n, 4, 2) corners as x, y."""
+"""Quadrilaterals, such as oriented boxes and lines of text: (n, 4, 2) corners as x, y.
+
+The functions that take `ArrayLike` corners raise ValueError for another shape.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,18 +25,18 @@ _ROUNDING = 1e-9  # An IoU that equals the threshold must not round to above it.
 
 
 def upright_hulls(corners: ArrayLike) -> Array:
-    """The smallest xyxy box round each quadrilateral."""
+    """Return the (n, 4) xyxy bounding box of each quadrilateral."""
     quads = _as_quads(corners)
     return np.concatenate([quads.min(axis=1), quads.max(axis=1)], axis=1)
 
 
 def box_corners(xyxy: Array) -> Array:
-    """The corners of (n, 4) boxes, clockwise from the top left."""
+    """Return the (n, 4, 2) corners of (n, 4) xyxy boxes, clockwise from the top left."""
     return xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
 
 
 def are_twisted(corners: ArrayLike) -> Array:
-    """For each quadrilateral, whether two of its sides cross. A result refuses those."""
+    """Return (n,) bools: whether two of a quadrilateral's sides cross. Results reject those."""
     quads = _as_quads(corners)
     sides = np.roll(quads, -1, axis=1) - quads
     turns = _cross(np.roll(sides, 1, axis=1), sides)
@@ -49,7 +52,7 @@ def signed_areas(quads: Array) -> Array:
 
 
 def quad_iou(first: ArrayLike, second: ArrayLike) -> Array:
-    """The exact IoU of each of `first` with its partner in `second`, or of one with many."""
+    """Return the exact IoU of each of `first` with its row of `second`, or of one with many."""
     ones, others = _as_quads(first), _as_quads(second)
     shared = shared_areas(ones, others)
     union = np.abs(signed_areas(ones)) + np.abs(signed_areas(others)) - shared
@@ -60,7 +63,7 @@ def quad_iou(first: ArrayLike, second: ArrayLike) -> Array:
 def quad_nms(
     corners: ArrayLike, scores: ArrayLike, iou: float, *, classes: ArrayLike | None = None
 ) -> Array:
-    """As `nms.nms`, on the true overlap of quadrilaterals: the indices to keep, best first."""
+    """Run `nms.nms` on quadrilaterals' exact overlap. Return the indices to keep, best first."""
     order = np.argsort(-np.asarray(scores, np.float64), kind="stable")
     quads = _as_quads(corners)[order]
     if not len(quads):
@@ -90,7 +93,7 @@ def _cross(first: Array, second: Array) -> Array:
 
 
 def shared_areas(first: Array, second: Array) -> Array:
-    """The area that each pair has in common. Concave shapes and shared sides need no extra case.
+    """Return the intersection area of each pair. Shapes may be concave, and may share sides.
 
     On a vertical line, two intervals [a, b] and [c, d] share the length
     (|a - d| + |b - c| - |a - c| - |b - d|) / 2. Each of those ends lies on a side, and an upper
@@ -133,8 +136,8 @@ def _y_at(x: Array, start: Array, end: Array) -> Array:
 
 
 def oriented_corners(boxes: Array) -> Array:
-    """From (n, 5) boxes of centre x, centre y, width, height and an angle in radians, their
-    (n, 4, 2) corners: clockwise on screen from the one that is top left at angle 0.
+    """Take (n, 5) boxes of centre x, centre y, width, height and an angle in radians, and return
+    their (n, 4, 2) corners, clockwise on screen from the one that is top left at angle 0.
     """
     centres, (width, height, angle) = boxes[:, :2], boxes[:, 2:].T
     cos, sin = np.cos(angle), np.sin(angle)

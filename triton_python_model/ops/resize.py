@@ -30,11 +30,11 @@ _CORE_FILTERS = {
 def resize_image(
     image: Image.Image, size: Size, interpolation: str = "bilinear", antialias: bool = True
 ) -> Array:
-    """An RGB or grey image as a (height, width, channels) uint8 array of the new size.
+    """Resize an RGB or grey image to `size`, and return a (height, width, channels) uint8 array.
 
-    With `antialias`, bilinear, bicubic and lanczos are Pillow's, as in torchvision, timm and
-    transformers. Without it they, and area, are OpenCV's. nearest is Pillow's. exact_bilinear is
-    PyTorch's for floats, which OpenCV's whole-number arithmetic only comes near.
+    With `antialias`, bilinear, bicubic and lanczos match Pillow, as torchvision, timm and
+    transformers do. Without it they, and area, match OpenCV. nearest matches Pillow, and
+    exact_bilinear matches PyTorch on floats. Raises ValueError for another mode or interpolation.
     """
     geometry = Geometry.stretch((image.height, image.width), size)
     return fit_image(image, geometry, interpolation=interpolation, antialias=antialias)
@@ -48,7 +48,7 @@ def fit_image(
     antialias: bool = True,
     pad_value: int | tuple[int, ...] = 0,
 ) -> Array:
-    """Resize, then pad or crop, as `geometry` says. Gives (height, width, channels) uint8."""
+    """Resize, then pad or crop, as `geometry` says. Returns and raises as `resize_image` does."""
     if interpolation not in INTERPOLATIONS:
         raise ValueError(f"interpolation must be one of {INTERPOLATIONS}; got {interpolation!r}")
     if image.mode not in ("RGB", "L"):
@@ -74,7 +74,7 @@ def resized(pixels: Array, size: Size, interpolation: str, antialias: bool) -> A
 
 
 def memory_to_resize(geometry: Geometry, interpolation: str, antialias: bool) -> int:
-    """In bytes. The compiled core holds only a few rows. Pillow resizes them all across first."""
+    """Return the bytes needed. The compiled core holds a few rows; Pillow holds them all."""
     if core.IN_USE == "compiled" and (interpolation, bool(antialias)) in _CORE_FILTERS:
         return 0
     height, width = geometry.resized_size
@@ -139,7 +139,7 @@ def _place(geometry: Geometry) -> tuple[slice, slice]:
 
 
 def _resample(pixels: Array, size: Size, interpolation: str, antialias: bool) -> Array:
-    """The rarer filters."""
+    """Resize with a filter that the core lacks."""
     if interpolation == "nearest" or (interpolation == "lanczos" and antialias):
         return rgbx.resized(pixels, size, interpolation)
     grows = size[0] > pixels.shape[0] or size[1] > pixels.shape[1]

@@ -45,7 +45,7 @@ def parse_background(setting: Sequence[str] | None) -> Background:
 
 
 def flattened(image: Image.Image, background: Background) -> Image.Image:
-    """With "auto", the background is white behind a dark picture, and black behind a light one."""
+    """Composite transparency. "auto" puts white behind a dark picture, and black behind a light."""
     # A 16-bit image would saturate on its way to RGBA, and has at most one clear grey level.
     if background is None or not image.has_transparency_data or image.mode.startswith("I"):
         return image
@@ -69,7 +69,7 @@ def upright_rgb(
 
 
 def lossless_file(image: Image.Image) -> bytes:
-    """A PIL image as an upright file, with what a model's `background` and `bit_depth` need."""
+    """Encode a PIL image upright, keeping the alpha and bit depth that a model's settings use."""
     image.load()
     tags, file = getattr(image, "tag_v2", {}), io.BytesIO()
     if image.mode.startswith("I;16") and tags.get(_BITS_PER_SAMPLE, (16,))[0] == 16:
@@ -148,7 +148,7 @@ def _to_eight_bits(image: Image.Image, bit_depth: BitDepth) -> Image.Image:
 
 
 def _bits_in_use(brightest: int, stored: int, bit_depth: BitDepth) -> int:
-    """PNG's sBIT and TIFF's MaxSampleValue are no help: neither says how levels are scaled."""
+    """Return the bit depth to scale by. PNG's sBIT and TIFF's MaxSampleValue do not tell it."""
     needed = brightest.bit_length()
     if isinstance(bit_depth, int):
         if needed > bit_depth:

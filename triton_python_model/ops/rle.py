@@ -1,7 +1,8 @@
 """Run-length masks: COCO's uncompressed counts, joined by commas.
 
-Counts are column-major, start with background, and sum to height x width. Sizes are (height,
-width) and boxes are whole-pixel xyxy. Bad counts raise ValueError before a mask is allocated.
+Counts are column-major, start with background, and sum to height x width. Sizes are (height, width)
+and boxes are whole-pixel xyxy. Every function raises ValueError for invalid counts, sizes, boxes or
+masks, before it allocates a mask.
 """
 
 import numbers
@@ -49,7 +50,7 @@ def counted(text: str, pixel_count: int) -> CountedRle:
 
 
 def encode(mask: ArrayLike) -> str:
-    """The RLE of an (height, width) mask, in which everything but 0 is set."""
+    """Return the RLE of a (height, width) mask of whole numbers. Every value but 0 is set."""
     grid = _whole_numbers(mask, "a mask", "Compare it with a threshold first.")
     if grid.size == 0:
         return "0"
@@ -59,7 +60,10 @@ def encode(mask: ArrayLike) -> str:
 
 
 def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
-    """The RLE of each class in an (height, width) map of class indices, in index order."""
+    """Return each class's RLE by index, from a (height, width) map of class indices.
+
+    Raises InvalidInputError if the map has more than 5 million runs.
+    """
     grid = _whole_numbers(class_map, "a class map", "Take the argmax first.")
     if grid.size == 0:
         return {}
@@ -78,18 +82,18 @@ def encode_class_map(class_map: ArrayLike) -> dict[int, str]:
 
 
 def decode(rle: Rle, size: Size) -> Array:
-    """The bool mask."""
+    """Return the bool mask of this size."""
     counts = _counts(rle, size)
     return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size, order="F")
 
 
 def area(rle: Rle) -> int:
-    """The number of set pixels."""
+    """Return the number of set pixels."""
     return sum(_parse(rle)[0][1::2])
 
 
 def bounding_box(rle: Rle, size: Size) -> tuple[int, int, int, int]:
-    """The smallest box round the set pixels; all 0 for an empty mask."""
+    """Return the xyxy bounding box of the set pixels, which is all 0 for an empty mask."""
     columns, tops, bottoms = _column_runs(_counts(rle, size), size)
     if not len(columns):
         return 0, 0, 0, 0
@@ -97,17 +101,17 @@ def bounding_box(rle: Rle, size: Size) -> tuple[int, int, int, int]:
 
 
 def to_image(rle: Rle, xyxy: Box, image_size: Size) -> str:
-    """From a mask that covers its box to one that covers the image."""
+    """Take an RLE that covers the box `xyxy`, and return one that covers the image."""
     return reframe(rle, xyxy, (0, 0, image_size[1], image_size[0]))
 
 
 def to_box(rle: Rle, xyxy: Box, image_size: Size) -> str:
-    """From a mask that covers the image to one that covers the box."""
+    """Take an RLE that covers the image, and return one that covers the box `xyxy`."""
     return reframe(rle, (0, 0, image_size[1], image_size[0]), xyxy)
 
 
 def reframe(rle: Rle, old_box: Box, new_box: Box) -> str:
-    """The same pixels seen through another box. Runs move; no mask is built."""
+    """Take an RLE that covers `old_box`, and return one that covers `new_box`, without decoding."""
     (old_left, old_top), old_size = _corner_and_size(old_box)
     (left, top), (height, width) = _corner_and_size(new_box)
     columns, tops, bottoms = _column_runs(_counts(rle, old_size), old_size)
@@ -120,7 +124,7 @@ def reframe(rle: Rle, old_box: Box, new_box: Box) -> str:
 
 
 def to_coco(rle: Rle, size: Size) -> dict[str, Any]:
-    """pycocotools' compressed form, with `counts` as a str so that it fits in JSON."""
+    """Return pycocotools' compressed form, with `counts` as a str so that it fits in JSON."""
     from pycocotools import mask as coco_mask
 
     sides = [int(side) for side in size]
@@ -129,7 +133,7 @@ def to_coco(rle: Rle, size: Size) -> dict[str, Any]:
 
 
 def from_coco(segmentation: Mapping[str, Any]) -> str:
-    """From COCO's {"size": [height, width], "counts": ...}, compressed or not."""
+    """Return the RLE for COCO's {"size": [height, width], "counts": ...}, compressed or not."""
     counts, size = segmentation["counts"], tuple(segmentation["size"])
     if isinstance(counts, str | bytes):
         counts = _decompress(
@@ -141,7 +145,7 @@ def from_coco(segmentation: Mapping[str, Any]) -> str:
 
 
 def from_polygons(polygons: Sequence[ArrayLike], size: Size) -> str:
-    """The union of polygons, each (k, 2) or flat x, y, x, y, as pycocotools draws them."""
+    """Return the RLE of the union of polygons, each (k, 2) or flat, as pycocotools draws them."""
     from pycocotools import mask as coco_mask
 
     pixel_count = _pixel_count(size)

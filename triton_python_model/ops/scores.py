@@ -22,7 +22,7 @@ _ROUNDING = 0.01  # A quantised network's sigmoid can overshoot a little.
 
 
 def as_float32(values: ArrayLike) -> Array:
-    """A value that is too large becomes infinite."""
+    """Cast to float32. A value that is too large becomes infinite."""
     array = np.asarray(values)
     if array.dtype == np.float32:
         return array
@@ -31,7 +31,7 @@ def as_float32(values: ArrayLike) -> Array:
 
 
 def finite(values: ArrayLike, name: str = "the network's output") -> Array:
-    """The values as float32, or a ResultError if one is NaN or infinite."""
+    """Return the values as float32. Raises ResultError about `name` for a NaN or an infinity."""
     array = as_float32(values)
     if not core.all_within(array, _LARGEST_FLOAT32):
         raise ResultError(f"there is a NaN or an infinity in {name}")
@@ -39,7 +39,7 @@ def finite(values: ArrayLike, name: str = "the network's output") -> Array:
 
 
 def softmax(logits: ArrayLike, axis: int = -1) -> Array:
-    """Softmax in float32."""
+    """Return the float32 softmax along `axis`."""
     values = np.asarray(logits, dtype=np.float32)
     with np.errstate(over="ignore"):
         powers: Array = np.exp(values - values.max(axis=axis, keepdims=True))
@@ -48,23 +48,24 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Array:
 
 
 def sigmoid(logits: ArrayLike) -> Array:
-    """The logistic function in float32."""
+    """Return the float32 sigmoid of each value."""
     with np.errstate(over="ignore"):
         result: Array = 1 / (1 + np.exp(-np.asarray(logits, dtype=np.float32)))
     return result
 
 
 def above(scores: ArrayLike, threshold: float) -> Array:
-    """The flat indices of scores above the threshold, compared in float32 on every NumPy."""
+    """Return the flat indices of scores above the threshold, always compared in float32."""
     return (np.asarray(scores, dtype=np.float32).ravel() > np.float32(threshold)).nonzero()[0]
 
 
 def confident_rows(
     class_scores: ArrayLike, confidence: float, objectness: ArrayLike | None = None
 ) -> tuple[Array, Array]:
-    """From (n, classes) scores of 0 to 1, the rows whose best is above `confidence`, and that best.
+    """Return the rows of (n, classes) scores whose best is above `confidence`, and those scores.
 
-    `objectness` (n,) multiplies the scores.
+    `objectness` (n,) multiplies the scores. Raises ResultError unless all are from 0 to 1, and
+    ValueError for another shape.
     """
     return best_classes(class_scores, confidence, objectness)[:2]
 
@@ -72,7 +73,7 @@ def confident_rows(
 def best_classes(
     class_scores: ArrayLike, confidence: float, objectness: ArrayLike | None = None
 ) -> tuple[Array, Array, Array]:
-    """As `confident_rows`, and then the class of each row's best score."""
+    """Return what `confident_rows` does, and the class of each row's best score."""
     table = np.asarray(class_scores, dtype=np.float32)
     if table.ndim != 2 or not table.shape[1]:
         raise ValueError(f"class scores must have shape (n, classes); got {table.shape}")
@@ -86,13 +87,13 @@ def best_classes(
 
 
 def are_probabilities(values: ArrayLike) -> bool:
-    """Whether all are from 0 to 1, give or take rounding."""
+    """Return whether all values are from 0 to 1, give or take 0.01."""
     array = np.asarray(values)
     return not array.size or bool(-_ROUNDING <= array.min() <= array.max() <= 1 + _ROUNDING)
 
 
 def probabilities(values: ArrayLike, name: str) -> Array:
-    """The values as float32, or a ResultError if they are not from 0 to 1."""
+    """Return the values as float32. Raises ResultError about `name` unless they are from 0 to 1."""
     array = finite(values, name)
     if not are_probabilities(array):
         raise _out_of_range(array, name)

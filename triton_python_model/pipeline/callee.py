@@ -38,8 +38,10 @@ _PLACE_IN_BATCH = re.compile(r"\bimage (\d+): ")
 
 
 class Calls:
-    """Any of a hook's threads may use it, until its `with` block ends. A call from outside a hook
-    has no `job`. Until the time `loaded_by`, a call waits for a model that is not loaded.
+    """One request's calls to other models. Any thread may use it until its `with` block ends.
+
+    A call from outside a hook has no `job`. Until the time `loaded_by`, a call waits for a model
+    that is not loaded.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Calls:
         outputs: Sequence[str],
         parameters: Mapping[str, Any],
     ) -> dict[str, Array]:
-        """Call a model, and wait. With no `outputs` named, it sends all that it has."""
+        """Call a model, and return its outputs. With no `outputs` named, it sends them all."""
         with self._lock:
             if self._has_ended or (self._request is not None and self._request.is_cancelled()):
                 raise CalleeError("the request was cancelled", "CANCELLED")
@@ -99,7 +101,7 @@ class Calls:
             self._lock.wait_for(lambda: not self._under_way)
 
     def _in_time(self, name: str, call: Any) -> Any:
-        """Nothing interrupts `exec`. So a thread waits for it, and is left to if it is late."""
+        """Run a call with a timeout. Nothing can interrupt `exec`, so its thread is abandoned."""
         response: Future[Any] = Future()
 
         def execute() -> None:
@@ -126,7 +128,7 @@ class Calls:
 
 
 class Callee:
-    """Its config is only a guess at what Triton has loaded. Triton's refusals correct that."""
+    """A called model. Its config file may not be what Triton loaded, so errors correct it."""
 
     def __init__(self, name: str, repository: str) -> None:
         self.name, self._config_file = name, os.path.join(repository, name, "config.pbtxt")
@@ -136,7 +138,7 @@ class Callee:
         self._stamp: tuple[int, int] | None = None
 
     def refresh(self) -> None:
-        """Read its config, if that has changed."""
+        """Read the callee's config again if the file has changed."""
         with suppress(OSError, ValueError):
             status = os.stat(self._config_file)
             if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
@@ -147,7 +149,7 @@ class Callee:
     def results(
         self, calls: Calls, views: Sequence[View], parameters: Mapping[str, Any]
     ) -> list[Result]:
-        """One for each view, in the original's pixels. One batch is cut at a time."""
+        """Return a result for each view, in the original's pixels. It crops one batch at a time."""
         results: list[Result] = []
         views, sent = list(map(_without_sliver, views)), sendable(parameters)
         while (start := len(results)) < len(views):
@@ -169,7 +171,7 @@ class Callee:
     def arrays(
         self, calls: Calls, inputs: Mapping[str, Array], parameters: Mapping[str, Any]
     ) -> dict[str, Array]:
-        """A bare network's outputs. More rows than it takes at once go in several calls."""
+        """Return a bare network's outputs. A batch above its limit is split over several calls."""
         sent = sendable(parameters)
         lengths = {len(array) if np.ndim(array) else 0 for array in inputs.values()}
         count = lengths.pop() if len(lengths) == 1 else 0  # Any other is for Triton to refuse.
@@ -197,7 +199,7 @@ class Callee:
         outputs: Sequence[str],
         parameters: Mapping[str, Any],
     ) -> tuple[int, dict[str, Array]]:
-        """Send as many views from `start` as fit one call. Gives that count and its outputs."""
+        """Send as many views from `start` as fit one call. Return that count and the outputs."""
 
         def send(size: int) -> tuple[int, dict[str, Array]]:
             files, weight = list[bytes](), 0
@@ -224,7 +226,7 @@ class Callee:
             raise
 
     def _within_its_limit(self, send: Callable[[int], T], size: int) -> T:
-        """`send` takes a batch size."""
+        """Call `send` with a batch size, and retry with the limit that Triton's error names."""
         try:
             return send(size)
         except RefusalError as refusal:
@@ -236,12 +238,12 @@ class Callee:
 
 
 def _with_view_number(message: str, start: int) -> str:
-    """A callee names a place in its batch, which began with the view at `start`."""
+    """Replace a callee's "image N" with the view's index. Its batch began at `start`."""
     return _PLACE_IN_BATCH.sub(lambda found: f"view {start + int(found[1])}: ", message, count=1)
 
 
 def _without_sliver(view: View) -> View:
-    """A callee that resizes the shorter side would make the longer one huge."""
+    """Widen a very thin view, which would grow huge in a callee that resizes the shorter side."""
     least = math.ceil(max(view.size) / _MAX_PROPORTION)
     if min(view.size) >= least or view._is_whole():
         return view
@@ -256,7 +258,7 @@ def _without_sliver(view: View) -> View:
 
 
 def _read_config(file: str) -> tuple[int | None, str]:
-    """Its batch size and its first step. BLS cannot ask for a config, and has no protobuf."""
+    """Read a config's batch size and first step. BLS cannot ask for it, and lacks protobuf."""
     with suppress(ConfigError):
         tokens = [t for t in PBTXT_TOKEN.findall(read_text(file)) if t != ":" and t[0] != "#"]
         first_values = dict(reversed(list(pairwise(tokens))))
@@ -266,7 +268,7 @@ def _read_config(file: str) -> tuple[int | None, str]:
 
 
 def sendable(parameters: Mapping[str, Any]) -> dict[str, bool | int | str]:
-    """BLS refuses floats and lists. A parameter reads either from text."""
+    """Turn floats and lists into text. BLS rejects them, and settings can parse the text."""
     return {name: _plain(value) for name, value in parameters.items() if value is not None}
 
 
@@ -279,7 +281,7 @@ def _plain(value: Any) -> bool | int | str:
 
 
 def _as_file(view: View) -> bytes:
-    """BMP costs nearly nothing to write or read. It is too large only for a huge view."""
+    """Encode a view as BMP, which is nearly free to write and read, unless it is too large."""
     height, width = view.size
     is_huge = height * (width * 3 + 3) + 1024 > MAX_FILE_BYTES
     file = view._original.file if is_huge and view._is_whole() else None

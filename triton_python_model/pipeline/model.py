@@ -30,7 +30,7 @@ TaskAndLabels = tuple[str | None, Labels]
 
 
 class Pipeline(Model):
-    """Takes `image` and gives `task_output`, as an ensemble does.
+    """A model that calls other models. Like an ensemble, it takes `image` and gives `task_output`.
 
     Examples:
         >>> class TritonPythonModel(Pipeline):
@@ -58,15 +58,15 @@ class Pipeline(Model):
 
     @abstractmethod
     def process_image(self, image: View, context: Context) -> Result:
-        """Give one image's result, of any task. An override may leave out `context`."""
+        """Take a view of the whole image, and return its result. `context` may be left out."""
 
     @property
     def request_parameters(self) -> Parameters:
-        """Only what the current request sent, to pass on in a `call`."""
+        """The parameters that the current request sent, without defaults, to pass to `call`."""
         return self._triton_process.calls.sent
 
     def parameters_for(self, name: str) -> Parameters:
-        """What the current request sent as `NAME.parameter`, to pass on in a `call` to it."""
+        """Return the parameters that the request sent as `NAME.parameter`, without that prefix."""
         calls, start = self._triton_process.calls, f"{name}."
         calls.addressed.add(name)
         sent = calls.sent.items()
@@ -88,10 +88,11 @@ class Pipeline(Model):
     ) -> list[Any]: ...
 
     def call(self, name: str, views: Any, parameters: Parameters | None = None) -> Any:
-        """Another model's result for a view, or its results for several, in their order.
+        """Call the model `name`, and return its result for a view, or a list for several views.
 
-        They come back in the original image's pixels. A bare network takes a dict of arrays in
-        place of views, and gives one.
+        Results are in the original image's pixels. For a bare network, pass a dict of arrays to get
+        a dict of arrays. Raises CalleeError if the model fails or times out, and InvalidInputError
+        if the request exceeds `max_calls`, `max_objects` or `max_seconds`.
         """
         stage = self._triton_process
         if isinstance(views, Mapping):
@@ -101,16 +102,16 @@ class Pipeline(Model):
         return results[0] if is_one else results
 
     def callees(self) -> Mapping[str, Collection[str]]:
-        """For `triton-model check`: the models that it calls, and the tasks that each may have.
+        """Return the names of the models that it calls, each with the tasks that it may have.
 
-        A bare network, which takes tensors and not images, has no task: list none for it.
+        `triton-model check` uses this. List no task for a bare network, which takes tensors.
         """
         return {}
 
     def task_and_labels(self, of: Callable[[str], TaskAndLabels]) -> TaskAndLabels:
-        """For `triton-model check`: the task that it answers with, or None, and its class names.
+        """Return the pipeline's task, or None, and its class names, for `triton-model check`.
 
-        `of` gives the same for a callee. Raise a `ConfigError` for a setting that those rule out.
+        `of(name)` returns the same for a callee. Raise ConfigError for a setting that conflicts.
         """
         return None, Labels()
 
@@ -121,7 +122,7 @@ class Pipeline(Model):
             raise ConfigError(f"a pipeline's one output is {JSON_OUTPUT!r} (TYPE_STRING, dims [1])")
         hook = Hook("process_image", "pipeline", parameters, config.inputs, batched=config.batched)
         self._triton_image = ImageInput(config, self.input_names, self.background, self.bit_depth)
-        # Triton may load a new version before the networks that came with it. It cannot be asked
+        # Triton may load a new version before the networks that came with it. We cannot check
         # here: while 24.10 starts, `is_model_ready` can abort the server.
         is_update = triton.is_real() and args["model_version"] != "1"
         loaded_by = time.monotonic() + is_update * self.max_call_seconds
@@ -148,5 +149,5 @@ class Pipeline(Model):
 
 
 def batch_size_of(pipeline: Pipeline, name: str) -> int:
-    """The most images that the model of this name takes in one call."""
+    """Return the largest batch that the pipeline's callee `name` takes, or 1 if unknown."""
     return pipeline._triton_process.callee(name).max_batch_size or 1

@@ -26,7 +26,7 @@ _CLASS_IDS = "include_class_id"
 
 
 class Process(Stage):
-    """Each image becomes the result of `process_image`."""
+    """Calls `process_image` for each image, and writes the results."""
 
     step = "pipeline"
 
@@ -52,7 +52,7 @@ class Process(Stage):
         self._hook.serve(job, self._answer)
 
     def describe(self, trial: Job) -> Json:
-        """Only running the hook shows its task, and which callees get the request's parameters."""
+        """Describe the pipeline. Only a run shows its task, and which callees get parameters."""
         result, passed = trial.images[0], trial.scratch.passed
         has_answered = isinstance(result, Result)  # Or the image is still its input.
         whole = joined([of_task(type(result), self._labels) if has_answered else UNKNOWN])
@@ -76,7 +76,7 @@ class Process(Stage):
 
     @property
     def calls(self) -> Calls:
-        """Those of the request that the hook is serving. A call from outside a hook has none."""
+        """The current request's `Calls`. Outside a hook, a new one without a request."""
         job = self._hook.job
         return job.scratch if job else Calls(self._hook.values)
 
@@ -126,7 +126,7 @@ class Process(Stage):
         return {CALLERS: "/".join(callers)}
 
     def _description_of(self, name: str, calls: Calls) -> Json:
-        """An ensemble's first step may have parameters too, which its last cannot know."""
+        """Describe a callee. An ensemble's first step is asked too, for its own parameters."""
         callee, callers = self.callee(name), self._callers_for(name, calls)
         view, parts = View(Image.linear_gradient("L")), []
         if callee.first_step:

@@ -1,4 +1,4 @@
-"""A part of an image, which knows where it lies and holds no pixels of its own."""
+"""Views: regions of an image that store their position, and no pixels of their own."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Original:
 
 
 class View:
-    """`View(image)`, from a PIL image or an RGB array, is all of it.
+    """A region of an image. `View(image)` covers all of a PIL image or an RGB array.
 
     Examples:
         >>> [tile.size for tile in View(Image.new("RGB", (100, 60))).tiles(60)]
@@ -53,26 +53,28 @@ class View:
 
     @property
     def size(self) -> Size:
-        """Height and width."""
+        """The view's height and width."""
         return self._frame.size
 
     @property
     def corners(self) -> Array:
-        """Where its (4, 2) corners lie in the original, clockwise from its own top left."""
+        """The view's (4, 2) corners in the original image, clockwise from its own top left."""
         height, width = self.size
         own = np.array([[0, 0], [width, 0], [width, height], [0, height]])
         return self._frame.points_to_image(own)
 
     @property
     def pixels(self) -> Array:
-        """Upright RGB, (height, width, 3). They are cut anew each time."""
+        """The view as an upright RGB uint8 array (height, width, 3), cropped on each access."""
         return rgbx.as_array(self._cut(spare=3))
 
     def crops(self, result: Objects, margin: float = 0) -> list[View]:
-        """A view of each object, straightened if it has corners. `result` is in the original's
-        pixels. `margin` adds that fraction of an object's size on each side.
+        """Return a view of each object in `result`, which is in the original image's pixels.
 
-        A crop is turned as little as possible, but that of text starts at its first corner.
+        `margin` adds that fraction of an object's size on each side. An object with corners is
+        straightened by the least rotation, except that text starts at its first corner. Raises
+        ResultError without boxes, ValueError for a negative margin, and InvalidInputError beyond
+        `max_crops`.
         """
         if not isinstance(result, Objects) or result.values_of(Box) is None:
             raise ResultError(f"crops needs a result with boxes; got {describe(result)}")
@@ -97,8 +99,10 @@ class View:
         ]
 
     def tiles(self, size: int | Size, overlap: float = 0.2) -> list[View]:
-        """Views of this size that cover this one, row by row. They are spread evenly, and share
-        at least the fraction `overlap` with their neighbours.
+        """Return evenly spaced views of this size that cover this view, row by row.
+
+        Neighbours share at least the fraction `overlap`. Raises ValueError if an argument is out of
+        range, and InvalidInputError beyond `max_tiles`.
         """
         wanted = (size, size) if isinstance(size, int | np.integer) else size
         if min(wanted) < 1 or not 0 <= overlap < 1:
@@ -111,13 +115,13 @@ class View:
         return [self._part(left, top, (height, width)) for top in tops for left in lefts]
 
     def to_original(self, result: R) -> R:
-        """A result in this view's pixels, in the original's."""
+        """Map a result from this view's pixels to the original's, or raise ResultError."""
         return result._mapped(self._frame)._fitted_to(self._frame.image_size)
 
     def _least_turned(self, corners: Array) -> Array:
-        """The same (n, 4, 2) outlines, each from the corner that is its top left in this view."""
+        """Reorder (n, 4, 2) corners to start at the one that is top left in this view."""
         a, b, c, d = (self._frame.points_from_image(corners) @ [1, 1j]).T
-        # The way across, plus the way down turned back by a quarter.
+        # The rightward direction, plus the downward one rotated back by 90 degrees.
         quarters = np.angle((b - a + c - d) - 1j * (d - a + c - b)) / (np.pi / 2)
         # Just off a half, so that rounding errors do not choose the corner at 45 degrees.
         first = -np.floor(quarters + 0.499).astype(int)
@@ -135,9 +139,9 @@ class View:
         self._original.budget.require(4 * math.prod(self._frame.image_size) + needed, what)
 
     def _cut(self, spare: int = 0) -> Image.Image:
-        """Where a straightened view passes the original's edge, it is black.
+        """Return the view as a PIL image. Beyond the original's edge, it is black.
 
-        The caller needs `spare` more bytes for each of its pixels.
+        `spare` is the memory that the caller needs besides, in bytes a pixel.
         """
         self._require_memory((spare + 4 * (not self._is_whole())) * math.prod(self.size))
         image, (height, width) = self._original.image, self.size

@@ -1,4 +1,4 @@
-"""Pre-processing: from an image file or array to a network's pixels, and the geometry back."""
+"""Pre-processing: from an image file or array to a network's input and its `Geometry`."""
 
 from triton_python_model.preprocess.model import PreImageModel
 

@@ -1,4 +1,4 @@
-"""Further inputs that some networks take, and that follow from the image. Each goes by its name."""
+"""Extra inputs that some networks take. They are recognised by name, and follow from the image."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,19 +12,19 @@ PIXEL_MASK, TARGET_SIZES = "pixel_mask", "orig_target_sizes"
 
 
 def image_inputs(specs: Sequence[TensorSpec]) -> list[TensorSpec]:
-    """Those of a network's inputs that may be its image. A lone one is, whatever its name."""
+    """Return the inputs that may be the image. A single input is, whatever its name."""
     return [spec for spec in specs if spec.name not in EXTRA_OUTPUTS] or list(specs)
 
 
 def extra_output(spec: TensorSpec, geometry: Geometry) -> Array:
-    """One image's values, of the type and dims in `spec`."""
+    """Return one image's value for an extra input, with the type and dims in `spec`."""
     values = EXTRA_OUTPUTS[spec.name](spec.shape, geometry)
     leading_axes = (1,) * (len(spec.shape) - values.ndim)
     return spec.fit(values.reshape(leading_axes + values.shape), spec.shape)
 
 
 def _pixel_mask(dims: Shape, geometry: Geometry) -> Array:
-    """DETR's: 1 on the image, 0 on padding. It spans the input, at any size its dims fix."""
+    """Make DETR's mask: 1 on the image, 0 on padding. It spans the input, at the size of `dims`."""
     is_image = []
     for axis, length in enumerate(geometry.input_size):
         count = dims[axis - 2] if len(dims) >= 2 and dims[axis - 2] > 0 else length
@@ -34,8 +34,8 @@ def _pixel_mask(dims: Shape, geometry: Geometry) -> Array:
 
 
 def _target_sizes(dims: Shape, geometry: Geometry) -> Array:
-    """RT-DETR's: the width and height that it scales its boxes to. Given the input's, its boxes
-    are in input pixels like any other network's.
+    """Return the width and height that RT-DETR scales its boxes to. With the input's size, its
+    boxes are in input pixels like any other network's.
     """
     return np.array(geometry.input_size[::-1])
 

@@ -16,8 +16,8 @@ from triton_python_model.ops.rgb import parse_background
 
 
 class ImageInput:
-    """Its methods take `limits`: anything with the settings `max_file_bytes`, `max_image_pixels`,
-    `max_decode_bytes` and `input_layout` as attributes.
+    """Opens a request's image. The argument `limits` is any object with the attributes
+    `max_file_bytes`, `max_image_pixels`, `max_decode_bytes` and `input_layout`.
     """
 
     def __init__(
@@ -37,11 +37,11 @@ class ImageInput:
             )
 
     def open(self, tensor: Array, limits: Any, parameters: Mapping[str, Any]) -> ImageFile:
-        """`parameters` are the request's."""
+        """Open an encoded file within the limits. `parameters` are the request's."""
         if tensor.size != 1:
             raise InvalidInputError(f"an image is one file; got {tensor.size}")
         file, max_bytes = tensor.item(), limits.max_file_bytes
-        # A pipeline has held the caller's file to its own limit, and sends the pixels uncompressed.
+        # A pipeline has already checked the caller's file, and sends the pixels uncompressed.
         if file[:2] == b"BM" and CALLERS in parameters:
             max_bytes = max(max_bytes, MAX_FILE_BYTES)
         self.budget.limit = limits.max_decode_bytes

@@ -1,4 +1,4 @@
-"""Where a function that gives only pixels puts an image. Marked pictures show it."""
+"""Measuring where a user's function places an image, by sending marked pictures through it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,7 @@ _ROUNDINGS: dict[str, Callable[[float], float]] = {
 }
 _SHIFTS = list(_ROUNDINGS)[:-1]
 _TOLERANCE = 1.1  # A pixel, and the error of measuring it.
-# From the scales that would fill a box down and across, and the image's size, those to use.
+# Each takes the y and x scales that would fill a box, and the image size, and gives the scales.
 _FITS: dict[str, Callable[[float, float, Size], tuple[float, float]]] = {
     "stretch": lambda y, x, _: (y, x),
     "inside": lambda y, x, _: (min(y, x),) * 2,
@@ -92,7 +92,7 @@ UNKNOWN = Rule("unknown")
 
 
 class _Sample(NamedTuple):
-    """The marks of one picture. Each is a row of left, top, right and bottom."""
+    """One picture's marks, as drawn and as found. Each is a row of left, top, right, bottom."""
 
     image_size: Size
     input_size: Size
@@ -100,9 +100,9 @@ class _Sample(NamedTuple):
     found: Array
 
     def error(self, rule: Rule) -> float:
-        """At the window's edges, in the input's pixels or, where they are larger, the image's.
+        """Return a rule's error at the window's edges, in input pixels or, if larger, image pixels.
 
-        It goes by the marks' centres, since a change of contrast may swell them.
+        It uses the marks' centres, since a change of contrast may swell them.
         """
         geometry = rule.geometry(self.image_size, self.input_size)
         drawn, found = ((marks[:, :2] + marks[:, 2:]) / 2 for marks in (self.drawn, self.found))
@@ -121,7 +121,10 @@ class _Sample(NamedTuple):
 
 
 def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
-    """`to_planes` gives an image's (channels, height, width). Raises ConfigError if none fits."""
+    """Return the placement rule that fits `to_planes`, which gives (channels, height, width).
+
+    Raises ConfigError if none fits.
+    """
     samples, failure = [], None
     windows = list(product((1.0, 0.6), ("image", "fitted", "input"), (0.5, 0, 1), (0.5, 0, 1)))
     for index, size in enumerate(_SIZES):
@@ -140,7 +143,7 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
     )
 
     def cost(rule: Rule) -> float:
-        """A further number must earn its place, or it might only suit these sizes."""
+        """Penalise each extra number, since it might suit only these image sizes."""
         numbers = bool(rule.height) + bool(rule.longest) + (rule.largest_scale < math.inf)
         return round(sum(s.error(rule) for s in samples) + numbers / 2, 1)
 
@@ -151,7 +154,7 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
 
 
 def _sizings(samples: Sequence[_Sample]) -> Iterator[Rule]:
-    """The rules that give about the right sizes. Of those that give the same, the plainest."""
+    """Yield the rules that give about the right sizes. Among equals, yield only the simplest."""
     resized = np.array([sample.resized for sample in samples])
     # A box's side is one that recurs, or else the least or the greatest.
     sides = [{mode(np.rint(axis)), *np.rint([axis.min(), axis.max()])} for axis in resized.T]
@@ -175,7 +178,7 @@ def _sample(
     index: int,
     windows: list[_Window],
 ) -> _Sample:
-    """A crop hides marks, so they are tried in each of the `windows`. One that works goes first."""
+    """Draw marks and find them again. A crop hides some, so each of the `windows` is tried."""
     sides, room = np.array(size[::-1]), np.array(input_size[::-1])
     shapes = {"image": sides, "fitted": room * min(sides / room), "input": np.minimum(room, sides)}
 
@@ -202,7 +205,7 @@ def _sample(
 
 
 def _picture(size: Size, index: int, box: Sequence[int], level: int) -> Image.Image:
-    """Some have a black or a white border, which a function that trims would remove."""
+    """Draw a test picture. Some have a black or white border, to expose a function that trims."""
     picture = Image.new("L", size[::-1], (128, 0, 255)[index % 3])
     picture.paste(128, (min(size) // 12, min(size) // 12, *size[::-1]))
     picture.paste(level, (box[0], box[1]), _mark(box))
@@ -210,17 +213,17 @@ def _picture(size: Size, index: int, box: Sequence[int], level: int) -> Image.Im
 
 
 def _mark(box: Sequence[int]) -> Image.Image:
-    """An ellipse's edge cuts pixels at every depth, so any filter leaves its extent exact."""
+    """Draw an ellipse. Its edge cuts pixels at all depths, so any filter keeps its extent."""
     mask = Image.new("1", (max(3, box[2] - box[0]), max(3, box[3] - box[1])))
     ImageDraw.Draw(mask).ellipse((0, 0, mask.width - 1, mask.height - 1), 1)
     return mask
 
 
 def _ellipse_in(change: Array) -> list[float] | None:
-    """The extent of the one whole ellipse that has become lighter, or else darker."""
+    """Return the extent of the one whole ellipse that has become lighter, or else darker."""
     for signed in (change, -change):
         half = max((signed.min() + signed.max()) / 2, abs(change).max() / 10)
-        is_strong = signed.max() > abs(change).max() / 2  # And no filter's ringing.
+        is_strong = signed.max() > abs(change).max() / 2  # This excludes a filter's ringing.
         if is_strong and signed.max() > half > max(signed[[0, -1]].max(), signed[:, [0, -1]].max()):
             cover = np.clip(signed / half - 0.5, 0, 1)
             left, top, right, bottom = extent = _extent(cover)
@@ -231,7 +234,7 @@ def _ellipse_in(change: Array) -> list[float] | None:
 
 
 def _extent(mask: Array) -> list[float]:
-    """An ellipse reaches two standard deviations from its centre."""
+    """Return an ellipse's xyxy box. It reaches two standard deviations from its centre."""
     centres, radii = [], []
     for weights in (mask.sum(axis=0), mask.sum(axis=1)):
         places = np.arange(len(weights)) + 0.5

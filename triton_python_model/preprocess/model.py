@@ -1,4 +1,4 @@
-"""The class to subclass: its settings, and the three methods that may be overridden."""
+"""The pre-processing model: its settings, and the three methods that may be overridden."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,9 @@ from triton_python_model.preprocess.stages import Pixels, WritePixels
 
 
 class PreImageModel(Model):
-    """Takes `image`; gives `pixels` and `geometry`. Size, layout and type come from `pixels`.
+    """Takes the input `image`, and gives the outputs `pixels` and `geometry`.
+
+    The size, layout and data type come from the config's entry for `pixels`.
 
     Examples:
         >>> class TritonPythonModel(PreImageModel):
@@ -82,7 +84,10 @@ class PreImageModel(Model):
     _triton_rule: Rule | ConfigError | None = None
 
     def initialize(self, args: Mapping[str, str]) -> None:
-        """Triton calls this once, at load. An override calls `super().initialize(args)` first."""
+        """Load the model from Triton's `args`. Raises ConfigError if its config is invalid.
+
+        An override must call `super().initialize(args)` first.
+        """
         if host := self._triton_host:
             parameters = ParameterResolver(self, host.config.parameters, host.siblings)
             self._triton_set_up(host.config, parameters, host.outputs, args)
@@ -90,7 +95,10 @@ class PreImageModel(Model):
             super().initialize(args)
 
     def pre_process_per_image(self, inputs: Inputs, context: Context | None = None) -> Any:
-        """Give one image's pixels, as the network takes them, and its `Geometry`."""
+        """Take one image's inputs, and return the network's input array and its `Geometry`.
+
+        Raises InvalidInputError if the image cannot be decoded or exceeds a limit.
+        """
         stage = self._triton_pixels
         tensor = inputs[stage.input.spec.name]
         if tensor.dtype != object or stage.needs_pil_image:
@@ -103,7 +111,7 @@ class PreImageModel(Model):
         return stage.output.from_file(file, Recipe.of(self))
 
     def decode(self, tensor: Array) -> Image.Image:
-        """One image's input, a file or a UINT8 array, as an upright RGB image."""
+        """Return a file or a UINT8 array as an upright RGB image, or raise InvalidInputError."""
         stage = self._triton_pixels
         if tensor.dtype != object:
             return stage.input.from_array(tensor, self)
@@ -112,9 +120,10 @@ class PreImageModel(Model):
         return file.decode(spare=stage.output.memory_to_place(geometry, recipe, is_image=True))
 
     def prepare(self, image: Image.Image) -> tuple[Array, Geometry]:
-        """From an RGB image, the network's input and its `Geometry`, as the settings say.
+        """Resize and normalise an RGB image, and return the network's input and its `Geometry`.
 
-        An override may give the pixels alone. Where it puts the image is then measured.
+        Raises InvalidInputError if the image exceeds a limit. An override may return the array
+        alone: the geometry is then measured with test images.
         """
         rgb = to_rgb(image, self.bit_depth)
         if function := self._triton_function:
@@ -125,7 +134,7 @@ class PreImageModel(Model):
     def _triton_placed(
         self, values: Any, image_size: Size, function: Callable[[Image.Image], Any]
     ) -> tuple[Array, Geometry]:
-        """The pixels that a function gave, and their geometry."""
+        """Return the pixels that a user's function gave, with their measured geometry."""
         is_chw = self._triton_pixels.output.is_channels_first
         pixels = lone_input(values, is_channels_first=is_chw)
         if pixels.ndim != 3:
@@ -202,7 +211,7 @@ class PreImageModel(Model):
 
 
 class Host(NamedTuple):
-    """Another model, in which a `PreImageModel` does the first stage."""
+    """A model that runs a `PreImageModel` as its first stage."""
 
     config: ModelConfig
     outputs: Mapping[str, TensorSpec]  # What that stage must give.
@@ -210,7 +219,7 @@ class Host(NamedTuple):
 
 
 def load_within(host: Host, pre: PreImageModel, args: Mapping[str, str]) -> Pixels:
-    """Run its `initialize`, and give its stage."""
+    """Initialize a pre-processor inside a host model, and return its stage."""
     pre._triton_host = host
     pre.initialize(args)
     if "_triton_pixels" not in vars(pre):
@@ -219,7 +228,7 @@ def load_within(host: Host, pre: PreImageModel, args: Mapping[str, str]) -> Pixe
 
 
 def pixels_of(pre: PreImageModel, file: bytes) -> Array:
-    """What a loaded model would feed the network for an image file, with no request."""
+    """Return what a loaded model would feed the network for an image file, without a request."""
     stage = pre._triton_pixels
     image = {stage.input.spec.name: object_array([file])}
     job = Job(None, values={stage.step: pre._triton_hook.values}, images=[image])

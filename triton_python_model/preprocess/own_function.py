@@ -24,7 +24,7 @@ class Function(NamedTuple):
 
 
 def load_function(text: str, folder: Path) -> Function:
-    """From FILE:FUNCTION. Its modules are then forgotten, so that another may have their names."""
+    """Import FILE:FUNCTION. Its modules then leave `sys.modules`, so others may reuse the names."""
     path, _, name = text.rpartition(":")
     file = Path(os.path.abspath(folder / path))
     if file.suffix != ".py" or not name.isidentifier():
@@ -35,7 +35,7 @@ def load_function(text: str, folder: Path) -> Function:
     paths = [str(root), *sys.path, str(file.parent)]
     if root == file.parent and file.is_relative_to(here := Path(os.path.abspath(folder))):
         root, paths = here, [str(root), str(here), *sys.path]  # It may import from either.
-    # Under a name of ours, since the file's own may be that of a model or an installed package.
+    # Import it under a fixed name, since its own may clash with a model or an installed package.
     dotted = ".".join([*file.parent.relative_to(root).parts, "_input_function"])
     spec = importlib.util.spec_from_file_location(dotted, file)
     assert spec and spec.loader
@@ -64,7 +64,7 @@ def load_function(text: str, folder: Path) -> Function:
 
 
 def _lies_in(folder: Path, module: str) -> bool:
-    """Whether it was found there, and not in an environment further down."""
+    """Whether a module was imported from this folder, and not from an environment inside it."""
     package = folder / module.partition(".")[0]
     spec = getattr(sys.modules[module], "__spec__", None)
     place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
@@ -72,7 +72,7 @@ def _lies_in(folder: Path, module: str) -> bool:
 
 
 def lone_input(values: Any, *, is_channels_first: bool) -> Array:
-    """One image's three axes. A batch of copies is one image, and a grey one may have two axes."""
+    """Return a function's output with three axes. It may be a batch of copies, or 2-D grey."""
     array = np.asarray(None if isinstance(values, tuple | dict) else values)
     if array.dtype.kind not in "fiu" or not array.size:
         raise ResultError(

@@ -21,7 +21,7 @@ from triton_python_model.ops.resize import memory_to_resize, pad, resize_into, r
 from triton_python_model.preprocess.extra_outputs import image_inputs
 
 PIXELS = "pixels"
-# Each way to resize, with the settings that do nothing in some other.
+# Each resize mode, with the mode-specific settings that it uses.
 RESIZE_MODES = {
     "stretch": ("size",),
     "letterbox": ("size", "pad_value", "pad_position", "upscale", "round_down"),
@@ -34,7 +34,7 @@ RESIZE_MODES = {
     "stretch_to_multiple": ("size_multiple",),
 }
 SIZELESS_MODES = ("none", "stretch_to_multiple")  # The input's size is about the image's.
-# All that decides the pixels of a decoded image.
+# Every setting that affects the pixels made from a decoded image.
 PIXEL_SETTINGS = {
     *(name for names in RESIZE_MODES.values() for name in names),
     *("resize", "pad_multiple", "interpolation", "antialias"),
@@ -117,7 +117,7 @@ class PixelsOutput:
             )
 
     def _place(self, image_size: Size, recipe: Recipe) -> Geometry:
-        """Where an image of this size goes in the network's input."""
+        """Return where an image of this size goes in the network's input, and check the limits."""
         check_image_size(image_size, recipe.max_image_pixels)
         geometry = self._placement(image_size, recipe)
         if multiple := recipe.pad_multiple:
@@ -149,7 +149,7 @@ class PixelsOutput:
         return self._tensor(pixels, geometry, recipe), geometry
 
     def memory_to_place(self, geometry: Geometry, recipe: Recipe, *, is_image: bool = False) -> int:
-        """The bytes that `from_file` needs beside the decoded pixels, or else `from_image`."""
+        """Return the bytes needed besides the decoded pixels, by `from_file` or `from_image`."""
         (height, width), (rows, columns) = geometry.image_size, geometry.input_size
         needed = 12 * rows * columns  # The tensor.
         if is_image and self._is_grey(recipe):
@@ -160,7 +160,7 @@ class PixelsOutput:
 
     @contextmanager
     def in_one_tensor(self, count: int) -> Iterator[None]:
-        """The next images are made in the rows of one array, so that their batch needs no copy."""
+        """Write the next `count` images into rows of one array, so that batching needs no copy."""
         if count > 1 and -1 not in self._input_size:
             shape = count, *self._shape_at(self._input_size)
             self._rows = iter(np.empty(shape, numpy_type(self._data_type)))
@@ -254,7 +254,7 @@ def check_normalisation(
 def _levels(
     data_type: str, channels: int, divide_by: float, mean: Sequence[float], std: Sequence[float]
 ) -> Array:
-    """(channels, 256): what each level of a pixel becomes."""
+    """Return a (channels, 256) lookup table of the normalised value of each pixel level."""
     levels = np.tile(np.arange(256, dtype=np.uint8), (channels, 1))
     if data_type == "TYPE_UINT8":
         return levels

@@ -37,7 +37,7 @@ class Pixels(Stage):
         needs_pil_image: bool,
     ) -> None:
         self.input, self.output, self.parameters = image, pixels, hook.parameters
-        self.needs_pil_image = needs_pil_image  # Otherwise none is made on the way.
+        self.needs_pil_image = needs_pil_image  # Otherwise no PIL image is made.
         self._hook, self._outputs = hook, outputs
         self._leading_axes = (1,) * (len(pixels.spec.shape) - 3)
         self._threads = ThreadPoolExecutor(threads) if threads > 1 else None
@@ -56,7 +56,7 @@ class Pixels(Stage):
     def _run_in_threads(self, jobs: Sequence[Job]) -> None:
         started = {}
         for job in jobs:
-            with suppress(*FAILURES):  # It fails again in its turn.
+            with suppress(*FAILURES):  # The loop below fails it again, and records that.
                 started[job] = self._start(job, in_threads=True)
         for job in jobs:
             try:
@@ -100,7 +100,7 @@ class Pixels(Stage):
         return tensors
 
     def _checked(self, returned: Any) -> tuple[Array, Any]:
-        """A user's pixels and geometry. With no other output, the pixels alone will do."""
+        """Validate a hook's pixels and geometry. With no other output, pixels alone will do."""
         is_pair = isinstance(returned, tuple) and len(returned) == 2
         pixels, geometry = returned if is_pair else (returned, None)
         lacks_geometry = len(self._outputs) > 1 and not isinstance(geometry, Geometry)

@@ -1,4 +1,7 @@
-"""Finished models for well-known networks. Subclass one as `TritonPythonModel`."""
+"""Ready-made models for well-known networks. Subclass one as `TritonPythonModel`.
+
+Each raises ConfigError at load if the config's tensors or the labels do not fit its network.
+"""
 
 from triton_python_model import _lazy
 

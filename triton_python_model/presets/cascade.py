@@ -14,10 +14,10 @@ from triton_python_model.presets import kit
 
 
 class Cascade(Pipeline):
-    """Each object of `first` gets the answer of `second` for its crop, as an attribute of that
-    model's name. With `crop_classes`, only objects of those classes do.
+    """Runs the model `first`, then `second` on a crop of each object, or only of `crop_classes`.
 
-    A request's parameters go to `first`, and those named `SECOND.parameter` to that model.
+    Each crop's result becomes an attribute named after the second model. A request's parameters go
+    to `first`, and those named `SECOND.parameter` go to the second model.
     """
 
     first = Setting(str, "", required=True)

@@ -20,9 +20,9 @@ _LINEAR = ("Gemm", "MatMul", "Conv")  # A graph that ends in one of these gives 
 
 
 class SoftmaxClassification(PostClassificationModel):
-    """Logits to probabilities: by a softmax or, with `multi_label`, by sigmoids.
+    """Takes logits [classes], and applies a softmax or, with `multi_label`, a sigmoid.
 
-    Set `softmax` to false if the network ends in either itself.
+    Set `softmax` to false if the network already ends in either.
     """
 
     softmax = Setting(bool, True)
@@ -118,7 +118,7 @@ def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
         return stated | kit.settings_from(kit.TRIAL, softmax=True)
     if _sums_to_one(scores) and not stated:
         return kit.settings_from("the trial's scores sum to 1", softmax=False)
-    # Small logits look like sigmoids. Sent as they are, neither changes its order or its value.
+    # Small logits look like probabilities. Sending them unchanged keeps their order either way.
     return stated | kit.settings_from(kit.ASSUMED, softmax=False)
 
 

@@ -19,7 +19,10 @@ _WIDEST = 200  # In heights. A network's memory may grow with the square of the 
 
 
 class CtcText(PostOcrModel):
-    """The labels are the characters, without the blank. The line's box is the whole image."""
+    """Takes CTC scores [steps, characters], and gives one line of text that covers the image.
+
+    The labels are the characters, without the blank.
+    """
 
     blank = Setting(str, choices=("first", "last"), required=True)
     softmax = Setting(bool, False)
@@ -70,12 +73,12 @@ def _read(network: kit.Network) -> kit.Reading | None:
     if output.values is not None:
         steps = output.values.reshape(-1, output.shape[-1])
         shown["softmax"] = not are_probabilities(steps)
-        # The trial's photo has no text, so most steps are blanks.
+        # The test run's photo has no text, so most steps are blanks.
         for place, column in (("first", 0), ("last", steps.shape[1] - 1)):
             shown |= {"blank": place} if np.mean(steps.argmax(axis=1) == column) > 0.5 else {}
     if "blank" not in shown and "blank" not in network.chosen:
         raise ConfigError("nothing shows its blank's place. Pass --set blank=first or blank=last.")
-    # PP-OCR's readers have had one recipe, and only they list their characters and widen.
+    # Only PP-OCR's recognisers list their characters and have a dynamic width. All share a recipe.
     is_paddles = listed and [t.shape[1::2] for t in network.inputs.values()] == [(3, -1)]
     pixels = kit.preprocessing_from(
         "PP-OCR's recipe" if is_paddles else kit.ASSUMED,
@@ -97,7 +100,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _alphabet(given: list[str], class_count: int, source: str) -> Labels:
-    """The characters as labels. Those `given` may be all on one line, and may name the blank."""
+    """Return the characters as labels. `given` may be one line of them, and may name the blank."""
     characters = list(given[0]) if len(given) == 1 else given
     characters = [name for name in characters if not _NAMES_THE_BLANK.fullmatch(name)]
     if class_count not in (-1, len(characters) + 1):

@@ -22,7 +22,7 @@ _BOXES_NAME = re.compile("box|^dets$", re.IGNORECASE)
 
 
 class DetrPreprocess(PreImageModel):
-    """The shorter side to 800 and the longer to at most 1333, as transformers does it."""
+    """Resizes the shorter side to 800 and the longer to at most 1333, as transformers does."""
 
     resize = "shortest_edge"
     size = (800,)
@@ -32,8 +32,10 @@ class DetrPreprocess(PreImageModel):
 
 
 class DetrDetection(kit.ObjectSettings, PostDetectionModel):
-    """With "softmax", the last class means no object. With "sigmoid" (RT-DETR, RF-DETR) there is
-    none, and a query is reported once for each class above `confidence`.
+    """Takes logits [queries, classes] and normalised cxcywh boxes [queries, 4].
+
+    With the `activation` "softmax", the last class means no object. With "sigmoid" (RT-DETR,
+    RF-DETR), a query is reported once for each class above `confidence`.
     """
 
     activation = Setting(str, choices=("softmax", "sigmoid"))
@@ -72,7 +74,7 @@ def _boxes_come_first(first: Shape, second: Shape, first_name: str) -> bool:
 
 
 def _are_fractions(boxes: Array) -> bool:
-    """A few of RF-DETR's boxes pass 1. Of pixels or logits, most would."""
+    """Whether boxes are normalised. A few of RF-DETR's exceed 1; most pixels or logits would."""
     is_outside = ((boxes < -0.01) | (boxes > 1.01)).any(axis=1)
     return np.count_nonzero(is_outside) <= len(boxes) / 2 or np.abs(boxes - 0.5).max() < 0.6
 
@@ -97,7 +99,7 @@ def _fits(model: DetrDetection, *shapes: Shape) -> bool:
 
 
 def _read(activation: str, network: kit.Network) -> kit.Reading | None:
-    """`activation` is the preset's own, which holds unless the network shows another."""
+    """Recognise a DETR. `activation` is the preset's default, unless the network shows another."""
     outputs = _logits_and_boxes(network)
     if not outputs:
         return None
@@ -126,8 +128,8 @@ def _read(activation: str, network: kit.Network) -> kit.Reading | None:
 
 
 def _shown_activation(network: kit.Network, logits: kit.Tensor) -> tuple[str, str] | None:
-    """The activation and its source. With a softmax there is one logit more than there are
-    classes, which means no object.
+    """Return the activation and its source, if known. A softmax has one logit more than there are
+    classes, for "no object".
     """
     if "activation" in network.chosen:
         return (network.chosen["activation"], "--set names their activation")
@@ -144,7 +146,7 @@ def _shown_activation(network: kit.Network, logits: kit.Tensor) -> tuple[str, st
 
 
 def _refuse_ids_from_one(network: kit.Network, logits: kit.Tensor) -> None:
-    """With one spare logit, the names fit whether the network counts from 0 or goes by the ids."""
+    """Reject ids from 1: with a spare logit, the first class could be column 0 or column 1."""
     names = network.labels[1:]
     if network.first_label and len(network.labels) == logits.shape[-1] and all(names):
         raise ConfigError(

@@ -19,9 +19,9 @@ _TOKENS = "last_hidden_state"
 
 
 class ImageEmbedding(PostEmbeddingModel):
-    """The network's vector. From a transformer's tokens, `pooling` takes the first or the mean.
+    """Takes a vector [size], or tokens [n, size] of which `pooling` takes the first or the mean.
 
-    `normalize` scales it to length 1.
+    `normalize` scales the vector to length 1.
     """
 
     pooling = Setting(str, choices=("first", "mean"))

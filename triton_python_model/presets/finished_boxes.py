@@ -1,5 +1,5 @@
-"""Networks whose graph finishes its own objects: torchvision's detectors, Mask R-CNN among them,
-RT-DETR and D-FINE with their makers' post-processor, and any that ends in TensorRT's EfficientNMS.
+"""Networks that do their own post-processing: torchvision's detectors and Mask R-CNN, RT-DETR and
+D-FINE exported with their post-processor, and any that ends in TensorRT's EfficientNMS.
 """
 
 import re
@@ -35,7 +35,7 @@ _SCORES_NAME = re.compile("score|conf", re.IGNORECASE)
 
 
 class BoxDetection(kit.ObjectSettings, PostDetectionModel):
-    """Boxes, labels and scores, in any order, that need no NMS."""
+    """Takes xyxy boxes [n, 4] in input pixels, labels and scores, in any order. It runs no NMS."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -46,7 +46,7 @@ class BoxDetection(kit.ObjectSettings, PostDetectionModel):
 
 
 class EfficientNmsDetection(kit.ObjectSettings, PostDetectionModel):
-    """The outputs of TensorRT's EfficientNMS. Rows past the count hold nothing, or old values."""
+    """Takes TensorRT EfficientNMS's count, boxes, scores and classes, and reads `count` rows."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -65,7 +65,9 @@ class EfficientNmsDetection(kit.ObjectSettings, PostDetectionModel):
 
 
 class MaskRcnnSegmentation(kit.ObjectSettings, PostInstanceSegmentationModel):
-    """Masks are probabilities: small ones cover their box, input-sized ones the whole input."""
+    """Takes boxes, labels, scores and mask probabilities. A mask covers its box, unless it has the
+    input's size.
+    """
 
     mask_threshold = Setting(float, 0.5, minimum=0, maximum=1)
 
@@ -131,7 +133,7 @@ def _read_counted(network: kit.Network) -> kit.Reading | None:
 def _pick(
     model: PostModel, expected: kit.Expected, inputs: Inputs, context: Context
 ) -> tuple[kit.Picked, list[Array]]:
-    """The wanted objects, and any (n, h, w) masks of all the candidates."""
+    """Return the selected objects, and the (n, h, w) masks of all candidates if there are any."""
     tensors = kit.tensors_of(model, inputs)
     ranks, are_floats = [a.ndim for a in tensors], [a.dtype.kind == "f" for a in tensors]
     roles = _roles(kit.tensor_names(model), ranks, are_floats)

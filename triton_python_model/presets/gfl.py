@@ -19,11 +19,14 @@ _EXPECTED = kit.Expected(
 )
 _ORDERS = ("channels_last", "channels_first")
 _USUAL_BINS = (8, 16, 17)
-_UNLIKELY = -2  # As a logit. Each class is below it in most cells, and each side's best bin above.
+_UNLIKELY = -2  # A logit. In most cells, each class is below it and each side's best bin above.
 
 
 class GflDetection(kit.NmsSettings, PostDetectionModel):
-    """`bins_first` says that a grid's bins come before its scores, as tensors or as columns."""
+    """Takes class scores and box distributions for each grid cell, as NanoDet and PicoDet give.
+
+    Set `bins_first` if a grid's bins come before its scores, as tensors or as columns.
+    """
 
     bins = Setting(int, 8, minimum=2)
     bins_first = Setting(bool, False)
@@ -56,7 +59,7 @@ class GflDetection(kit.NmsSettings, PostDetectionModel):
 def _parts(
     arrays: Sequence[Array], size: Size, order: str, bins: int, bins_first: bool
 ) -> tuple[Array, Array, Array] | None:
-    """Each candidate's cell, scores and bins. None if the arrays cannot be read so."""
+    """Return each candidate's cell, scores and bins, or None if the arrays have another layout."""
     if order == "channels_first":
         spans = [2 if kit.spans_input(a.shape[-2:], size) else 1 for a in arrays]
         arrays = [
@@ -74,7 +77,7 @@ def _parts(
 
 
 def _readings(network: kit.Network) -> Iterator[tuple[dict[str, object], int]]:
-    """The settings under which the trial's values make sense, each with its number of classes."""
+    """Yield the settings that fit the test run's values, each with its number of classes."""
     chosen = network.chosen.get("bins", "")
     counts = [int(chosen)] if chosen.isdecimal() and int(chosen) > 1 else _USUAL_BINS
     for order, count, bins_first in product(_ORDERS, counts, (False, True)):

@@ -17,7 +17,7 @@ _EXPECTED = kit.Expected(1, "one channel of floats that spans the input, such as
 
 
 class ImageMatte(PostMatteModel):
-    """Set `sigmoid` to true if the network gives logits."""
+    """Takes one channel of alpha that spans the input. Set `sigmoid` to true if it holds logits."""
 
     sigmoid = Setting(bool, False)
 
@@ -37,7 +37,7 @@ class ImageMatte(PostMatteModel):
 
 
 class ImageDepth(PostDepthModel):
-    """The values are the network's own, be they metres or only relative."""
+    """Takes one channel of depth that spans the input, and keeps its units: metres or relative."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -57,7 +57,7 @@ def _plane(model: Any, inputs: Inputs) -> Array:
 
 
 def _is_alpha(values: Array) -> bool:
-    """A cubic filter in the graph overshoots at edges."""
+    """Whether values are about 0 to 1. A cubic filter in the graph overshoots at edges."""
     return bool(-0.25 <= values.min() <= values.max() <= 1.25)
 
 
@@ -80,7 +80,7 @@ def _pixels(network: kit.Network) -> kit.Settings:
 
 
 def _read_matte(network: kit.Network) -> kit.Reading | None:
-    """Masks, depth and text maps look the same, so no file proves to be a matte."""
+    """Read a matte, but give no evidence: masks, depth and text maps look the same."""
     if (output := _only_map(network)) is None:
         return None
     are_logits = not all(map(_is_alpha, network.values))

@@ -7,14 +7,14 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class YoloPreprocess(PreImageModel):
-    """A letterbox padded with 114, bilinear without antialiasing."""
+    """Letterboxes with the padding value 114, and resizes bilinearly without antialiasing."""
 
     resize = "letterbox"
     antialias = False
 
 
 class TorchvisionPreprocess(PreImageModel):
-    """ImageNet as torchvision does it: bilinear to 256, and the middle 224."""
+    """torchvision's ImageNet recipe: resize bilinearly to 256, crop the middle 224, normalise."""
 
     resize = "center_crop"
     crop_fraction = 0.875
@@ -23,6 +23,6 @@ class TorchvisionPreprocess(PreImageModel):
 
 
 class TimmPreprocess(TorchvisionPreprocess):
-    """ImageNet as timm does it: bicubic. Set `crop_fraction` to the model's `crop_pct`."""
+    """timm's ImageNet recipe, which is bicubic. Set `crop_fraction` to the model's `crop_pct`."""
 
     interpolation = "bicubic"

@@ -18,7 +18,7 @@ _CENTRE_VARIANCE, _SIZE_VARIANCE = 0.1, 0.2
 
 
 class RetinaFaceKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
-    """Faces, each with two eyes, a nose and two corners of the mouth."""
+    """Takes RetinaFace's outputs, and gives faces with five keypoints: eyes, nose and mouth."""
 
     iou = Parameter(float, 0.4, minimum=0, maximum=1)
 
@@ -50,7 +50,7 @@ def _cells(tables: list[Array], input_size: Size) -> Array | None:
 
 
 def _priors(cells: Array, rows: Array) -> tuple[Array, Array]:
-    """Their centres and sides: 16 and 32 at stride 8, 64 and 128 at 16, 256 and 512 at 32."""
+    """Return the priors' centres and sides: 16, 32 at stride 8; 64, 128 at 16; 256, 512 at 32."""
     strides = cells[rows, 2:]
     return (cells[rows, :2] + 0.5) * strides, strides**2 / 4 * (1 + rows[:, None] % 2)
 

@@ -17,7 +17,10 @@ _COORDINATES = ("pixels", "normalized")
 
 
 class ScoredBoxDetection(kit.NmsSettings, PostDetectionModel):
-    """A class's index is its column, so the labels name a `background_column` too."""
+    """Takes scores [n, classes] and xyxy boxes [n, 4], and runs NMS.
+
+    A class's index is its column, so the labels must name a `background_column` too.
+    """
 
     background_column = Setting(str, choices=tuple(_CLASSES), required=True)
     coordinates = Setting(str, choices=_COORDINATES, required=True)
@@ -81,7 +84,7 @@ def _holds(scores: kit.Tensor, boxes: kit.Tensor) -> bool:
 
 
 def _shown_by(scores: Array, boxes: Array) -> dict[str, str]:
-    """A softmax has a column for the background, which most candidates are."""
+    """Infer the settings. A softmax has a background column, which wins for most candidates."""
     shown = {"coordinates": "normalized" if np.quantile(boxes, 0.9) <= 2 else "pixels"}
     means = scores.mean(axis=0, dtype=np.float64)
     if means.max() < 0.5 and not np.allclose(scores.sum(axis=1), 1, atol=0.01):
@@ -92,7 +95,7 @@ def _shown_by(scores: Array, boxes: Array) -> dict[str, str]:
 
 
 def _run_along_rows(xyxy: Array) -> bool:
-    """Candidates go along the finest grid's rows, so that y rises with their place, and x not."""
+    """Whether y rises with the index and x does not, as when candidates follow a grid's rows."""
     first = xyxy[: len(xyxy) // 2]
     with np.errstate(all="ignore"):
         x, y = np.corrcoef(np.arange(len(first)), (first[:, :2] + first[:, 2:]).T)[0, 1:]

@@ -22,7 +22,7 @@ _BOXES, _POINTS = [(1,), (4,)], [(1,), (4,), (10,)]
 
 
 class ScrfdDetection(kit.NmsSettings, PostDetectionModel):
-    """Faces, from a network that gives no points."""
+    """Takes the outputs of an SCRFD without keypoints, and gives the boxes of faces."""
 
     iou = Parameter(float, 0.4, minimum=0, maximum=1)
 
@@ -35,7 +35,7 @@ class ScrfdDetection(kit.NmsSettings, PostDetectionModel):
 
 
 class ScrfdKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
-    """Faces, each with two eyes, a nose and two corners of the mouth."""
+    """Takes SCRFD's outputs, and gives faces with five keypoints: eyes, nose and mouth."""
 
     iou = Parameter(float, 0.4, minimum=0, maximum=1)
 
@@ -51,7 +51,7 @@ class ScrfdKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
 
 
 def _pick(model: Any, inputs: Inputs, context: Context) -> tuple[kit.Picked, Array, Array]:
-    """The wanted faces, and each candidate's cell and widest table."""
+    """Return the selected faces, every candidate's cell, and the widest table (any keypoints)."""
     arrays = kit.tensors_of(model, inputs)
     tables = kit.join_grids(arrays)
     if (cells := _cells(tables, kit.geometry_of(context).input_size)) is None:

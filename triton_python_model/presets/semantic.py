@@ -23,11 +23,11 @@ _NEEDS_THRESHOLD = "needs the parameter 'threshold': 0 for logits, 0.5 for proba
 
 
 class SemanticSegmentation(PostSemanticSegmentationModel):
-    """Logits are upsampled, then the best class taken. A class map is resized by nearest neighbour.
+    """Takes logits, which it upsamples before the argmax, or an integer class map.
 
     One channel of scores needs `threshold`: class 1 is above it, and class 0 the rest. With more
-    channels, a pixel whose best score is not above it has no class. With `multi_label`, each
-    class is wherever its own score is above it, so masks may overlap.
+    channels, a pixel whose best score is not above it has no class. With `multi_label`, each class
+    covers the pixels where its own score is above it, so masks may overlap.
     """
 
     axis_order = Setting(str, choices=("channels_first", "channels_last"))

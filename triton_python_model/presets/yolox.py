@@ -17,7 +17,7 @@ _EXPECTED = kit.Expected(1, "one head [cells, 5 + classes], of box, objectness a
 
 
 class YoloxPreprocess(PreImageModel):
-    """BGR from 0 to 255, padded with 114 right and below."""
+    """Letterboxes with 114 on the right and below, and gives BGR from 0 to 255."""
 
     resize = "letterbox"
     pad_position = "top_left"
@@ -28,8 +28,10 @@ class YoloxPreprocess(PreImageModel):
 
 
 class YoloxDetection(kit.NmsSettings, PostDetectionModel):
-    """`decoded` says that the graph turns offsets from grid cells into pixels itself, as with
-    `decode_in_inference`. Left unset, the head's values tell.
+    """Takes YOLOX's head [cells, 5 + classes].
+
+    `decoded` says that the graph turns grid offsets into pixels itself, as with
+    `decode_in_inference`. If it is unset, it is inferred from the head's values.
     """
 
     decoded = Setting(bool)
@@ -73,7 +75,7 @@ def _in_pixels(offsets: Array, cells: Array) -> Array:
 
 
 def _is_decoded(boxes: Array, input_size: Size) -> bool:
-    """Centres in pixels average half the input's size. Offsets average under one cell."""
+    """Whether centres are pixels, which average half the input. Offsets average under one cell."""
     return bool(boxes[:, :2].mean() > min(input_size) / 8)
 
 
@@ -89,7 +91,7 @@ def _with_one_ratio(geometry: Geometry) -> Geometry:
 
 
 def _ignores_its_cell(x: Array, input_size: Size) -> bool:
-    """Offsets are alike all over the grid. Positions, or fractions, rise from left to right."""
+    """Whether `x` holds offsets, alike all over the grid. Positions rise from left to right."""
     cells = kit.grid_cells(input_size, len(x))
     if cells is None or not np.ptp(x):
         return False
@@ -113,7 +115,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
             return None
         decoded = _is_decoded(table[:, :4], network.input_size)
         settings |= kit.settings_from(kit.TRIAL, decoded=decoded)
-        # YOLOv6 and a transposed v8 head are in pixels too, but take other pixels. YOLOv6's
+        # YOLOv6 and a transposed v8 head are in pixels too, but pre-process differently. YOLOv6's
         # objectness is always 1, and a v8 head has none.
         has_objectness = (table[:, 4] < 1).any() and len(classes.names) != shape[1] - 4
         are_logarithms = np.abs(table[:, 2:4]).max() < 10  # Of a size, in cells.

@@ -16,7 +16,7 @@ _EXPECTED = kit.Expected(
 
 
 class YuNetKeypoints(kit.NmsSettings, PostKeypointDetectionModel):
-    """Faces, each with two eyes, a nose and two corners of the mouth."""
+    """Takes YuNet's outputs, and gives faces with five keypoints: eyes, nose and mouth."""
 
     confidence = Parameter(float, 0.6, minimum=0, maximum=1)
     iou = Parameter(float, 0.3, minimum=0, maximum=1)

@@ -27,10 +27,10 @@ BATCH_HOOK = "post_process_batch_request"
 
 
 class Writer:
-    """From a request's results to the JSON and the tensors that it wants.
+    """Writes a request's results as the JSON and tensors that it asked for.
 
-    It follows each request's hook at once: a result of a user's own class may share its arrays
-    with the next request's.
+    It runs right after each request's hook, since a custom result may share its arrays with the
+    next request's.
     """
 
     def __init__(self, config: ModelConfig, outputs: "Outputs | None" = None) -> None:
@@ -68,7 +68,7 @@ class Outputs:
             self._check_against(form)
 
     def stack(self, results: Sequence[Result], labels: Labels) -> Any:
-        """The tensor form of a request: a list or, if only the hook names the arrays, a dict."""
+        """Return a request's tensor form: a list or, if only the hook names the arrays, a dict."""
         tuples = collect(result.to_arrays(labels) for result in results)
         tensors = self.result_type._stack(tuples, [self._image_dims(spec) for spec in self.specs])
         tensors = tensors if self._is_batch else [tensor[0, ...] for tensor in tensors]
@@ -77,7 +77,7 @@ class Outputs:
         return tensors
 
     def unstack(self, tensors: Any) -> list[Any]:
-        """A plain tuple, or a dict, for each image of a request's tensor form."""
+        """Split a request's tensor form into a tuple, or a dict, for each image."""
         if isinstance(tensors, np.ndarray):
             tensors = [tensors]
         if not isinstance(tensors, tuple | list | Mapping):
@@ -89,7 +89,7 @@ class Outputs:
     def tensors(
         self, results: Sequence[Result], labels: Labels, wanted: Collection[str]
     ) -> dict[str, Array]:
-        """The wanted tensor outputs, as the config's types."""
+        """Return the requested tensor outputs, cast to the config's types."""
         if not any(name in wanted for name in self.tensor_names):
             return {}
         # Objects lose nothing if the JSON goes too. Scores without their labels would mislead.
@@ -136,10 +136,10 @@ def _tensor_names(config: ModelConfig, output_names: Sequence[str]) -> list[str]
 
 
 class Answer(Stage):
-    """Each image's tensors become its result, by the hook or by an override of the batch hook.
+    """Turns each image's tensors into a result, with the hook or an override of the batch hook.
 
-    Such an override usually edits the tensors that `super()` gives it. Tensors hold less than
-    results do, so the results are kept, and whatever the override left alone is sent from those.
+    Such an override usually edits the tensors that `super()` returns. Tensors hold less than
+    results do, so the results are kept, and sent wherever the override changed nothing.
     """
 
     step = "post"
@@ -163,7 +163,7 @@ class Answer(Stage):
         return of_task(self._outputs.result_type, self._labels())
 
     def tensor_form(self, arrays: Tensors) -> Any:
-        """What `super().post_process_batch_request` gives for a request with these inputs."""
+        """Implement `super().post_process_batch_request` for a request with these inputs."""
         hook, outputs = self._hook, self._outputs
         job = hook.job or Job(None, values={self.step: hook.values})
         arguments = hook.arguments(job, unbatch(arrays, outputs.config))
@@ -208,7 +208,7 @@ class Answer(Stage):
     def _edited(
         self, given: Sequence[tuple[Result, Any]], returned: Any, context: Context
     ) -> Result:
-        """`given` has each result that `tensor_form` made, with a copy of its arrays."""
+        """Rebuild one result. `given` pairs each of `tensor_form`'s with a copy of its arrays."""
         if isinstance(returned, Result) or context.index >= len(given):
             return self._to_result(returned, context)
         original, arrays = given[context.index]
@@ -223,7 +223,7 @@ class Answer(Stage):
 
 
 class _WithInputs:
-    """The batch hook reads the network's outputs from its request, in any layout."""
+    """A request whose inputs are the network's outputs, as the batch hook expects them."""
 
     def __init__(self, request: Any, arrays: Tensors) -> None:
         self._request, self.inputs = request, partial(triton.tensors, arrays)

@@ -1,4 +1,4 @@
-"""The base of every post-processing class, the library's and yours."""
+"""The base class of post-processing models."""
 
 import dataclasses
 from abc import abstractmethod
@@ -27,7 +27,7 @@ OWN_LABELS = "self.labels"  # The source of names that a subclass has set.
 
 
 class PostModel(Model):
-    """The base of every task's class. For a task of your own, name its result class.
+    """The base class of post-processing models. For a custom task, pass its result class.
 
     Examples:
         >>> from triton_python_model import Embedding
@@ -57,20 +57,21 @@ class PostModel(Model):
 
     @abstractmethod
     def post_process_per_image(self, inputs: Inputs, context: Context) -> Any:
-        """Give one image's result: the task's result class, or its plain tuple.
+        """Return one image's result, as the task's result class or as its tuple of arrays.
 
-        `inputs` has no batch axis. An override may leave out `context`.
+        `inputs` holds the network's outputs, without the batch axis. An override may leave out
+        `context`. Raising InvalidInputError answers INVALID_ARG, and other errors answer INTERNAL.
         """
 
     def post_process_batch_request(self, request: Any) -> Any:
-        """Give a whole request's tensor form, in `output_names` order.
+        """Take Triton's request, and return its batched output arrays in `output_names` order.
 
-        An override may give a list with a result class for each image instead.
+        An override may instead return a list with a result object for each image.
         """
         return self._triton_answer.tensor_form(triton.input_arrays(request))
 
     def finalize(self) -> None:
-        """Triton calls this once, at unload."""
+        """Finalize the model, and any pre-processor inside it. Triton calls this at unload."""
         super().finalize()
         for part in parts_of(self)[:-1]:
             if isinstance(part, Model):
@@ -105,7 +106,7 @@ class PostModel(Model):
         return [*first, answer]
 
     def _triton_result(self, returned: Any, context: Context) -> Result:
-        """From what a hook gave to a checked result that fits the image. A task may add to it."""
+        """Turn what a hook returned into a validated result that fits the image."""
         result_type = self._result_type
         if type(returned) is tuple:  # `isinstance` is slow on the classes below.
             result = result_type.from_tuple(returned)
@@ -122,7 +123,7 @@ class PostModel(Model):
 
 
 def result_class(model_class: type[PostModel]) -> type[Result]:
-    """The class of the results that a task's class sends."""
+    """Return the result class of a post-processing class."""
     if not hasattr(model_class, "_result_type"):
         raise ConfigError(
             "subclass a task's class, such as PostDetectionModel, or name a result class: "
@@ -132,7 +133,7 @@ def result_class(model_class: type[PostModel]) -> type[Result]:
 
 
 def labels_of(model: PostModel) -> Labels:
-    """A model's class names: its `self.labels`, which a subclass may set at any time."""
+    """Return a model's `self.labels` as `Labels`. Raises ConfigError unless they are names."""
     own: object = model.labels
     if isinstance(own, Labels):
         return own

@@ -14,7 +14,7 @@ __all__ = ["Classification", "PostClassificationModel"]
 
 
 class PostClassificationModel(PostModel, result=Classification):
-    """The hook returns `Classification`, or a score for each class. No softmax is applied.
+    """Its hook returns `Classification`, or an array of class scores. No softmax is applied.
 
     Examples:
         >>> class TritonPythonModel(PostClassificationModel):

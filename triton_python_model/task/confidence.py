@@ -1,4 +1,4 @@
-"""`confidence`, and the classes to which `class_confidence` gives one of their own."""
+"""Confidence thresholds: `confidence`, and the per-class ones in `class_confidence`."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -15,7 +15,10 @@ _NAME = "class_confidence"
 
 
 def lowest_confidence(model: PostModel, context: Context) -> float:
-    """No candidate at or below this can be picked. Use it to thin candidates before `pick_*`."""
+    """Return the request's lowest threshold for any class, to filter candidates before `pick_*`.
+
+    Raises InvalidInputError if `class_confidence` is malformed or names an unknown class.
+    """
     return float(
         min(context.parameters["confidence"], *own_confidences(model, context).values(), 1)
     )
@@ -28,11 +31,11 @@ def own_confidences(model: PostModel, context: Context) -> Mapping[int, float]:
 
 
 def are_confident(model: PostModel, context: Context, scores: Array, classes: Array) -> Array:
-    """Whether each score is above its class's confidence, in float32."""
-    bars = np.full(len(scores), context.parameters["confidence"], np.float32)
+    """Return whether each score is above its class's threshold, compared in float32."""
+    thresholds = np.full(len(scores), context.parameters["confidence"], np.float32)
     for index, confidence in own_confidences(model, context).items():
-        bars[classes == index] = confidence
-    return np.asarray(scores, np.float32) > bars
+        thresholds[classes == index] = confidence
+    return np.asarray(scores, np.float32) > thresholds
 
 
 @lru_cache(maxsize=16)

@@ -11,6 +11,8 @@ from triton_python_model.task.base import PostModel
 
 
 class PostMapModel(PostModel):
+    """The base of matte and depth models. With `full_size`, the map is resized to the image."""
+
     full_size = Parameter(bool, False)
     max_map_pixels = Setting(int, 64_000_000, minimum=1)
 

@@ -1,6 +1,6 @@
-"""One model in place of an ensemble: a task's class does the two steps before its own.
+"""One model in place of an ensemble: a task's class also runs pre-processing and the network.
 
-It runs the network in its own process, or it is the front model of a network that Triton serves.
+The network runs in the model's own process, or is another model that it calls through BLS.
 """
 
 import math
@@ -39,7 +39,7 @@ _LONGEST_LOAD = 60  # In seconds.
 
 
 class NetworkStage(Stage):
-    """Runs a network once for all the images of a call that have one size."""
+    """Runs a network once for each group of same-sized images in a call of `execute`."""
 
     step = "network"
     before: ClassVar[Sequence[Stage]] = ()  # The stages that come before the pixels.
@@ -72,13 +72,13 @@ class NetworkStage(Stage):
         self.outputs = self._for_one_image(
             {beside_geometry(spec.name, self.output_names): spec for spec in outputs}
         )
-        # What it was last fed and gave, for `check` and `run --dump`.
+        # The latest inputs and outputs, for `check` and `run --dump`.
         self.last_run: tuple[Tensors, Tensors] = ({}, {})
 
     def run(self, jobs: Sequence[Job]) -> None:
         self.last_run = ({}, {})
         if len(jobs) > 1 and self._has_a_row_for_each_image:
-            with suppress(*FAILURES):  # Then, taken one by one, only the request at fault fails.
+            with suppress(*FAILURES):  # Retried one by one below, only the bad request fails.
                 outputs = iter(self._by_size([i for job in jobs for i in job.images], jobs[0]))
                 for job in jobs:
                     job.images = list(islice(outputs, len(job.images)))
@@ -89,7 +89,7 @@ class NetworkStage(Stage):
         job.images = self._by_size(job.images, job)
 
     def _infer(self, feeds: Tensors, job: Job) -> Iterable[Array]:
-        """The outputs, in their order. `job` is one of the requests that the batch is for."""
+        """Return the network's outputs in order. `job` is one of the batch's requests."""
         raise NotImplementedError
 
     def _by_size(self, images: list[Tensors], job: Job) -> list[Tensors]:
@@ -122,7 +122,7 @@ class NetworkStage(Stage):
 
 
 class InProcessNetwork(NetworkStage):
-    """An ONNX file, in a session of its own."""
+    """Runs an ONNX file in an ONNX Runtime session of its own."""
 
     in_process_network = Setting(str, "", required=True)
     in_process_outputs = Setting(tuple[str, ...], ())
@@ -146,7 +146,7 @@ class InProcessNetwork(NetworkStage):
 
 
 class SkipCancelled(Stage):
-    """Triton hands over a request whose caller has left while it waited for an instance."""
+    """Drops cancelled requests. Triton delivers those that were cancelled while queued."""
 
     step = "pre"
 
@@ -156,7 +156,7 @@ class SkipCancelled(Stage):
 
 
 class BlsNetwork(NetworkStage):
-    """Another model of the server. BLS cannot ask for its config, so settings state its tensors."""
+    """Calls another model. BLS cannot ask for its config, so settings declare its tensors."""
 
     before = (SkipCancelled(),)
 
@@ -196,7 +196,7 @@ Siblings = tuple[type[PreImageModel], type[InProcessNetwork | BlsNetwork]]
 
 
 def sibling_classes(post: object, config: ModelConfig) -> Siblings:
-    """The classes that do the two steps before a task's."""
+    """Return the pre-processing class and the network class that run inside a task's model."""
     network = BlsNetwork if BLS_NETWORK in map(fold, config.parameters) else InProcessNetwork
     return getattr(post, "preprocessor", PreImageModel), network
 
@@ -204,7 +204,7 @@ def sibling_classes(post: object, config: ModelConfig) -> Siblings:
 def first_stages(
     post: object, config: ModelConfig, args: Mapping[str, str]
 ) -> tuple[list[Stage], Mapping[str, TensorSpec]]:
-    """The stages up to the network's, and what that gives for each image."""
+    """Return the stages up to the network's, and the network's outputs for one image."""
     pre_class, network_class = sibling_classes(post, config)
     folder = os.path.join(args["model_repository"], args["model_version"])
     network = network_class(config, folder, [pre_class, type(post)])
@@ -213,6 +213,6 @@ def first_stages(
 
 
 def _share_of_the_cores(config: ModelConfig) -> int:
-    """For one instance. Outside Triton, there is only one."""
+    """Return the number of cores for each instance. Outside Triton, there is one instance."""
     groups = config.raw["instance_group"] if triton.is_real() else ()
     return max(1, usable_cores() // max(1, sum(group["count"] for group in groups)))

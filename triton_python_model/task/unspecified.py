@@ -13,7 +13,7 @@ __all__ = ["PostUnspecifiedModel", "RawOutputs"]
 
 
 class PostUnspecifiedModel(PostModel, result=RawOutputs):
-    """The hook returns `RawOutputs`, a dict, or an array for each output. It may be left out.
+    """Its hook returns `RawOutputs`, a dict, or an array for each output. The hook is optional.
 
     Examples:
         >>> class TritonPythonModel(PostUnspecifiedModel):
@@ -32,7 +32,7 @@ class PostUnspecifiedModel(PostModel, result=RawOutputs):
             )
 
     def post_process_per_image(self, inputs: Inputs, context: Context | None = None) -> Any:
-        """Report the inputs: under the outputs' names if there are any, else under their own."""
+        """Return the inputs unchanged, under the outputs' names if any, else under their own."""
         names = self._triton_names
         if names and set(names) != set(inputs.names):
             return tuple(inputs)

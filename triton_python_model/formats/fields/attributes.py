@@ -1,4 +1,4 @@
-"""The field that every object has, for whatever else is known of it."""
+"""The field `attributes`, which holds any further data about each object."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

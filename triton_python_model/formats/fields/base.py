@@ -29,11 +29,12 @@ _METADATA_KEY = "triton_python_model.field"
 class Field(ABC):
     """An attribute of a result, with a row for each object.
 
-    `key` is its key in the JSON. An `optional` field may be None, and is then not written.
+    `key` is its key in the JSON; without one, TypeError is raised. An `optional` field may be None,
+    and is then not written. `siblings(kind)` returns the result's values for another field.
     """
 
     key = ""
-    name = ""  # The attribute's, once the field belongs to a result class.
+    name = ""  # The attribute's name, once the field belongs to a result class.
     _triton_schema: ClassVar[Schema] = {}  # Of what `write` gives for one object.
 
     def __init__(self, key: str | None = None, *, optional: bool = False) -> None:
@@ -45,23 +46,28 @@ class Field(ABC):
             )
 
     def named(self, name: str) -> Self:
+        """Return a copy of the field for the attribute `name`."""
         field = copy.copy(self)
         field.name = name
         return field
 
     @abstractmethod
     def check(self, values: Any) -> Any:
-        """A copy of what was given, as an array, or a ResultError."""
+        """Return a validated copy of `values` as an array, or raise ResultError."""
 
     def complete(self, values: Any, count: int, siblings: Siblings) -> Any:
-        """After every field's own check: fill in, or check, what depends on the others."""
+        """After every `check`, return the values for `count` objects, or raise ResultError.
+
+        Override it to fill in or validate what depends on other fields.
+        """
         return values
 
     def select(self, values: Any, rows: Array) -> Any:
+        """Return the values of these rows."""
         return values[rows]
 
     def join(self, parts: Sequence[Any]) -> Any:
-        """The rows of several results, one after another."""
+        """Concatenate this field of several results. Raises ResultError if they do not match."""
         arrays = [getattr(part, self.name) for part in parts]
         if all(array is None for array in arrays):
             return None
@@ -73,10 +79,14 @@ class Field(ABC):
         return np.concatenate(arrays)
 
     def moved(self, values: Any, dx: float, dy: float) -> Any:
+        """Return the values for objects that are shifted `dx` pixels right and `dy` down."""
         return values
 
     def mapped(self, values: Any, frame: Frame, siblings: Siblings) -> Any:
-        """From the pixels of a part of an image, which may be turned, to those of the whole."""
+        """Return the values mapped from a view's pixels to the whole image's.
+
+        The default raises ResultError for a rotated view if the field overrides `moved`.
+        """
         if frame.shift is not None:
             return self.moved(values, *frame.shift)
         if type(self).moved is not Field.moved:
@@ -84,24 +94,24 @@ class Field(ABC):
         return values
 
     def fitted_to(self, values: Any, image_size: Size, siblings: Siblings) -> Any:
-        """The values as they are sent for an image of this size."""
+        """Return the values to send for an image of this size, such as clipped boxes."""
         return values
 
     def write(self, values: Any, labels: Labels) -> list[Any]:
-        """Each object's value in the JSON. None leaves its key out."""
+        """Return each object's value for the JSON. None leaves its key out."""
         return list(values)
 
     def read(self, written: list[Any]) -> Any:
-        """The reverse of `write`. What it gives is checked afterwards."""
+        """Return the values for the JSON that `write` gave. They are validated afterwards."""
         return written
 
     def column(self) -> Column | None:
-        """Its array in the plain tuple, if it has one."""
+        """Return the description of its array in the result's tuple, or None if it has none."""
         return None
 
 
 def field_of(kind: Field) -> Any:
-    """Declare a dataclass field of this kind: `scores: Array = field_of(Score())`."""
+    """Return a dataclass field of this kind, as in `scores: Array = field_of(Score())`."""
     default = None if kind.optional else dataclasses.MISSING
     return dataclasses.field(default=default, metadata={_METADATA_KEY: kind})
 

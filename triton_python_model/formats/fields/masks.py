@@ -28,7 +28,7 @@ class _MaskField(Field):
     _triton_schema = TEXT | {"description": "Lengths of runs down the columns, background first"}
 
     def check(self, values: Any) -> Array:
-        """The items as they came. They are encoded once their size is known."""
+        """Return each object's item unchanged. It is encoded once its size is known."""
         return _one_item_each(values)
 
     def column(self) -> Column:
@@ -67,7 +67,7 @@ class ImageMask(_MaskField):
         raise ResultError("a mask that covers the whole image cannot be moved")
 
     def mapped(self, values: Array, frame: Frame, siblings: Siblings) -> Array:
-        """Outside the part, no class is set."""
+        """Return masks of the whole image, which are empty outside the view."""
         whole_part = np.array([0, 0, frame.size[1], frame.size[0]])
         masks = []
         with as_result_errors():
@@ -82,7 +82,7 @@ class ImageMask(_MaskField):
 
 @contextmanager
 def as_result_errors() -> Iterator[None]:
-    """The array functions raise plain ValueErrors, which would read as a crash in the hook."""
+    """Turn the array functions' ValueErrors into ResultErrors, so they do not look like crashes."""
     try:
         yield
     except TritonModelError:
@@ -92,7 +92,7 @@ def as_result_errors() -> Iterator[None]:
 
 
 def encode_all(masks: Array, sizes: Sequence[Size], *, covers: str, remedy: str) -> Array:
-    """Checked RLE strings, from strings or masks that must have these sizes."""
+    """Return validated RLE strings, from strings or masks that must have these sizes."""
     rles = []
     with as_result_errors():
         for index, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
@@ -107,7 +107,7 @@ def encode_all(masks: Array, sizes: Sequence[Size], *, covers: str, remedy: str)
 
 
 def _resampled(counts: str, box: Array, frame: Frame) -> tuple[str, Array]:
-    """From a mask that covers a box of a part, one that covers a box of the image, and that box."""
+    """Map a mask that covers a box of a view to the image. Return its RLE and its new box."""
     mask = rle.decode(counts, (box[3] - box[1], box[2] - box[0]))
     (in_image,) = whole_pixel_boxes(frame.boxes_to_image(box[None]), frame.image_size)
     return rle.encode(frame.mask_to_image(mask, box[:2], in_image)), in_image

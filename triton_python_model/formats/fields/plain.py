@@ -44,6 +44,8 @@ class Score(Number):
 
 
 class Text(Field):
+    """A string for each object. It takes `str`, or UTF-8 `bytes`."""
+
     key = "text"
     _triton_schema = TEXT
 
@@ -61,7 +63,7 @@ class Label(Field):
     _triton_schema = TEXT
 
     def check(self, values: Any) -> Array:
-        """int64 indices, or objects where some are text."""
+        """Return int64 class indices or, if any label is text, objects. Raises ResultError."""
         if isinstance(values, np.ndarray) and values.dtype.kind == "i" and values.ndim == 1:
             return values.astype(np.int64)
         found = [self._text_or_index(item) for item in items(self.name, values)]
@@ -99,7 +101,7 @@ class ClassId(Field):
         return indices.astype(np.int64)
 
     def join(self, parts: Sequence[Any]) -> Array | None:
-        """A part whose labels are indices has its ids in those."""
+        """Concatenate the ids. A result without ids uses its labels, if those are indices."""
         known = [getattr(part, self.name) for part in parts]
         if all(ids is None for ids in known):
             return None
@@ -114,7 +116,7 @@ def _known_or_indices(ids: Array | None, labels: Array) -> Array:
 
 
 def class_ids(values: Array, known: Array | None, labels: Labels) -> Array:
-    """The `known` ids or, without them, the index of each label. Text is looked up in `labels`."""
+    """Return the `known` ids or else each label's index. Text is looked up in `labels`."""
     if known is not None:
         return known
     indices = {

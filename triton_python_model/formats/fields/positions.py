@@ -127,7 +127,7 @@ class Corners(_PointsField):
         return corners
 
     def join(self, parts: Sequence[Any]) -> Any:
-        """A part that has only boxes joins with the corners of those."""
+        """Concatenate the corners. A result that has only boxes contributes their corners."""
         own = [getattr(part, self.name) for part in parts]
         if all(corners is None for corners in own):
             return None
@@ -166,7 +166,7 @@ class Points(_PointsField):
 
 
 def box_beside_corners(cut: Array | None, corners: Array) -> Array:
-    """The corners' hulls or, if they are known, those hulls as an image has `cut` them."""
+    """Return the boxes to go with corners: the clipped boxes `cut` if given, else their hulls."""
     hulls = quads.upright_hulls(corners)
     if cut is None or len(cut) != len(hulls):
         return hulls

@@ -20,13 +20,17 @@ _CROP_MODES = {"center": "center_crop", "squash": "stretch_crop"}  # By timm's n
 
 
 def stated_preprocessing(network: Network) -> Settings | None:
-    """The pre-processing that the file's own library states for it, if one does."""
-    if network.task:  # Any side files are then another network's.
+    """Return the pre-processing settings in the network's metadata or config files, or None.
+
+    Raises ConfigError if a config file is missing, malformed, or has a step that no setting
+    matches.
+    """
+    if network.task:  # Any config files beside it are then another network's.
         return ultralytics.preprocessing(network)
     try:
         return _timm_preprocessing(network) or transformers.preprocessing(network)
     except ConfigError:
-        if network._has_example:  # That outranks the side files, so their faults do not matter.
+        if network._has_example:  # An example overrides the config files, so ignore their errors.
             return None
         raise
 
@@ -44,8 +48,10 @@ def stated_size(network: Network) -> Size | None:
 def without_foreign_side_files(
     network: Network, head: str, class_counts: Collection[int]
 ) -> Network:
-    """A folder may hold several networks. Drop its side files if they describe another kind of
-    `head`, such as "ForImageClassification", or a number of classes that is not one of these.
+    """Return the network, without its config files if they belong to another one in the folder.
+
+    They do if their architecture lacks `head`, such as "ForImageClassification", or if their number
+    of classes is not among `class_counts`.
     """
     architecture, config = network.architecture, network.side_file(MODEL_FILE)
     count = config.get("num_classes") if "pretrained_cfg" in config else None  # timm's
@@ -58,7 +64,10 @@ def without_foreign_side_files(
 
 
 def class_names(network: Network, *, from_side_files: bool = True) -> Labels:
-    """The class names from `--labels`, else the metadata, else `config.json`. There may be none."""
+    """Return the class names from `--labels`, else the metadata, else `config.json`, else none.
+
+    Raises ConfigError if they are malformed, or if `--labels` and the metadata differ in length.
+    """
     if network.labels:
         labels = Labels(tuple(network.labels), "--labels")
         if own_count := ultralytics.class_count(network):

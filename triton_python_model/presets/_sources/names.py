@@ -39,7 +39,7 @@ def in_order(entries: Iterable[tuple[str, object, object]], source: str) -> list
 
 
 def class_names_in(value: object, source: str) -> list[str]:
-    """The names in a list or an index-to-name map, or in the text of one. None has no names."""
+    """Return the names in a list, an index-to-name map, or the text of either. None has none."""
     if isinstance(value, str):
         value = parse_literal(value, source) if value.strip() else None
     if value is None:

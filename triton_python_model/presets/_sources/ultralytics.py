@@ -9,7 +9,7 @@ from triton_python_model.presets.kit import preset
 from triton_python_model.presets.kit.preset import ASSUMED, Network, Settings, preprocessing_from
 from triton_python_model.presets.preprocessing import YoloPreprocess
 
-_SIGNED = "ultralytics' recipe"
+_SOURCE = "ultralytics' recipe"
 
 
 def class_count(network: Network) -> int | None:
@@ -27,14 +27,14 @@ def size(network: Network) -> Settings:
 
 
 def preprocessing(network: Network) -> Settings:
-    """The library has one recipe for each task, so its signature states that. Not so the size."""
+    """Return the settings. ultralytics has one recipe for each task, but the size may vary."""
     if network.task == "classify":
         is_oblong = len(set(network.stated("imgsz") or ())) > 1
-        settings = preprocessing_from(_SIGNED, resize="stretch" if is_oblong else "center_crop")
+        settings = preprocessing_from(_SOURCE, resize="stretch" if is_oblong else "center_crop")
     elif re.search("(?i)rt-?detr", str(network.stated("head") or network.stated("description"))):
-        settings = preprocessing_from(_SIGNED, resize="stretch", antialias=False)
+        settings = preprocessing_from(_SOURCE, resize="stretch", antialias=False)
     else:
-        settings = preprocessing_from(_SIGNED, YoloPreprocess)
+        settings = preprocessing_from(_SOURCE, YoloPreprocess)
     usual_size = 224 if network.task == "classify" else 640
     return settings | (size(network) or preset.settings_from(ASSUMED, size=usual_size))
 
@@ -51,7 +51,7 @@ def class_names(network: Network) -> list[str]:
 
 
 def client_parameters(network: Network, task: str, names: Sequence[str]) -> dict[str, str]:
-    """The `network_parameters` that let ultralytics' `YOLO("http://host/infer")` call it."""
+    """Return the `network_parameters` that let ultralytics' `YOLO(url)` call the served network."""
     known = ("stride", "batch", "channels", "imgsz", "head", "end2end", "kpt_shape", "args")
     keys = {key: network.stated(key) for key in known if network.stated(key) is not None}
     if names:

@@ -1,4 +1,4 @@
-"""What a family of networks is written with. The built-in presets use nothing else that is special.
+"""The public API for writing presets. The built-in presets use nothing private either.
 
 Write `kit.NAME` where it is used, and a served model will not load what only `new` needs.
 """

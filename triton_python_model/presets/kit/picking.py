@@ -1,4 +1,4 @@
-"""Picking the objects that a request wants from a network's candidates."""
+"""Selecting objects from a network's candidates: thresholds, class filters and NMS."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -21,7 +21,7 @@ BEST_CLASS_COLUMNS = 3  # The best score, its class, and the sum of all scores.
 
 
 class ObjectSettings:
-    """A mixin with the settings of a preset that finds objects. `pick_*` obey them."""
+    """A mixin that declares the thresholds, class filter and limits that `pick_*` apply."""
 
     max_detections_limit = Setting(int, 10_000, minimum=1)
     confidence = Parameter(float, 0.5, minimum=0, maximum=1)
@@ -32,14 +32,14 @@ class ObjectSettings:
 
 
 class NmsSettings(ObjectSettings):
-    """`ObjectSettings`, and those of NMS, for a network whose candidates overlap."""
+    """`ObjectSettings` plus `iou` and `agnostic`, for a network that needs NMS."""
 
     iou = Parameter(float, 0.45, minimum=0, maximum=1)
     agnostic = Parameter(bool, False)
 
 
 class Picked(NamedTuple):
-    """Objects, best first. `rows` says where each is among the candidates."""
+    """The selected objects, best first. `rows` holds their indices among the candidates."""
 
     rows: Array
     xyxy: Array
@@ -47,14 +47,15 @@ class Picked(NamedTuple):
     classes: Array
 
 
-# From candidates, the classes that compete (None: all do) and a limit, the positions that stay.
+# Takes the candidates, their classes (None if agnostic) and a limit. Returns the indices to keep.
 Suppress = Callable[[Picked, "Array | None", int], Array]
 
 
 def class_count(model: PostModel, columns: int) -> int:
-    """The number of classes that this many columns of class scores stand for.
+    """Return the number of classes that this many columns of class scores stand for.
 
-    The two differ where `new --device gpu` has reduced the columns in the graph.
+    The two differ if `new --device gpu` reduced the columns in the graph. Raises ConfigError if the
+    setting `best_class_of` says so, but the columns are not reduced.
     """
     count: int | None = getattr(model, "best_class_of", None)
     if count and columns != BEST_CLASS_COLUMNS:
@@ -74,10 +75,11 @@ def pick_finished(
     *,
     suppress: bool | Suppress = False,
 ) -> Picked:
-    """The objects that a request wants, from candidates that each have one score and one class.
+    """Select the request's objects from (n, 4) boxes that each have one score and one class.
 
-    With `suppress` true, NMS runs, and the model needs `NmsSettings`. For another rule, give a
-    function: from the candidates, their competing classes and a limit, the positions to keep.
+    With `suppress=True`, NMS runs, and the model needs `NmsSettings`. A function in its place takes
+    the candidates, their classes (None if agnostic) and a limit, and returns the indices to keep.
+    Raises InvalidInputError for an unknown class, and ResultError if most boxes are inverted.
     """
     rows = above(scores, lowest_confidence(model, context))
     found = Picked(rows, xyxy[rows], scores[rows], classes[rows])
@@ -93,10 +95,11 @@ def pick_dense(
     *,
     suppress: bool | Suppress = True,
 ) -> Picked:
-    """The objects that a request wants, from (n, classes) scores from 0 to 1, after NMS.
+    """Select the request's objects from (n, classes) scores, without a background column, by NMS.
 
-    Any (n,) `objectness` multiplies the scores. Slice off a column for the background first.
-    `boxes_at` gives the xyxy boxes of some rows, so that only the confident ones are decoded.
+    `boxes_at(rows)` returns xyxy boxes, so that only confident rows are decoded. `objectness` (n,)
+    multiplies the scores. Raises as `pick_finished` does, and also ResultError for scores outside 0
+    to 1 and ConfigError for the wrong number of labels.
     """
     labels, confidence = labels_of(model), lowest_confidence(model, context)
     count = class_count(model, class_scores.shape[1])
@@ -111,13 +114,13 @@ def pick_dense(
 
 
 def detections_of(context: Context, picked: Picked, *, normalized: bool = False) -> Detections:
-    """The result, from objects in the input's pixels or, if `normalized`, in fractions of it."""
+    """Return `Detections` in image pixels, from boxes in input pixels or `normalized` ones."""
     xyxy = geometry_of(context).boxes_to_image(picked.xyxy, normalized=normalized)
     return Detections(xyxy=xyxy, scores=picked.scores, labels=picked.classes)
 
 
 def keypoints_of(context: Context, picked: Picked, xy: Array) -> Keypoints:
-    """The result, from objects and their (n, K, 2) points in the input's pixels. Each `v` is 1."""
+    """Return `Keypoints` in image pixels, from (n, K, 2) points in input pixels. Each `v` is 1."""
     geometry = geometry_of(context)
     points = geometry.points_to_image(np.dstack([xy, np.ones(xy.shape[:2])]))
     return Keypoints(

@@ -17,9 +17,9 @@ from triton_python_model.preprocess.pixels_output import RESIZE_MODES
 ASSUMED = "assumed"
 """The source of a setting that is a guess. `new` writes it only with `--assume`."""
 DEFAULT = "the preset's default"
-"""The source of a setting that is no fact about the network, such as a threshold."""
+"""The source of a setting that does not depend on the network, such as a threshold."""
 TRIAL = "the trial run"
-"""The source of a setting that the outputs' values showed."""
+"""The source of a setting that was inferred from the outputs of a test run."""
 ALL_METADATA = "metadata"  # The parameter in which a Triton config keeps all of ultralytics' keys.
 _OF_A_MODE = ("pad_value", "pad_position", "crop_fraction", "size_multiple")
 
@@ -28,8 +28,8 @@ _OF_A_MODE = ("pad_value", "pad_position", "crop_fraction", "size_multiple")
 class Tensor:
     """A network's input or output. `data_type` is Triton's name, such as "TYPE_FP32".
 
-    An output's `values` are those of a trial run on one photo. Without that run, sizes may be -1.
-    Its `operator`, such as "Sigmoid", is the last in an ONNX graph that changed those values.
+    An output's `values` come from a test run on one photo. Without that run, sizes may be -1. Its
+    `operator`, such as "Sigmoid", is the last in an ONNX graph that changed those values.
     """
 
     name: str
@@ -50,7 +50,7 @@ class Tensor:
         return "FP" in self.data_type
 
     def dims(self, rank: int) -> Shape | None:
-        """Its shape without a batch axis, if that has `rank` axes."""
+        """Return its shape without a batch axis, or None if that does not have `rank` axes."""
         return per_image(self.shape, rank)
 
     @property
@@ -60,21 +60,21 @@ class Tensor:
 
     @property
     def length(self) -> int | None:
-        """The number of its values, if it is a vector. Axes of 1 do not count."""
+        """The number of its values if it is a vector, ignoring axes of size 1, or else None."""
         sizes = [size for size in self.shape if size != 1] or [1]
         return sizes[0] if len(sizes) == 1 else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """All that `new` knows of a network, in plain values.
+    """What `new` knows about a network. A preset's `read` function takes one.
 
     Attributes:
         inputs: By name, with their shapes as the file states them.
         outputs: In the file's order, for one image.
         input_size: The height and width that gave those outputs.
         metadata: The ONNX file's metadata, or the parameters of its config.
-        side_files: The text of each JSON file beside it that a training library wrote.
+        side_files: The text of each config file beside it, such as `config.json`, by name.
         labels: The class names from `--labels`.
         first_label: 1 if their ids begin at 1, or if id 0 is only the parent of the others.
         chosen: The settings from `--set`, as text.
@@ -91,17 +91,17 @@ class Network:
     _has_example: bool = False
 
     def output(self, *names: str) -> Tensor | None:
-        """The output with the first of these names that there is."""
+        """Return the first output that exists among these names, or None."""
         by_name = {output.name: output for output in self.outputs}
         return next((by_name[name] for name in names if name in by_name), None)
 
     @property
     def values(self) -> list[Array]:
-        """Each output's values in the trial. The list is empty if the network was not tried."""
+        """Each output's values in the test run. The list is empty if there was none."""
         return [output.values for output in self.outputs if output.values is not None]
 
     def stated(self, key: str) -> Any:
-        """A value in the metadata, read as a Python literal if it is one, or None."""
+        """Return a metadata value, parsed if it is a Python literal, or None if it is absent."""
         gathered = _literal(self.metadata.get(ALL_METADATA))
         return _literal((gathered if isinstance(gathered, dict) else self.metadata).get(key))
 
@@ -118,7 +118,7 @@ class Network:
         return str(listed[0]) if listed and isinstance(listed, list) else ""
 
     def side_file(self, name: str) -> Mapping[str, Any]:
-        """The keys of a JSON file beside the network. A file that is not there has none."""
+        """Parse a config file beside it, or return {} if absent. Bad JSON raises ConfigError."""
         try:
             keys = json.loads(self.side_files.get(name, "{}"))
         except ValueError as error:
@@ -143,8 +143,8 @@ Settings = dict[str, Choice]
 class ClassScores:
     """Where an output has a score for each class: `count` columns from `start`, along `axis`.
 
-    `new --device gpu` puts three columns in their place, which `pick_dense` reads. So the model
-    must hand it just these columns, and take their number from `class_count`.
+    `new --device gpu` replaces them with three columns, which `pick_dense` reads. So the model must
+    pass exactly these columns to `pick_dense`, and count the classes with `class_count`.
     """
 
     output: Tensor
@@ -155,16 +155,16 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Reading:
-    """How a preset would serve a network.
+    """How a preset would serve a network. Raises TypeError if an item has the wrong type.
 
     Attributes:
         evidence: Why the network is of this family. With None, only its shapes fit, and the user
             must name the preset.
-        outputs: Those that the model needs, in the order in which it takes them.
+        outputs: The outputs that the model needs, in the order in which it takes them.
         settings: For pre-processing and for the model, each with its source.
         classes: The class names: the family's own, or what `class_names` finds. `--labels` wins.
         network_parameters: Parameters for the network's own config.
-        largest_batch: Set if the network is known to go wrong beyond some size.
+        largest_batch: The batch size beyond which the network gives wrong results, if any.
         class_scores: Set if the model needs only each candidate's best class.
         model: The class that serves this network, if that is not the preset's own.
     """
@@ -187,7 +187,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Parts:
-    """What `new` has to make a pipeline of.
+    """What `new` can build a pipeline from. A preset's `assemble` function takes one.
 
     Attributes:
         networks: Each `--onnx` file, by its path. None has been run.
@@ -207,7 +207,7 @@ class Assembly:
     """How a preset would make a pipeline of some parts.
 
     Attributes:
-        name: The pipeline's, unless `--name` gives another.
+        name: The pipeline's name, unless `--name` gives another.
         summary: What `new` prints after that name.
         settings: For the pipeline, each with its source.
         networks: For each setting that names a network's model, the file to make that model of.
@@ -230,10 +230,10 @@ class Preset:
     Attributes:
         what: Completes "It is ...", as "a YOLO detector" does.
         model: The class that `model.py` will subclass.
-        expects: Completes "It expects ...", for a refusal.
-        read: For a task's class. It gives None for a network that cannot be of the family. For one
-            that may be, but needs a flag, it raises a `ConfigError` that names the flag.
-        assemble: For a `Pipeline`, in place of `read`, and by the same rules.
+        expects: Completes "It expects ...", in an error message.
+        read: Recognises a network. It returns None if the network is of another family, and
+            raises a ConfigError that names the option if the user must settle something.
+        assemble: Takes the place of `read` for a `Pipeline`, with the same rules.
 
     Examples:
         >>> from triton_python_model.presets import ImageEmbedding
@@ -253,9 +253,9 @@ class Preset:
 
 
 def settings_from(source: str, **values: object) -> Settings:
-    """Settings, with where they came from. Join several with `|`; the later wins.
+    """Return `Settings` with these values and this source. Join several with `|`; the later wins.
 
-    `new` prints the source. It refuses those from `ASSUMED`, unless the user accepts them.
+    `new` prints the source. It rejects settings from `ASSUMED`, unless run with `--assume`.
 
     Examples:
         >>> settings_from("the metadata", size=(480, 640))
@@ -267,7 +267,7 @@ def settings_from(source: str, **values: object) -> Settings:
 def preprocessing_from(
     source: str, base: type[PreImageModel] = PreImageModel, **changes: object
 ) -> Settings:
-    """Every setting that decides a network's pixels: those of `base`, with some changes.
+    """Return `Settings` with all the pre-processing defaults of `base`, updated with `changes`.
 
     Examples:
         >>> preprocessing_from(ASSUMED, resize="letterbox")["pad_value"].value

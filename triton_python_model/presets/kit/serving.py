@@ -24,16 +24,16 @@ _UNSEEN_MARKS = re.compile("[\u200f\u2066-\u2069]")  # python-bidi refuses all b
 
 @dataclass(frozen=True)
 class Expected:
-    """The tensors that a preset takes: how many, if that is fixed, and a `text` for a refusal."""
+    """The tensors that a preset takes: their `count` if fixed, and a `text` for error messages."""
 
     count: int | None
     text: str
     needs_geometry: bool = True
 
     def check(self, model: PostModel, fits: Callable[..., bool]) -> None:
-        """In `initialize`, refuse a config whose tensors cannot be the network's.
+        """Raise ConfigError if the model's inputs do not fit. Call it in `initialize`.
 
-        `fits` gets each one's shape, where -1 is any size.
+        `fits` takes the shape of each tensor, in which -1 is any size, and returns a bool.
         """
         inputs = inputs_of(model)
         if self.needs_geometry and GEOMETRY not in inputs:
@@ -46,39 +46,39 @@ class Expected:
             raise self.misfit(*shapes)
 
     def one_image(self, array: Array, rank: int) -> Array:
-        """The array without the batch axis that a model with `max_batch_size: 0` sees."""
+        """Return the array with `rank` axes, dropping a batch axis of 1, or raise ConfigError."""
         if (shape := per_image(array.shape, rank)) is None:
             raise self.misfit(array.shape)
         return array.reshape(shape)
 
     def misfit(self, *shapes: Shape) -> ConfigError:
-        """The error to raise for tensors of these shapes."""
+        """Return the error to raise for tensors of these unexpected shapes."""
         found = " and ".join(str(list(shape)) for shape in shapes) or "nothing"
         return ConfigError(f"this preset expects {self.text}; got {found}")
 
 
 def tensor_names(model: PostModel) -> list[str]:
-    """The names of the network's tensors, in the config's order: all inputs but `geometry`."""
+    """Return the names of the network's tensors, in order: all the inputs but `geometry`."""
     return [name for name in model.input_names if name != GEOMETRY]
 
 
 def tensors_of(model: PostModel, inputs: Inputs) -> list[Array]:
-    """One image's arrays from the network, in the config's order: all inputs but `geometry`."""
+    """Return one image's arrays from the network, in order: all the inputs but `geometry`."""
     return [inputs[name] for name in model.input_names if name != GEOMETRY]
 
 
 def geometry_of(context: Context) -> Geometry:
-    """`context.geometry`, or an error for a request that has none."""
+    """Return `context.geometry`. Raises InvalidInputError if the request has none."""
     if context.geometry is None:
         raise InvalidInputError("the request has no geometry")
     return context.geometry
 
 
 def channels_first(maps: Array, input_size: Size, order: str | None, channels: int = 0) -> Array:
-    """(channels, h, w) from maps in either axis order.
+    """Return a (channels, h, w) view of 3-D maps in either axis order.
 
-    `order` is "channels_first" or "channels_last". With None, it is the only one that has this
-    number of `channels`, or whose maps span the input.
+    `order` is "channels_first" or "channels_last". With None, it is inferred from `channels` or
+    from the input's aspect ratio, and ConfigError is raised if that is ambiguous.
     """
     first, last = maps, maps.transpose(2, 0, 1)
     if order:
@@ -95,7 +95,7 @@ def channels_first(maps: Array, input_size: Size, order: str | None, channels: i
 
 
 def spans_input(sides: Shape, input_size: Size) -> bool:
-    """Whether a map of this height and width has the input's proportions, to within a cell."""
+    """Return whether a map of this (height, width) has the input's aspect ratio, within a cell."""
     height, width = input_size
     return abs(sides[0] * width - sides[1] * height) < max(height, width)
 
@@ -107,9 +107,9 @@ def grid_cells(
     anchors: int = 1,
     strides: tuple[tuple[int, ...], ...] = ((8, 16, 32), (8, 16, 32, 64)),
 ) -> Array | None:
-    """The column, row and stride of each of `count` candidates, with `anchors` in each cell.
+    """Return the (count, 3) column, row and stride of each candidate, with `anchors` in each cell.
 
-    The finest grid comes first, row by row. Returns None if no set of `strides` has that many.
+    The finest grid comes first, row by row. Returns None if no set of `strides` gives `count`.
 
     Examples:
         >>> grid_cells((32, 64), count=42)[[1, 8, 41]].tolist()
@@ -128,10 +128,10 @@ def grid_cells(
 
 
 def join_grids(arrays: Sequence[Array]) -> list[Array]:
-    """From each grid's tables (cells, columns), in any order, one float32 table of each kind.
+    """Join each grid's (cells, columns) arrays, in any order, into float32 tables of all cells.
 
-    The narrowest comes first, and its rows are in the order of `grid_cells`. A NaN is an error.
-    The list is empty if the grids do not all have the same kinds.
+    The narrowest table comes first, and rows are in the order of `grid_cells`. Returns an empty
+    list if the grids differ in their columns. Raises ResultError for a NaN or an infinity.
 
     Examples:
         >>> shapes = [(4, 1), (16, 4), (16, 1), (4, 4)]
@@ -147,7 +147,9 @@ def join_grids(arrays: Sequence[Array]) -> list[Array]:
 
 
 def boxes_round(cells: Array, distances: Array) -> Array:
-    """Boxes in input pixels, from (n, 4) distances to the left, top, right and bottom, in cells.
+    """Return xyxy boxes in input pixels, from rows of `grid_cells` and (n, 4) distances in cells.
+
+    The distances are to the left, top, right and bottom.
 
     Examples:
         >>> boxes_round(np.array([[2, 3, 8]]), np.array([[1, 1, 2, 2]])).tolist()
@@ -160,10 +162,10 @@ def boxes_round(cells: Array, distances: Array) -> Array:
 def read_ctc(
     steps: Array, characters: Sequence[str], *, reading_order: bool = False
 ) -> tuple[str, float]:
-    """The text and its mean confidence, from (steps, classes) probabilities.
+    """Decode (steps, classes) CTC probabilities, and return the text and its mean confidence.
 
     Among the `characters`, the blank is "". The text runs from the left, as the steps do. With
-    `reading_order`, Arabic and Hebrew come as they are read, and numbers and Latin runs are kept.
+    `reading_order`, Arabic and Hebrew come in logical order, which needs the extra `ocr`.
 
     Examples:
         >>> read_ctc(np.eye(3)[[1, 1, 0, 1, 2]], ["", "o", "h"])
@@ -181,7 +183,7 @@ def read_ctc(
 
 
 def check_alphabet(characters: Sequence[str]) -> None:
-    """Call it at load. It fails if `read_ctc` would need the extra `ocr`, and that is missing.
+    """Raise MissingExtraError if `read_ctc` would need the missing extra `ocr`. Call it at load.
 
     Examples:
         >>> check_alphabet(["", "o", "h"])
@@ -191,8 +193,8 @@ def check_alphabet(characters: Sequence[str]) -> None:
 
 
 def _with_spaces(glyphs: list[str], starts: list[int], chances: Array) -> list[str]:
-    """A reader of Chinese prefers the blank to most spaces between Latin words. Its chance of a
-    space still peaks there, and stays far lower within a word.
+    """Restore spaces between Latin words, where a Chinese recogniser prefers the blank. Its
+    probability of a space still peaks there, and stays far lower within a word.
     """
     around = np.lib.stride_tricks.sliding_window_view(np.pad(chances, 2), 5).max(axis=1)
     peaks = np.cumsum((chances > 0.015) & (chances == around))[starts]

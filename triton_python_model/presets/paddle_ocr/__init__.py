@@ -18,18 +18,19 @@ from triton_python_model.presets.paddle_ocr import lines, order, parts, regions,
 
 ROLES = ("detection", "recognition", "direction")
 ALPHABET_FILE = "alphabet.txt"
-# Of a line, in the detector's pixels. It breaks up thick lines, but a second pass doubles the cost.
+# Line thickness in the detector's pixels. It breaks up thick lines, but a retry doubles the cost.
 _SMALL_THICKNESS, _BEST_THICKNESS, _TOO_THICK_IN_A_CROP, _TOO_THICK = 13, 32, 44, 64
 _TOO_THIN = 17  # About 10 px text. Below that it begins to miss lines, and to run them together.
-_PARAGRAPH = 0.3  # Its lines cover at least so much of it.
+_PARAGRAPH = 0.3  # The fraction of a paragraph that its lines cover, at least.
 _SHORT_IN_A_TABLE = 3
-_SURE, _STRETCH = 0.9, 1.4  # A long line that scores less is read again, so much wider.
+_SURE, _STRETCH = 0.9, 1.4  # A long line that scores less is read again, this much wider.
 _TRAINED_WIDTH = 320  # Of the recogniser. Half of it reads nearly as well, in half the time.
 
 
 class PaddleOcr(Pipeline):
-    """`detection`, `recognition` and, if there is one, `direction` name the networks' own models.
+    """Finds and reads lines of text with PP-OCR's networks, and gives `Texts` in reading order.
 
+    `detection`, `recognition` and the optional `direction` name the networks' models.
     `network_inputs` has the name of each one's input, in that order.
     """
 
@@ -124,7 +125,7 @@ def _check_count(model: PaddleOcr, wanted: list[parts.Part]) -> None:
 
 
 def _detect_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], size: Size) -> Array:
-    """The `page` shows an image of this `size`, at any scale."""
+    """Detect lines in tiles of `page`, which shows an image of this `size` at any scale."""
     if not wanted:
         return np.empty((0, 4, 2))
     _check_count(model, wanted)
@@ -139,12 +140,12 @@ def _detect_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], si
 
 
 def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
-    """Text that proves too small or too large for the detector is looked for at another scale."""
+    """Detect the lines. Text that is too small or too large is detected again at another scale."""
     size, detect = (rgb.shape[0], rgb.shape[1]), partial(_detect, model, rgb)
     scale = first = regions.first_scale(size, model.min_side, model.max_side)
     found, closest = detect(scale), 0.0
     scales = parts.closer_scales(first)
-    if len(scales) > 2:  # Refuse now, and not after the looks between.
+    if len(scales) > 2:  # Fail now, and not after the passes at the scales between.
         _check_count(model, parts.with_stray_marks(rgb, found, first))
     for earlier, closer in pairwise(scales):
         is_thin = turns.thickness_of(found) * earlier < _TOO_THIN
@@ -170,12 +171,12 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
         scale = _BEST_THICKNESS / thickness.max()
         again = detect(scale)
         holds = regions.holds(again, found)
-        # Smaller lines stay as they were found, since this look runs them together.
+        # Smaller lines stay as they were found, since this pass runs them together.
         is_new = ~holds.any(axis=1) & (turns.thickness_of(again) > thickness.max() / 2)
         is_better = holds[:, is_too_thick].any(axis=1) | is_new
         found = np.concatenate([again[is_better], found[~holds[is_better].any(axis=0)]])
     if turns.are_short(found).sum() >= _SHORT_IN_A_TABLE:
-        # It passes over some lone characters, and finds most of those when they are small.
+        # The detector misses some lone characters, and finds most of those when they are small.
         usual = float(np.median(turns.thickness_of(found)))
         small = min(_SMALL_THICKNESS / usual, max(scale, closest) / 2)
         if small > first:
@@ -189,10 +190,10 @@ def _find_lines(model: PaddleOcr, rgb: Array) -> Array:
 
 
 def _split_at_gutters(image: View, rgb: Array, found: Array) -> Array:
-    lengths, ground = np.abs(turns.sides_of(found)), regions.border_colour(rgb)
+    lengths, background = np.abs(turns.sides_of(found)), regions.border_colour(rgb)
     is_long = (lengths > 2 * lines.COLUMN * np.roll(lengths, 1, axis=1))[:, :2]
     views = _views_of(image, turns.all_four(found)[:, :2][is_long])
-    pieces = [lines.split_at_gutters(rgb, view, ground) for view in views]
+    pieces = [lines.split_at_gutters(rgb, view, background) for view in views]
     return np.concatenate([found[~is_long.any(axis=1)], *pieces])
 
 

@@ -22,14 +22,14 @@ _GUTTER, COLUMN, _REACH = 0.7, 6, 4
 
 
 def split_alphabet(text: str) -> list[str]:
-    """One character a line. Unlike in a label file, a space is one too."""
+    """Split a file with one character on each line. Unlike in a label file, a space counts."""
     return text.strip("\n").split("\n")
 
 
 def batches_by_width(
     views: Sequence[View], height: float, narrowest: int, limit: int
 ) -> Iterator[tuple[list[int], int]]:
-    """The rows and the width of each batch. Only lines of like width share one."""
+    """Yield the rows and the width of each batch. Only lines of similar width share one."""
     widths = [max(_width_at(view, height), narrowest) for view in views]
     rows: list[int] = []
     for row in sorted(range(len(views)), key=widths.__getitem__):
@@ -43,7 +43,7 @@ def batches_by_width(
 
 
 def in_windows(batch: Array, read: Callable[[Array], Array]) -> Array:
-    """The steps that `read` gives. Too wide a line is read in windows, which meet at a blank."""
+    """Return the steps that `read` gives. A wide line is read in windows, joined at a blank."""
     pieces = [read(batch[..., :_WIDEST])]
     shared = pieces[0].shape[1] * _SHARED // _WIDEST
     for start in range(_WIDEST - _SHARED, batch.shape[3] - _SHARED, _WIDEST - _SHARED):
@@ -55,7 +55,7 @@ def in_windows(batch: Array, read: Callable[[Array], Array]) -> Array:
 
 
 def as_batch(rgb: Array, views: Sequence[View], size: Size, stretch: float = 1) -> Array:
-    """Each line at its own proportions, padded on the right. A longer one is squeezed."""
+    """Resize each line at its aspect ratio, and pad it on the right. A longer one is squeezed."""
     (height, width), background = size, border_colour(rgb)
     batch = np.zeros((len(views), 3, height, width), np.float32)
     for planes, view in zip(batch, views, strict=True):

@@ -56,8 +56,8 @@ def _is_words(text: str) -> bool:
 
 
 def _round_a_gutter(boxes: Array, heights: Array, wraps: Array) -> Array:
-    """Each line's place round the longest gutter between columns: 0 above, 1 left, 2 right and
-    3 below. Without one, all are 0.
+    """Return each line's position around the longest gutter between columns: 0 above, 1 left, 2
+    right and 3 below. Without a gutter, all are 0.
     """
     unit, tables = np.median(heights), list[Array]()
     left, right = (boxes[:, 0] + heights / 4) / unit, (boxes[:, 2] - heights / 4) / unit
@@ -91,7 +91,7 @@ def _beside(is_right: Array, is_left: Array, depths: Array, is_prose: Array) -> 
 
 
 def _are_columns(sides: Array, widths: Array, depths: Array, wraps: Array) -> bool:
-    """A table may hold prose too, but its cells begin side by side."""
+    """Whether two sides are columns of prose. A table's cells, in contrast, start level."""
 
     def is_prose(side: Array) -> bool:
         full, share = widths[side & wraps[:, 1]], widths[side & wraps.any(axis=1)].sum()
@@ -131,7 +131,7 @@ def _lead_from_right(text: str) -> int:
 
 
 def _page_direction(runs: Array) -> Array:
-    """From each line's vector, left to right as it is read, the page's as a unit vector."""
+    """Return the page's reading direction as a unit vector, from the vector of each line."""
     lengths = np.linalg.norm(runs, axis=1)
     angles = np.arctan2(runs[:, 1], runs[:, 0])
     mean = np.arctan2(*runs.sum(axis=0)[::-1])
@@ -140,6 +140,6 @@ def _page_direction(runs: Array) -> Array:
     def most_are_within(degrees: float) -> bool:
         return bool(lengths[deviations < np.radians(degrees)].sum() > 0.75 * lengths.sum())
 
-    if not most_are_within(3):  # Signs at their own slants have no rows but the picture's.
+    if not most_are_within(3):  # Signs at various slants are ordered by the picture's axes.
         mean = np.round(mean / (np.pi / 2)) * np.pi / 2 if most_are_within(45) else 0
     return np.array([np.cos(mean), np.sin(mean)])

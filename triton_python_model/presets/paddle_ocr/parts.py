@@ -1,6 +1,6 @@
-"""Looking at a page in parts, where it is too large for the detector at once.
+"""Detecting text in tiles, when a page is too large for the detector at once.
 
-The parts' maps are joined before any line is traced, so a line across a seam is found once.
+The tiles' maps are joined before any line is traced, so a line across a seam is found once.
 """
 
 import math
@@ -18,11 +18,11 @@ Part = tuple[slice, slice]
 _SIDE, _RIM = 960, 32  # A part's own pixels, and those of its neighbours that it also sees.
 _EDGE = 140  # A gradient that a camera's noise does not reach.
 _SPECK, _LEGIBLE = 6, 12  # In pixels: a mark too small to read, and one that the detector sees.
-_LETTER = 0.3  # A line's largest is at least so much of its thickness.
+_LETTER = 0.3  # A line's largest letter is at least this fraction of its thickness.
 
 
 def closer_scales(first: float) -> list[float]:
-    """From `first` to full size, in steps that no size of text slips through."""
+    """Return scales from `first` to full size, in steps that miss no size of text."""
     return list(np.geomspace(first, 1, 1 + math.ceil(-math.log(first, 4)))) if first < 0.8 else []
 
 
@@ -36,7 +36,7 @@ def meeting(page: Array, lines: Array) -> list[Part]:
 
 
 def with_stray_marks(page: Array, lines: Array, shrunk: float) -> list[Part]:
-    """The parts with what may be letters that were too small for a look so much `shrunk`.
+    """Return the tiles that may hold letters too small for a pass at the scale `shrunk`.
 
     The detector shows no trace of those, or takes a paragraph of them for one line. So a mark
     counts unless it lies in one of the `lines`, among letters that suit that line's thickness.

@@ -41,7 +41,7 @@ def border_colour(rgb: Array) -> list[float]:
 
 
 def first_scale(image_size: Size, min_side: int, max_side: int) -> float:
-    """The longer side is capped, and then the shorter one raised."""
+    """Return the first pass's scale: cap the longer side, and then enlarge the shorter one."""
     shorter = max(min(image_size), _SMALLEST_PAGE, max(image_size) / _LONGEST_PROPORTION)
     return max(min(1, max_side / max(image_size)), min_side / shorter)
 
@@ -116,7 +116,7 @@ def holds(outer: Array, inner: Array) -> Array:
 
 
 def clear_of(others: Array, corners: Array, image_size: Size, most: float = _RIM) -> Array:
-    """The regions of which the `others` cover less than the fraction `most`."""
+    """Return the regions of which the `others` cover less than the fraction `most`."""
     taken = np.zeros(image_size, np.uint8)
     for quad in others:
         opencv().fillConvexPoly(taken, quad.astype(np.int32), 1)
@@ -131,20 +131,20 @@ def broken_lines(corners: Array) -> tuple[Array, Array]:
     """
     points, sides = corners @ [1, 1j], turns.sides_of(corners)
     centres, (widths, heights) = points.mean(axis=1), np.abs(sides[:, :2]).T
-    ways, groups = sides[:, 0] / widths, np.arange(len(corners))
-    for line, (way, height) in enumerate(zip(ways, heights, strict=True)):
-        offsets = (centres - centres[line]) / way
+    directions, groups = sides[:, 0] / widths, np.arange(len(corners))
+    for line, (direction, height) in enumerate(zip(directions, heights, strict=True)):
+        offsets = (centres - centres[line]) / direction
         overlaps = (widths + widths[line]) / 2 - np.abs(offsets.real) > _RIM * height
         is_level = np.abs(offsets.imag) + np.abs(heights - height) / 2 < height / 4
-        pieces = overlaps & is_level & ((ways / way).real > 0.95)
+        pieces = overlaps & is_level & ((directions / direction).real > 0.95)
         groups[np.isin(groups, groups[pieces])] = line
     is_piece, wholes = np.bincount(groups)[groups] > 1, []
     for line in np.unique(groups[is_piece]):
-        level = points[groups == line] / ways[line]
+        level = points[groups == line] / directions[line]
         left, right = level.real.min(), level.real.max()
         top, bottom = level.imag.min(), level.imag.max()
         whole = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) @ [1, 1j]
-        wholes.append((whole * ways[line]).view(float))
+        wholes.append((whole * directions[line]).view(float))
     return is_piece, np.reshape(wholes, (-1, 4, 2))
 
 

@@ -1,4 +1,4 @@
-"""Which way each line reads. A line has four turns, one begun at each of its corners.
+"""Choosing each line's orientation. Its four *turns* each start at another of its corners.
 
 Directions are complex numbers here, and a choice of turns is an (n, 4) mask.
 """
@@ -10,14 +10,14 @@ import numpy as np
 from triton_python_model.ops.quads import oriented_corners
 from triton_python_model.presets.kit import Array
 
-# Lengths over thicknesses. A short region has no axis of its own, few characters are as long as
-# a word, and none is long.
+# Aspect ratios. A region below _SHORT has no clear axis. Few single characters reach _WORD, and
+# none reaches _LONG.
 _SHORT, _WORD, _LONG = 1.5, 2, 3
 _HEAD = 8  # The length of what the direction network sees of a line.
 _FAIR, _SURE = 0.75, 0.9  # Scores of a reading.
 _NEIGHBOURS = 0.3  # What their agreement adds to the score of a word as long as it is thick.
 _UPRIGHT = 0.02  # The vote of the picture itself. That of a word beside a line is about 1.
-_VOTERS = 500  # Only the surest, or the work would grow with the square of the lines.
+_VOTERS = 500  # Only the surest lines vote, or the work would grow with the square of the lines.
 
 
 def choose(
@@ -25,12 +25,12 @@ def choose(
     upside_down: Callable[[Array], Array],
     read: Callable[[Array, bool], tuple[Array, Array]],
 ) -> tuple[Array, Array, Array]:
-    """The mask of each line's best turn, and its text and score. For the turns of a mask,
-    `upside_down` gives the direction network's chances, and `read` the texts and scores.
-    That is also told whether they are the unlikely turns.
+    """Return the mask of each line's best turn, and its text and score.
 
-    A line is read in its likeliest turn and, if that leaves a doubt, in the others. Then its
-    readings and its neighbours decide together.
+    Given a mask, `upside_down` returns the direction network's probabilities, and `read` the texts
+    and scores. `read` is also told whether these turns are unlikely. A line is read in its
+    likeliest turn and, unless that is clear, in the others. Its scores and its neighbours then
+    decide.
     """
     proportions = _proportions_of(corners)
     length, possible = proportions.max(axis=1, keepdims=True), proportions > 1 / _LONG
@@ -44,7 +44,7 @@ def choose(
     texts[first], scores[first] = read(first, False)
 
     is_sure = (scores > _SURE) & (agreement > 0.4) & ((hints > 0.5) | (length < _WORD))
-    is_sure[:, 1:] &= length > _LONG  # 99 reads as well on its head, so turning it is never sure.
+    is_sure[:, 1:] &= length > _LONG  # "99" also reads upside down, so a short line is unsure.
     has_axis = _are_words(texts, scores, _SURE).any(axis=1, keepdims=True) & (length > _SHORT)
     others = np.where(has_axis, np.roll(first, 2, axis=1), possible & ~first)
     others[is_sure.any(axis=1)] = False
@@ -62,7 +62,7 @@ def choose(
 
 
 def squared_up(corners: Array) -> Array:
-    """The rectangle round a 7 lies at any slant, so short regions take that of their neighbours."""
+    """Align short regions with their neighbours. The rectangle around a "7" may have any angle."""
     length = length_of(corners)
     slants = np.exp(4j * np.angle(sides_of(corners)[:, 0]))  # The same for all four turns.
     wanted = _from_neighbours(corners, slants * _weight_of(length))
@@ -76,7 +76,7 @@ def squared_up(corners: Array) -> Array:
 
 
 def all_four(corners: Array) -> Array:
-    """From (n, 4, 2) corners, (n, turn, 4, 2)."""
+    """Return (n, turn, 4, 2) corners from (n, 4, 2)."""
     return np.stack([np.roll(corners, -turn, axis=1) for turn in range(4)], axis=1)
 
 
@@ -92,13 +92,13 @@ def thickness_of(corners: Array) -> Array:
 
 
 def length_of(corners: Array) -> Array:
-    """In thicknesses."""
+    """Return each line's length, in units of its thickness."""
     length: Array = _proportions_of(corners).max(axis=1)
     return length
 
 
 def heads_of(corners: Array) -> Array:
-    """Each line's beginning. All of a long one is a blur in the direction network's input."""
+    """Return the start of each line. A whole long line is a blur to the direction network."""
     starts = corners[:, [0, 0, 3, 3]]
     heads: Array = (
         starts + (corners - starts) * np.fmin(_HEAD / length_of(corners), 1)[:, None, None]

@@ -16,11 +16,11 @@ from triton_python_model.presets import kit
 from triton_python_model.presets.kit import Array
 from triton_python_model.presets.tiled.matching import MAX_PAIRS, Sightings
 
-_NOT_JOINED = (Points, Text)  # Those of an object's pieces do not add up to its own.
+_NOT_JOINED = (Points, Text)  # These cannot be merged from an object's pieces.
 
 
 class Tiled(Pipeline):
-    """The objects that `model` finds in each tile, with those on a seam made one.
+    """Runs `model` on each tile of an image, and merges the objects that cross a seam.
 
     `whole_image` adds a pass over the whole image, for objects larger than a tile.
     """
@@ -67,7 +67,7 @@ def _can_be_joined(found: Objects) -> bool:
 
 
 def joined(sightings: Sightings, max_pairs: int = MAX_PAIRS) -> Objects:
-    """The objects, best first. Each comes from a tile that shows it whole, or joins its pieces."""
+    """Return the objects, best first: each from a tile that shows it whole, or from its pieces."""
     found, groups = sightings.found, sightings.groups(max_pairs)
     wholes = [sightings.whole_among(group) for group in groups]
     best = [

@@ -1,7 +1,7 @@
-"""Which of the objects that different tiles report are one object.
+"""Matching the *sightings* of an object: its detections in different tiles.
 
-A tile that cuts an object sees only a piece, whose box overlaps the whole one's very little. So
-two sightings are compared only within the region that both of their tiles show.
+A tile that cuts an object sees only a piece, whose box overlaps the whole one's very little. So two
+sightings are compared only within the region that both of their tiles show.
 """
 
 from collections import defaultdict
@@ -27,8 +27,8 @@ _NEAR_EDGE = 0.01
 
 # A region that two tiles show, the axes along which it is broad, and pairs of rows to compare.
 _Comparison = tuple[Array, tuple[int, ...], Array, Array]
-# The certainty and the two rows. Then for each: if it is a cut mask that lies within the other,
-# the share of that which it fills, and otherwise 0.
+# A match's certainty and its two rows. Then, for each row, the fraction of the other that it fills
+# if it is a cut mask inside the other, or else 0.
 _Match = tuple[float, int, int, float, float]
 # For pairs of objects, how much of a region the one covers, the other, and both at once.
 _Areas = tuple[Array, Array, Array]
@@ -96,7 +96,7 @@ class Sightings:
         return None
 
     def _comparisons(self, max_pairs: int) -> list[_Comparison]:
-        """All are listed before any is made, so that too many cost little."""
+        """List all comparisons before making any, so that exceeding `max_pairs` fails early."""
         comparisons: list[_Comparison] = []
         count = 0
         for region, tile, other in self._shared_regions():
@@ -207,7 +207,7 @@ def _margins(inner: Array, outer: Array) -> Array:
 
 
 def _areas_within(region: Array, found: Objects, ones: Array, others: Array) -> _Areas:
-    """By masks, else corners, else boxes. `ones` and `others` are rows of `found`."""
+    """Return the areas by masks, else corners, else boxes. `ones` and `others` index `found`."""
     xyxy, corners, rles = map(found.values_of, (Box, Corners, Mask))
     if rles is not None:
         return of_masks(region, found, ones, others)
@@ -217,7 +217,7 @@ def _areas_within(region: Array, found: Objects, ones: Array, others: Array) -> 
 
 
 def _of_boxes(region: Array, ones: Array, others: Array, axes: tuple[int, ...] = (0, 1)) -> _Areas:
-    """With only one of the `axes`, these are lengths along it."""
+    """Return the areas of boxes or, with only one of the `axes`, their lengths along it."""
     ones, others = _intersections(region, ones), _intersections(region, others)
     boxes = (ones, others, _intersections(ones, others))
     sides = [np.maximum(xyxy[:, 2:] - xyxy[:, :2], 0) for xyxy in boxes]
@@ -228,7 +228,7 @@ def _of_boxes(region: Array, ones: Array, others: Array, axes: tuple[int, ...] =
 def of_masks(
     region: Array, found: Objects, ones: Array, others: Array, axes: tuple[int, ...] = (0, 1)
 ) -> _Areas:
-    """With only one of the `axes`, these are lengths along each mask's line nearest the region."""
+    """Return the masks' areas or, with one axis, their lengths on the line nearest the region."""
     xyxy, rles = found.values_of(Box), found.values_of(Mask)
 
     @cache

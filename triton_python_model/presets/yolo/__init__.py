@@ -40,6 +40,8 @@ class Found(NamedTuple):
 
 
 class YoloSettings(kit.NmsSettings):
+    """The settings of all YOLO presets. A layout that is left unset is inferred from the shape."""
+
     head = Setting(str, choices=HEADS)
     axis_order = Setting(str, choices=AXIS_ORDERS)
     coordinates = Setting(str, choices=("pixels", "normalized"))
@@ -49,7 +51,7 @@ class YoloSettings(kit.NmsSettings):
 
 
 class YoloDetection(YoloSettings, PostDetectionModel):
-    """A head with no extra columns."""
+    """Takes one YOLO head: [4 + classes, n], [n, 5 + classes] or [n, 6], in either axis order."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -62,7 +64,7 @@ class YoloDetection(YoloSettings, PostDetectionModel):
 
 
 class YoloOrientedDetection(YoloSettings, PostDetectionModel):
-    """A head that ends in an angle, in radians. Each object has `corners`."""
+    """Takes a YOLO head that ends in an angle in radians, and gives objects with `corners`."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -76,7 +78,7 @@ class YoloOrientedDetection(YoloSettings, PostDetectionModel):
 
 
 class YoloSegmentation(YoloSettings, PostInstanceSegmentationModel):
-    """A head that ends in mask coefficients, and the prototypes that they weigh."""
+    """Takes a YOLO head that ends in mask coefficients, and the mask prototypes."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         super().initialize(args)
@@ -98,10 +100,10 @@ class YoloSegmentation(YoloSettings, PostInstanceSegmentationModel):
 
 
 class YoloPose(YoloSettings, PostKeypointDetectionModel):
-    """A head that ends in any number of keypoints. With no label file it has one class.
-    With several, each object has its `category`.
+    """Takes a YOLO head that ends in any number of keypoints.
 
-    Set `keypoint_size` to 2 for keypoints without a confidence; `v` is then 1.
+    With no label file it has one class; with several, each object has a `category`. Set
+    `keypoint_size` to 2 for keypoints without a confidence; `v` is then 1.
     """
 
     keypoint_size = Setting(int, 3, choices=(2, 3))
@@ -134,7 +136,7 @@ def _hints(model: Any, **columns: int) -> Hints:
 def _find(
     model: Any, expected: kit.Expected, head: Array, context: Context, **columns: int
 ) -> Found:
-    """The objects that a request wants. An oriented box is given as if it were not turned.
+    """Select the request's objects. An oriented box is returned without its rotation.
 
     `columns` say what the head's extras are, as in `Hints`.
     """

@@ -62,7 +62,7 @@ def is_on_grid(input_size: Size, candidates: int, anchors: int) -> bool:
 
 
 def layouts(shape: Shape, hints: Hints) -> list[Layout]:
-    """Every reading of a shape that the settings allow, whatever the label file says."""
+    """Return every layout that fits a shape and the settings, ignoring the label file."""
     found = []
     for order, (columns, candidates) in zip(AXIS_ORDERS, (shape, shape[::-1]), strict=True):
         if hints.axis_order not in (None, order):
@@ -83,7 +83,7 @@ def layouts(shape: Shape, hints: Hints) -> list[Layout]:
 
 @lru_cache(maxsize=64)
 def find_layout(shape: Shape, input_size: Size, hints: Hints) -> Layout | None:
-    """The one layout that the evidence leaves, or None if the shape is not a YOLO head's."""
+    """Return a head's layout, or None if none fits. Raises ConfigError if it is ambiguous."""
     found = layouts(shape, hints)
     if len(found) < 2:
         return found[0] if found else None

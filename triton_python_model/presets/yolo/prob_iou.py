@@ -11,12 +11,12 @@ _EPSILON = 1e-7
 def gaussian_nms(
     boxes: Array, scores: Array, threshold: float, classes: Array | None, limit: int
 ) -> Array:
-    """The indices to keep, best first, by ultralytics' rule for oriented boxes.
+    """Return the indices to keep, best first, by ultralytics' rule for oriented boxes.
 
-    Overlap is ProbIoU. A box goes if any better one overlaps it, even one that itself has gone.
+    Overlap is ProbIoU. A box is dropped if any better one overlaps it, even a dropped one.
     """
     order = np.argsort(-scores, kind="stable")
-    if threshold >= 1:  # None can be beaten, so a cluster would cost all of its pairs.
+    if threshold >= 1:  # Nothing is suppressed, so a cluster would cost all of its pairs.
         return order[:limit]
     is_kept = np.zeros(0, bool)
     # Worse boxes change nothing for better ones, so the best few may be all that need judging.

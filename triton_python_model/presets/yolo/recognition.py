@@ -27,7 +27,9 @@ def _read(task: str, network: kit.Network) -> kit.Reading | None:
     scores = None
 
     shape = outputs[0].dims(rank=2) or ()
-    if -1 in shape or hints.extras == -1:  # Untried, so the preset must settle it on the server.
+    if (
+        -1 in shape or hints.extras == -1
+    ):  # No test run, so the model infers the layout when served.
         if stated_head := _stated_head(network):
             settings |= kit.settings_from(
                 "the metadata", head=stated_head, axis_order="channels_last"
@@ -64,7 +66,7 @@ def _head_and_prototypes(task: str, network: kit.Network) -> list[kit.Tensor]:
 
 
 def _preprocessing(network: kit.Network) -> kit.Settings:
-    """YOLOv5's files, and older ones, state no task. Any side files are another network's."""
+    """Return the settings. YOLOv5's and older files state no task. Config files are ignored."""
     if network.task and (stated := kit.stated_preprocessing(network)):
         return stated
     settings = kit.preprocessing_from(kit.ASSUMED, YoloPreprocess)
