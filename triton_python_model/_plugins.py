@@ -77,7 +77,7 @@ def passing_over() -> Iterator[None]:
     try:
         yield
     except PluginError as error:
-        _warn_once(f"warning: {error}. It is passed over.")
+        _warn_once(f"warning: {error}. It is skipped.")
 
 
 @cache

@@ -30,7 +30,7 @@ def native_path(path: str | os.PathLike[str]) -> bytes:
 
 def refuse_an_address(path: str | os.PathLike[str]) -> None:
     if re.match(r"\w{2,}:/", str(path)) and not os.path.exists(path):  # A Path keeps one slash.
-        raise InvalidInputError("streams and URLs are not read. Save it, and give the file's path")
+        raise InvalidInputError("streams and URLs are not read. Save the file, and give its path")
 
 
 def read_text(path: str | os.PathLike[str], name: str | None = None) -> str:

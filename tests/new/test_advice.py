@@ -153,7 +153,7 @@ def test_labels_must_put_the_background_where_the_network_does(tmp_path):
     (tmp_path / "names.txt").write_text("face\nBackground\n")
     file = constant_network(tmp_path / "a.onnx", scored("first", classes=1))
     message = refusal(tmp_path, file, "--labels", tmp_path / "names.txt")
-    assert "its background comes first, but not so in --labels" in message
+    assert "the background is the network's first class, but not in --labels" in message
 
 
 def test_with_no_trial_only_a_name_tells_four_scores_from_boxes():

@@ -168,7 +168,7 @@ def test_without_its_network_it_is_unavailable(side, tmp_path):
         ("pixels:UINT8:-1x", "pixels:UINT8:", "bls_outputs does not fit infer"),
         ("x:UINT8:-1x4x4x3", "x", "cannot read the tensor 'x'. Write it as x:FP32:-1x3x224x224"),
         ("max_batch_size: 4", "max_batch_size: 5", "infer takes batches of 4"),
-        ('"bls_network"', '"BLS-Network"', "spell the parameter bls_network just so"),
+        ('"bls_network"', '"BLS-Network"', "the parameter must be spelled exactly bls_network"),
         ('"infer"', '"ensemble"', "must name the network's model, and not this one"),
     ],
 )

@@ -205,7 +205,7 @@ def test_probes_catch_a_wrong_hook_in_it(tmp_path):
     ("old", "new", "message"),
     [
         ("max_batch_size: 1", "max_batch_size: 2", "set max_batch_size to the network's batch, 1"),
-        ('"output0"', '"head"', r"has \['head'\], but the network's are \['output0'\]"),
+        ('"output0"', '"head"', r"has \['head'\], but the network has \['output0'\]"),
         ('"model.onnx"', '"other.onnx"', "there is no file .*other.onnx"),
     ],
 )

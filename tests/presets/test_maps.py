@@ -94,8 +94,8 @@ def test_depth_comes_back_within_a_level(values):
         (lambda: Matte(alpha=[[0, np.nan]]), "a NaN or an infinity in alpha"),
         (lambda: Matte(alpha=[[0, 255]]), "alpha should be from 0 to 1, not from 0 to 255"),
         (lambda: Matte(alpha=np.zeros((1, 4, 4))), r"alpha must be numbers of shape \(h, w\)"),
-        (lambda: Depth(values=[[np.inf]]), "For a pixel with none, give NaN"),
-        (lambda: Matte.from_json({"matte": {"png": "bm8="}}), "is no PNG"),
+        (lambda: Depth(values=[[np.inf]]), "Use NaN for an unknown depth"),
+        (lambda: Matte.from_json({"matte": {"png": "bm8="}}), "is not a PNG"),
         (lambda: Matte(alpha=[[1]]).moved(1, 0), "cannot be moved"),
     ],
 )

@@ -241,7 +241,7 @@ def test_a_broken_plugin_is_named_and_stops_no_other(tmp_path):
         "'in-read' (faults:IN_READ) is broken: ZeroDivisionError",
         "'wrong-answer' (faults:WRONG_ANSWER) is broken: TypeError: it gave 'mine'",
         "'no-read' (faults:NO_READ) is broken: TypeError: give it",
-        "is no kit.Preset",
+        "is not a kit.Preset",
         "'yolox-detection' (faults:IN_READ) has the name of triton_python_model.presets.yolox",
         "the task 'broken' (at_import:Task) is broken",
         "the entry point of TASK_EMBEDDING must be 'embedding'",

@@ -82,8 +82,8 @@ def refuse_unread_keys(
             faults.append(f"nothing reads the config parameter {key!r}. Did you mean {meant!r}?")
         elif strictly and not code:
             faults.append(
-                f"nothing reads the config parameter {key!r}. Move it to the step that does or, to "
-                "keep keys of your own, set strict_config to false."
+                f"nothing reads the config parameter {key!r}. Move it to the step that reads it. "
+                "To keep keys of your own, set strict_config to false."
             )
     if faults:
         raise ConfigError(" ".join([*faults, f"This model's settings are {', '.join(known)}."]))

@@ -61,7 +61,7 @@ def parse_address(url: str, model: str = "", scheme: str = "", version: str = ""
             f"{', '.join(_SCHEMES)}."
         )
     if version and parts["version"] not in (None, version):
-        raise InvalidInputError(f"{url!r} names another version than the one asked for, {version}")
+        raise InvalidInputError(f"{url!r} names a version other than the requested {version}")
     address = Address(
         scheme,
         host,

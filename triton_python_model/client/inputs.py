@@ -121,8 +121,8 @@ def _as_tensor(image: Any, spec: TensorSpec) -> Array:
         image = from_array(image)
     if spec.data_type != "TYPE_UINT8" or len(spec.dims) < 3:
         raise InvalidInputError(
-            f"the input {spec} takes prepared numbers, not a picture. Pass an array, or call an "
-            "ensemble that starts with pre-processing."
+            f"the input {spec} takes a pre-processed tensor, not an image. Pass an array, or call "
+            "an ensemble that starts with pre-processing."
         )
     pixels = np.asarray(
         ImageFile(image).decode() if isinstance(image, bytes) else upright_rgb(image)

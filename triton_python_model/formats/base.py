@@ -191,7 +191,7 @@ def _task_plugin(name: str, offered: Any) -> tuple[type[Result], Any]:
     """Return an entry point's result class, and its object: that class, or a model class."""
     result = getattr(offered, "_result_type", offered)
     if not (isinstance(result, type) and issubclass(result, Result) and hasattr(result, "task")):
-        raise TypeError(f"{offered!r} is no result class with a task")
+        raise TypeError(f"{offered!r} is not a result class with a task")
     if ":" not in name and task_key(name) != task_key(result.task):
         raise ValueError(f"the entry point of {result.task} must be {task_key(result.task)!r}")
     return result, offered

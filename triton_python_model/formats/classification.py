@@ -55,7 +55,7 @@ class Classification(Result):
                 values[field.name] = checked = field.check(given)
                 if len(checked) != len(scores):
                     raise ResultError(
-                        f"there are {len(scores)} scores, {len(checked)} {field.name}"
+                        f"there are {len(scores)} scores, but {len(checked)} {field.name}"
                     )
         return values
 

@@ -80,7 +80,7 @@ class Map(Result):
                 Image.open(io.BytesIO(base64.b64decode(body["png"])), formats=["PNG"])
             )
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ResultError(f"the map of a {cls.task} entry is no PNG: {error}") from error
+            raise ResultError(f"the map of a {cls.task} entry is not a PNG: {error}") from error
         corners = _CORNERS.read([body["corners"]])[0] if "corners" in body else None
         return cls(**{cls.tensor_form[0].name: cls._from_levels(levels, body)}, corners=corners)
 
@@ -160,7 +160,7 @@ class Depth(Map):
 
     def _checked(self, plane: Array) -> Array:
         if np.isinf(plane).any():
-            raise ResultError("there is an infinity in values. For a pixel with none, give NaN.")
+            raise ResultError("there is an infinity in values. Use NaN for an unknown depth.")
         return plane.copy()
 
     def _range(self) -> tuple[np.float32, np.float32]:

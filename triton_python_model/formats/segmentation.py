@@ -263,7 +263,7 @@ def _require_one_size(sizes: set[Size]) -> None:
 
 def _require_a_box_each(mask_count: int, boxes: Array) -> None:
     if mask_count != len(boxes):
-        raise ResultError(f"each mask needs a box, but there are {mask_count} and {len(boxes)}")
+        raise ResultError(f"each mask needs a box; got {mask_count} masks and {len(boxes)} boxes")
 
 
 def _parts(polygon: Sequence[Any]) -> Sequence[Any]:

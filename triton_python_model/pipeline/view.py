@@ -79,7 +79,7 @@ class View:
         if not isinstance(result, Objects) or result.values_of(Box) is None:
             raise ResultError(f"crops needs a result with boxes; got {describe(result)}")
         if not 0 <= margin < math.inf:
-            raise ValueError(f"margin must be a fraction from 0; got {margin}")
+            raise ValueError(f"margin must be finite and at least 0; got {margin}")
         _refuse_beyond(self._original.max_crops, len(result), "crops")
         corners = result.values_of(Corners)
         if corners is not None:
@@ -107,7 +107,7 @@ class View:
         wanted = (size, size) if isinstance(size, int | np.integer) else size
         if min(wanted) < 1 or not 0 <= overlap < 1:
             raise ValueError(
-                f"size must be from 1, overlap from 0 to below 1; got {size}, {overlap}"
+                f"size must be at least 1, and overlap from 0 to below 1; got {size}, {overlap}"
             )
         height, width = (min(int(wanted[axis]), self.size[axis]) for axis in (0, 1))
         tops, lefts = _starts(self.size[0], height, overlap), _starts(self.size[1], width, overlap)
@@ -165,5 +165,5 @@ def _starts(length: int, tile: int, overlap: float) -> list[int]:
 def _refuse_beyond(limit: int, count: int, what: str) -> None:
     if count > limit:
         raise InvalidInputError(
-            f"it would take {count:,} {what}; the limit is {limit:,} (max_{what})"
+            f"the image would need {count:,} {what}; the limit is {limit:,} (max_{what})"
         )

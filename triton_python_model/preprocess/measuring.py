@@ -135,7 +135,7 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
         else:
             samples.append(_sample(to_planes, size, (room[1], room[2]), index, windows))
     if len(samples) < len(_SIZES) / 2:
-        raise ConfigError(f"it fails on most of the pictures that would show that: {failure}")
+        raise ConfigError(f"the function fails on most of the test images: {failure}")
     rules = (
         sizing._replace(rounding=rounding, x=x, y=y, shift=shift)
         for sizing in _sizings(samples)
@@ -149,7 +149,7 @@ def measure(to_planes: Callable[[Image.Image], Array]) -> Rule:
 
     fitting = [rule for rule in rules if all(s.error(rule) <= _TOLERANCE for s in samples)]
     if not fitting:
-        raise ConfigError("no way to stretch, pad or crop puts marks within a pixel of their place")
+        raise ConfigError("no stretch, padding or crop matches the test images to within a pixel")
     return min(fitting, key=cost)
 
 
@@ -201,7 +201,7 @@ def _sample(
             windows.insert(0, windows.pop(windows.index(window)))
             drawn = [np.add(_extent(np.asarray(_mark(box))), box[:2] * 2) for box in boxes]
             return _Sample(size, input_size, np.array(drawn), found)
-    raise ConfigError(f"the marks in a picture of {size[1]} x {size[0]} are not found again")
+    raise ConfigError(f"the marks on a {size[1]} x {size[0]} test image are lost in the output")
 
 
 def _picture(size: Size, index: int, box: Sequence[int], level: int) -> Image.Image:

@@ -141,7 +141,7 @@ class PreImageModel(Model):
             raise ResultError(f"the pixels must be one image's; got {describe(pixels)}")
         axes = (0, 1, 2) if is_chw else (2, 0, 1)
         if self._triton_rule is None and (tunable := self._triton_hook.parameters.tunable):
-            self._triton_rule = ConfigError(f"a request's {', '.join(tunable)} may move it")
+            self._triton_rule = ConfigError(f"it may depend on a request's {', '.join(tunable)}")
         elif self._triton_rule is None:
             pixels = pixels.copy()  # The function may reuse its buffer.
 
@@ -155,8 +155,8 @@ class PreImageModel(Model):
                 self._triton_rule = error
         if isinstance(self._triton_rule, ConfigError):
             raise ConfigError(
-                f"cannot tell where the image lies in its pixels: {self._triton_rule}. Have "
-                f"`prepare` return a Geometry too or, if answers have no positions, set "
+                f"cannot tell where the image lies in the network's input: {self._triton_rule}. "
+                "Have `prepare` return a Geometry too or, if results have no positions, set "
                 f"input_placement to {UNKNOWN}."
             )
         _, height, width = pixels.transpose(axes).shape

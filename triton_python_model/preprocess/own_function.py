@@ -45,7 +45,7 @@ def load_function(text: str, folder: Path) -> Function:
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
-        advice = 'Put what it does as a program under `if __name__ == "__main__":`.'
+        advice = 'Put its script code under `if __name__ == "__main__":`.'
         if isinstance(error, ImportError):
             advice = "Install what it imports in this environment too."
         raise ConfigError(f"importing {path} raised {triton.summary(error)}. {advice}") from error

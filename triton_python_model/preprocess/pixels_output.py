@@ -302,7 +302,7 @@ def _input_size(sides: Size, size: tuple[int, ...] | None, resize: str) -> Size:
         )
     wanted = (size[0], size[-1]) if size else sides
     if -1 in wanted or len(size or ()) > 2:
-        raise ConfigError("the dims leave the size open: set the parameter 'size' to height,width")
+        raise ConfigError("the dims do not fix the size: set the parameter 'size' to height,width")
     if any(side not in (-1, value) for side, value in zip(sides, wanted, strict=True)):
         raise ConfigError(f"the parameter 'size' is {size}, but the dims say {sides}")
     return wanted

@@ -8,7 +8,7 @@ from triton_python_model.task.base import PostModel, result_class
 
 def _checked(name: str, offered: object) -> Preset:
     if not isinstance(offered, Preset):
-        raise TypeError(f"{offered!r} is no kit.Preset")
+        raise TypeError(f"{offered!r} is not a kit.Preset")
     if not (
         (offered.read and issubclass(offered.model, PostModel) and result_class(offered.model))
         or (offered.assemble and issubclass(offered.model, Pipeline))

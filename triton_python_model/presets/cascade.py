@@ -56,7 +56,7 @@ class Cascade(Pipeline):
         # A misspelt class would never be cropped, and nothing would say so.
         faults = [
             f"crop_classes has {wanted!r}, which {self.first!r} lacks. "
-            f"Its nearest are {difflib.get_close_matches(wanted, names, n=3, cutoff=0)}."
+            f"The closest names are {difflib.get_close_matches(wanted, names, n=3, cutoff=0)}."
             for wanted in self.crop_classes
             if names and wanted not in names
         ]

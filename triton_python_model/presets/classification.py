@@ -99,7 +99,7 @@ def _sums_to_one(scores: kit.Tensor) -> bool:
 
 def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
     if network.task:
-        return kit.settings_from("ultralytics' graph has its own", softmax=False)
+        return kit.settings_from("ultralytics' graph includes the softmax", softmax=False)
     stated: kit.Settings = {}
     if network.architecture:
         problem = network.side_file("config.json").get("problem_type")
@@ -117,7 +117,7 @@ def _activation(network: kit.Network, scores: kit.Tensor) -> kit.Settings:
     if scores.operator in _LINEAR or not are_probabilities(scores.values):
         return stated | kit.settings_from(kit.TRIAL, softmax=True)
     if _sums_to_one(scores) and not stated:
-        return kit.settings_from("the trial's scores sum to 1", softmax=False)
+        return kit.settings_from("the test run's scores sum to 1", softmax=False)
     # Small logits look like probabilities. Sending them unchanged keeps their order either way.
     return stated | kit.settings_from(kit.ASSUMED, softmax=False)
 

@@ -77,7 +77,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
         for place, column in (("first", 0), ("last", steps.shape[1] - 1)):
             shown |= {"blank": place} if np.mean(steps.argmax(axis=1) == column) > 0.5 else {}
     if "blank" not in shown and "blank" not in network.chosen:
-        raise ConfigError("nothing shows its blank's place. Pass --set blank=first or blank=last.")
+        raise ConfigError("cannot infer the CTC blank. Pass --set blank=first or blank=last.")
     # Only PP-OCR's recognisers list their characters and have a dynamic width. All share a recipe.
     is_paddles = listed and [t.shape[1::2] for t in network.inputs.values()] == [(3, -1)]
     pixels = kit.preprocessing_from(

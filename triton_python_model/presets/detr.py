@@ -141,7 +141,7 @@ def _shown_activation(network: kit.Network, logits: kit.Tensor) -> tuple[str, st
     if logits.values is not None and len(network.labels) == count - 1:
         no_object = softmax(logits.values.reshape(-1, count))[:, -1]
         if np.median(no_object) > 0.9:
-            return ("softmax", "in the trial most queries found no object")
+            return ("softmax", "in the test run most queries found no object")
     return None
 
 

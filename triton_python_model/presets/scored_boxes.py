@@ -55,7 +55,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
     if not orders:
         return None
     if len(orders) == 2 and len(orders := [o for o in orders if "box" in o[1].name.lower()]) != 1:
-        raise ConfigError("both outputs have four columns. Put 'box' in the boxes' name alone.")
+        raise ConfigError("both outputs have four columns. Put 'box' in only the boxes' name.")
     (scores, boxes), shown, evidence = orders[0], {}, None
     if scores.values is not None and boxes.values is not None:
         shown = _shown_by(scores.values.reshape(-1, scores.shape[-1]), boxes.values)
@@ -68,7 +68,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
             )
     for name, values in (("background_column", _CLASSES), ("coordinates", _COORDINATES)):
         if name not in shown and name not in network.chosen:
-            raise ConfigError(f"nothing shows its {name}. Pass --set {name}={'|'.join(values)}.")
+            raise ConfigError(f"cannot infer its {name}. Pass --set {name}={'|'.join(values)}.")
     pixels = kit.preprocessing_from(kit.ASSUMED, antialias=False, divide_by=1, mean=127, std=128)
     names = _with_background(network, scores.shape[-1], {**shown, **network.chosen})
     settings = pixels | kit.settings_from(kit.TRIAL, **shown)
@@ -106,7 +106,9 @@ def _with_background(network: kit.Network, columns: int, settings: Mapping[str, 
     given, place = kit.class_names(network, from_side_files=False), settings["background_column"]
     named = [index for index, name in enumerate(given.names) if "background" in name.lower()]
     if place != "none" and named and {"first": 0, "last": columns - 1}.get(place) not in named:
-        raise ConfigError(f"its background comes {place}, but not so in {given.source}.")
+        raise ConfigError(
+            f"the background is the network's {place} class, but not in {given.source}."
+        )
     if place == "none" or not given.names or len(given) != columns - 1:
         return given
     names = ("background", *given.names) if place == "first" else (*given.names, "background")

@@ -110,7 +110,7 @@ class NetworkStage(Stage):
             outputs[name] = array[..., None] if array.ndim == self._config.batched else array
             if self._config.batched and len(array) != len(feeds[self._image_name]):
                 raise ConfigError(
-                    f"the output {name!r} has no row for each image: {describe(array)}"
+                    f"the output {name!r} must have one row for each image; got {describe(array)}"
                 )
         return unbatch(outputs | {GEOMETRY: geometry}, self._config)
 
@@ -136,7 +136,7 @@ class InProcessNetwork(NetworkStage):
         names = self.in_process_outputs or network.outputs
         if unknown := [name for name in names if name not in network.outputs]:
             raise ConfigError(
-                f"in_process_outputs has {unknown}, but the network's are {list(network.outputs)}"
+                f"in_process_outputs has {unknown}, but the network has {list(network.outputs)}"
             )
         outputs = [network.outputs[name] for name in names]
         super().__init__(config, self.in_process_network, list(network.inputs.values()), outputs)
@@ -167,7 +167,7 @@ class BlsNetwork(NetworkStage):
     def __init__(self, config: ModelConfig, folder: str, siblings: Sequence[type]) -> None:
         self.parameters = ParameterResolver(self, config.parameters, siblings)
         if BLS_NETWORK not in config.parameters:  # Tools find the network by this key.
-            raise ConfigError(f"spell the parameter {BLS_NETWORK} just so")
+            raise ConfigError(f"the parameter must be spelled exactly {BLS_NETWORK}")
         if self.bls_network == config.name:
             raise ConfigError(f"{BLS_NETWORK} must name the network's model, and not this one")
         inputs, outputs = (

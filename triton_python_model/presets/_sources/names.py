@@ -21,7 +21,7 @@ def in_order(entries: Iterable[tuple[str, object, object]], source: str) -> list
         digits = str(key).strip().removesuffix(".0")  # As pandas writes a column with a gap.
         index = int(digits) if INTEGER.fullmatch(digits) else -1
         if not 0 <= index <= _MAX_INDEX:
-            raise ConfigError(f"{place}: {describe(key)} is no index. Use 0 to {_MAX_INDEX}.")
+            raise ConfigError(f"{place}: {describe(key)} is not an index. Use 0 to {_MAX_INDEX}.")
         if index in names:
             raise ConfigError(f"{place}: index {index} is there twice. Give each class its own.")
         if name is not None and type(name) is not int and not isinstance(name, str):
@@ -45,7 +45,7 @@ def class_names_in(value: object, source: str) -> list[str]:
     if value is None:
         return []
     if not isinstance(value, dict | list | tuple):
-        raise ConfigError(f"{source}: {describe(value)} is no list or map of names. {AS_LIST}")
+        raise ConfigError(f"{source}: {describe(value)} is not a list or map of names. {AS_LIST}")
     pairs = value.items() if isinstance(value, dict) else enumerate(value)
     return in_order(((source, index, name) for index, name in pairs), source)
 

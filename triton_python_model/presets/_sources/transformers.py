@@ -77,12 +77,12 @@ def preprocessing(network: Network) -> Settings | None:
     name = _processor_name(network, stated)
     if name not in _PROCESSORS and "resize" not in network.chosen:
         raise ConfigError(
-            f"{source} is for the processor {name!r}, whose steps are not known here. {_ADVICE}"
+            f"{source} is for the processor {name!r}, which is not supported. {_ADVICE}"
         )
     for key in filter(_MAY_CHANGE_PIXELS.search, stated):
         if stated[key] and not _UNDERSTOOD.fullmatch(key) and "resize" not in network.chosen:
             raise ConfigError(
-                f"{source} has {key}, whose effect on the pixels is not known here. {_ADVICE}"
+                f"{source} has {key}, whose effect on the pixels is unknown. {_ADVICE}"
             )
     keys = {**_USUAL, **_PROCESSORS.get(name, {})}
     keys |= {key: value for key, value in stated.items() if value is not None}
@@ -94,7 +94,7 @@ def preprocessing(network: Network) -> Settings | None:
         else:
             values |= _resizing(keys, is_convnext=name == "ConvNext")
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-        raise ConfigError(f"cannot follow {source}: {error!r}. {_ADVICE}") from error
+        raise ConfigError(f"cannot convert {source} to settings: {error!r}. {_ADVICE}") from error
     if interpolation is None and "interpolation" not in network.chosen:
         raise ConfigError(
             f"{source} resizes with Pillow's filter {keys['resample']}, which no setting matches. "

@@ -119,7 +119,7 @@ def _detect(model: PaddleOcr, rgb: Array, scale: float) -> Array:
 def _check_count(model: PaddleOcr, wanted: list[parts.Part]) -> None:
     if len(wanted) > model.max_tiles:
         raise InvalidInputError(
-            f"its small text would take {len(wanted):,} tiles; the limit is {model.max_tiles:,} "
+            f"the small text would need {len(wanted):,} tiles; the limit is {model.max_tiles:,} "
             "(max_tiles). Send the page in pieces, or raise that in the model's config."
         )
 
