@@ -177,7 +177,7 @@ def test_an_output_without_a_batch_axis_is_not_dealt_out(batch, tmp_path):
     onnx.save(onnx.parser.parse_model(f"{header} {text}"), folder / "1/n.onnx")
     with load_model(folder) as model:
         responses = model.execute([make_request(call("", 1)[0])] * 2)
-    assert ["no row for each" in r.error().message() for r in responses] == [True, True]
+    assert ["one row for each" in r.error().message() for r in responses] == [True, True]
 
 
 def documents(model_class, *requests):

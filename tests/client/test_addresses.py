@@ -68,7 +68,7 @@ def test_an_ending_that_is_a_users_own_task(monkeypatch):
         ("http://localhost/v2/models/m/versions/latest", "does not name a model"),
         ("http://localhost/m?version=2", "does not name a model"),
         ("http://localhost:73536/m", "does not name a model"),
-        ("http://localhost/m/versions/2", "another version"),
+        ("http://localhost/m/versions/2", "a version other than"),
         ("grpc://localhost/team/v2/models/m", "gRPC cannot go through the path /team"),
     ],
 )

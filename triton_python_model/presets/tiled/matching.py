@@ -147,7 +147,7 @@ class Sightings:
     ) -> Iterator[_Match]:
         """The pairs that may be one object."""
         if len(axes) == 2:
-            one, other, shared = _areas_within(region, self.found, ones, others)
+            one, other, shared = areas_within(region, self.found, ones, others)
         else:  # Tiles that do not overlap share only a line. Pieces are compared along it.
             one, other, shared = _of_boxes(region, self._boxes[ones], self._boxes[others], axes)
         iou = shared / np.maximum(one + other - shared, 1e-9)
@@ -206,7 +206,7 @@ def _margins(inner: Array, outer: Array) -> Array:
     return np.concatenate([before, after], axis=-1)
 
 
-def _areas_within(region: Array, found: Objects, ones: Array, others: Array) -> _Areas:
+def areas_within(region: Array, found: Objects, ones: Array, others: Array) -> _Areas:
     """Return the areas by masks, else corners, else boxes. `ones` and `others` index `found`."""
     xyxy, corners, rles = map(found.values_of, (Box, Corners, Mask))
     if rles is not None:
