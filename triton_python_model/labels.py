@@ -92,7 +92,7 @@ class Labels:
         return matches
 
     def expect(self, class_count: int) -> None:
-        """Raise ConfigError if there are names, but not `class_count` of them."""
+        """Raise ConfigError if there are names, but not `class_count`: they would be misaligned."""
         if self.names and class_count != len(self.names):
             cause = ""
             if "" in self.names:

@@ -74,7 +74,9 @@ def unread_keys(steps: Collection[ParameterResolver], code: UsersCode) -> list[s
 def refuse_unread_keys(
     steps: Collection[ParameterResolver], code: UsersCode, *, strictly: bool
 ) -> None:
-    """Raise ConfigError for a misspelt key or, if `strictly` and without user code, any unread."""
+    """Raise ConfigError for a misspelt config key. With `strictly`, and no user code that might
+    read it, raise for any unread key.
+    """
     known = sorted({name for step in steps for name in step.declared})
     faults = []
     for key in unread_keys(steps, code):

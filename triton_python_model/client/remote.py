@@ -81,8 +81,9 @@ class TritonRemoteModel(Predictor):
     ) -> list[Array]:
         """Send arrays in `input_names` order, and return the outputs in `output_names` order.
 
-        Inputs are cast to the model's types. If the first is floating-point, such outputs are cast
-        to its type. Raises as `infer` does, and ResultError if an output is missing or overflows.
+        Inputs are cast to the model's types. A floating-point first input sets the precision of the
+        floating-point outputs. Raises as `infer` does, and ResultError if an output is missing or
+        overflows that precision.
         """
         specs = list(self._config.inputs.values())
         if not 0 < len(inputs) <= len(specs):
@@ -114,7 +115,9 @@ class TritonRemoteModel(Predictor):
     def _refuse_unread(
         self, names: Collection[str], headers: Mapping[str, Any] | None = None
     ) -> None:
-        """Reject parameters that the model ignores. Triton accepts any, so the model is asked."""
+        """Reject parameters that the model ignores. Triton accepts any, so the model is asked, once
+        for each new name.
+        """
         is_new = names and parameter_fault(names, self._description)
         if is_new and (fault := parameter_fault(names, self._describe(headers))):
             raise InvalidInputError(fault)

@@ -59,7 +59,7 @@ def json_numbers(values: Array) -> list[Any]:
 
 
 def items(name: str, values: Any) -> list[Any]:
-    """A list with an item for each object."""
+    """Return a list with an item for each object, or raise ResultError."""
     if isinstance(values, list | tuple):
         return list(values)
     if hasattr(values, "__array__"):

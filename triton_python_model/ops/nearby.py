@@ -89,7 +89,7 @@ class Grid:
         return self.meeting(own[index], own[index] + 1 + steps)[1]
 
     def meeting(self, ones: Array, others: Array) -> tuple[Array, Array]:
-        """Of pairs of entries that share a cell, the rows of those whose boxes meet."""
+        """Take pairs of entries that share a cell, and return the rows whose boxes meet."""
         # Two boxes may share several cells. Count the pair only in the top left of those.
         once = np.flatnonzero(self._is_first[ones] | self._is_first[others] == 0b11)
         ones, others = self.rows[ones[once]], self.rows[others[once]]

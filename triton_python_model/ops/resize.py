@@ -198,7 +198,7 @@ def _cubic(distance: Array) -> Array:
 
 
 def _lanczos(distance: Array) -> Array:
-    """OpenCV's has four lobes, where Pillow's has three."""
+    """Return OpenCV's Lanczos weights. Its kernel has four lobes, where Pillow's has three."""
     weights: Array = np.sinc(distance) * np.sinc(distance / 4)
     weights /= weights.sum(axis=0)
     return weights

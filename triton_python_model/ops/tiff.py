@@ -60,7 +60,7 @@ def page_positions(file: IO[bytes]) -> list[int]:
 
 
 def _directories(file: IO[bytes]) -> Iterator[dict[int, int]]:
-    """Each image's tags. Only the value of a tag that holds one integer has a meaning.
+    """Yield each image's tags. A value is meaningful only for a tag that holds one integer.
 
     Pillow cannot count past a mask. A directory that is cut off comes last, with no tags.
     """

@@ -69,7 +69,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, settings: object) -> "Recipe":
-        """From a model, or anything else with those attributes. Its lists become tuples."""
+        """Read the recipe from any object with these attributes. Lists become tuples."""
         values = _RECIPE_VALUES(settings)
         return cls._make((*values[:-3], *map(tuple, values[-3:])))
 

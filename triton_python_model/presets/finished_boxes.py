@@ -114,7 +114,7 @@ def _fits_a_count(count: Shape, boxes: Shape, scores: Shape, classes: Shape) -> 
 
 
 def _read_counted(network: kit.Network) -> kit.Reading | None:
-    """Other post-processors give the count as a float, and y before x."""
+    """Recognise EfficientNMS. Other post-processors give the count as a float, and y before x."""
     if len(network.outputs) != _COUNTED.count:
         return None
     for outputs in permutations(network.outputs):

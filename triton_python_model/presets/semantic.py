@@ -126,7 +126,7 @@ def _read(network: kit.Network) -> kit.Reading | None:
 
 
 def _thresholds(network: kit.Network, maps: kit.Tensor, shape: Shape) -> kit.Settings:
-    """`threshold` and `multi_label`, for one channel or for channels that are independent."""
+    """Infer `threshold` and `multi_label`, for one channel or for independent channels."""
     settings: kit.Settings = {}
     is_single, values = 1 in (shape[0], shape[2]), maps.values
     if not is_single and "multi_label" not in network.chosen:
@@ -166,7 +166,7 @@ def _evidence(network: kit.Network, maps: kit.Tensor, shape: Shape, classes: Lab
 
 
 def _is_torchvisions(network: kit.Network) -> bool:
-    """A lone `out` of one or three channels may as well be a picture."""
+    """Whether it is torchvision's. A lone `out` of one or three channels may be an image."""
     out = network.output("out")
     shape = out.dims(rank=3) if out else None
     return shape is not None and (network.output("aux") is not None or shape[0] > 3)

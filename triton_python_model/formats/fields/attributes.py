@@ -65,7 +65,7 @@ class Attributes(Field):
         return _change_results(values, lambda result: result._rechecked()._fitted_to(image_size))
 
     def write(self, values: Table, labels: Labels) -> list[Any]:
-        """`labels` name the outer result's classes, so they are not used for an inner one's."""
+        """Write the attributes. `labels` name only the outer result's classes, so are unused."""
         table = _change_results(values, lambda result: result.to_json())
         return [
             {name: item for name, item in zip(table, row, strict=True) if item is not None} or None

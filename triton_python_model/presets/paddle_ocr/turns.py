@@ -81,7 +81,7 @@ def all_four(corners: Array) -> Array:
 
 
 def sides_of(corners: Array) -> Array:
-    """For each line and turn, the top side."""
+    """Return the top side of each line in each turn."""
     sides: Array = (np.roll(corners, -1, axis=1) - corners) @ [1, 1j]
     return sides
 
@@ -118,7 +118,7 @@ def _proportions_of(corners: Array) -> Array:
 
 
 def _weight_of(length: Array) -> Array:
-    """How much the shape of a region says about the way that it runs."""
+    """Return how strongly a region's shape indicates its direction."""
     weights: Array = np.clip(length - _WORD, 0, 4)
     return weights
 
@@ -136,7 +136,7 @@ def _only(merit: Array) -> Array:
 
 
 def _agreement(corners: Array, votes: Array) -> Array:
-    """From -1 to 1, how well each turn suits the `votes` for the other lines' turns."""
+    """Return how well each turn agrees with the other lines' `votes`, from -1 to 1."""
     ways = np.exp(1j * np.angle(sides_of(corners)))
     wanted = _from_neighbours(corners, (votes * ways).sum(axis=1))[:, None]
     cosines: Array = (ways.conj() * wanted).real / (np.abs(wanted) + _UPRIGHT)
@@ -144,7 +144,7 @@ def _agreement(corners: Array, votes: Array) -> Array:
 
 
 def _from_neighbours(corners: Array, votes: Array) -> Array:
-    """At each line, the sum of the others' votes. One counts half at three times its thickness."""
+    """Sum the other lines' votes at each line. A vote halves at three thicknesses' distance."""
     voters = np.argsort(-np.abs(votes))[:_VOTERS]
     centres = corners.mean(axis=1) @ [1, 1j]
     distances = np.abs(centres[:, None] - centres[voters]) / (3 * thickness_of(corners)[voters])

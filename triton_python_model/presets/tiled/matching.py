@@ -233,7 +233,7 @@ def of_masks(
 
     @cache
     def runs(row: int) -> tuple[Array, Array]:
-        """Where each run ends in the region's pixel order, and how many are set up to there."""
+        """Return where each run ends in the region, and the count of set pixels up to there."""
         window = region.copy()
         for across in {0, 1}.difference(axes):
             low, high = xyxy[row, across::2]
@@ -253,7 +253,7 @@ def of_masks(
 
 
 def _intersections(first: Array, second: Array) -> Array:
-    """Of xyxy boxes. Where two do not meet, the result is inverted."""
+    """Intersect xyxy boxes. Where two do not meet, the result is inverted."""
     top_left = np.maximum(first[..., :2], second[..., :2])
     return np.concatenate([top_left, np.minimum(first[..., 2:], second[..., 2:])], axis=-1)
 

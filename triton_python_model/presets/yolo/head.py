@@ -93,7 +93,7 @@ def find_layout(shape: Shape, input_size: Size, hints: Hints) -> Layout | None:
 
 
 def likeliest_of(found: Sequence[Layout], input_size: Size, hints: Hints) -> Layout | None:
-    """Of several layouts, the one that the grids or the labels point to."""
+    """Return the layout that the grids or the labels point to, or None."""
     if on_grid := [layout for layout in found if layout.is_on_grid(input_size)]:
         best = [layout for layout in on_grid if not _may_have_objectness(layout, hints)]
     elif hints.label_count:

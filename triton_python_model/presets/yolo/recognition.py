@@ -15,7 +15,7 @@ from triton_python_model.presets.yolo.head import Hints, Layout
 
 
 def _read(task: str, network: kit.Network) -> kit.Reading | None:
-    """`task` is ultralytics' name for it: "detect", "obb", "segment" or "pose"."""
+    """Recognise a head for one of ultralytics' tasks: "detect", "obb", "segment" or "pose"."""
     stated_task = network.task or (network.stated("kpt_shape") and "pose")
     outputs = _head_and_prototypes(task, network)
     if stated_task not in (None, task) or not outputs:
@@ -149,7 +149,7 @@ def _layout(
 
 
 def _is_something_else(head: Array, network: kit.Network) -> bool:
-    """A map of the image, or a softmax for each step of a line of text."""
+    """Whether the output is a map of the image, or a softmax for each step of a line of text."""
     return kit.spans_input(head.shape, network.input_size) or np.allclose(head.sum(1), 1, atol=0.01)
 
 
@@ -170,7 +170,7 @@ def _values_fit(task: str, layout: Layout, table: Array, hints: Hints) -> bool:
 
 
 def _kind_of_rows(task: str, network: kit.Network, layout: Layout, table: Array) -> Layout:
-    """Which of the heads of box, score and class this is."""
+    """Tell apart the heads whose rows are a box, a score and a class."""
     is_sorted = bool((np.diff(table[:, 4]) <= 0).all())
     if not is_sorted and any(heads.is_on_grid(network.input_size, len(table), n) for n in (1, 3)):
         return replace(layout, head="before_nms")
