@@ -10,7 +10,7 @@ from PIL import Image
 
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._repository import pbtxt
-from triton_python_model._repository.new.plugins import named
+from triton_python_model._repository.new.choosing import named
 from triton_python_model._tensors import triton_type
 from triton_python_model.backend.config import TensorSpec
 from triton_python_model.formats import parse_document

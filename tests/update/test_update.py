@@ -17,7 +17,7 @@ from tests.support.recipes import Recipe, example
 from tests.support.weights import detector, score_of, update
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
-from triton_python_model._repository.config_text import edited
+from triton_python_model._repository.pbtxt import edited
 from triton_python_model._repository.saving import alone_in
 from triton_python_model.errors import ConfigError
 from triton_python_model.testing import load_model

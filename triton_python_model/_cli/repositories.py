@@ -18,11 +18,9 @@ from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.layouts import layout_for
-from triton_python_model._repository.new.create import add_network, source_for
-from triton_python_model._repository.new.pipelines import add_pipeline
-from triton_python_model._repository.new.plan import Plan, make_plan
-from triton_python_model._repository.new.plugins import Plugin, named
-from triton_python_model._repository.new.report import conclusions
+from triton_python_model._repository.new.choosing import Plugin, named
+from triton_python_model._repository.new.create import add_network, add_pipeline, source_for
+from triton_python_model._repository.new.plan import Plan, conclusions, make_plan
 from triton_python_model._repository.photos import photos_among
 from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._repository.saving import unwinding_on_termination

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from triton_python_model._runs.listing import find_images
-from triton_python_model._runs.models import any_model, reserved_stdout
+from triton_python_model._runs.models import any_model
 from triton_python_model._runs.outcomes import Outcome, predict_files
-from triton_python_model._runs.terminal import with_progress
+from triton_python_model._runs.terminal import reserved_stdout, with_progress
 from triton_python_model._text import printable
 from triton_python_model.client.describing import parameter_fault
 from triton_python_model.coco.dataset import plain_name, require_same_names

@@ -4,26 +4,26 @@ import argparse
 import logging
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from triton_python_model._local.fake.module import fake_backend
 from triton_python_model._local.fake.monitoring import model_log
+from triton_python_model._local.repository.ensembles import inner_models, names_in_use
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._runs.listing import tidied
 from triton_python_model._runs.result_file import Provenance, files_digest
-from triton_python_model._runs.versions import Versions
+from triton_python_model.client.connection import Connection
 from triton_python_model.client.describing import best_description, parameter_fault
 from triton_python_model.client.inputs import image_input
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.client.remote import TritonRemoteModel
-from triton_python_model.errors import InvalidInputError
+from triton_python_model.errors import InferenceError, InvalidInputError, TritonModelError
 from triton_python_model.formats.base import Json, result_type
 from triton_python_model.parameters import fold
 
@@ -130,18 +130,6 @@ def _predict_with(
 
 
 @contextmanager
-def reserved_stdout() -> Iterator[BinaryIO]:
-    """Standard output for the caller alone. What a model prints, even from C, goes to stderr."""
-    sys.stdout.flush()
-    with open(os.dup(1), "wb") as reserved, redirect_stdout(sys.stderr):
-        os.dup2(2, 1)
-        try:
-            yield reserved
-        finally:
-            os.dup2(reserved.fileno(), 1)
-
-
-@contextmanager
 def _each_traceback_once() -> Iterator[None]:
     """Show a model's traceback once, however many images fail in that place."""
     seen: set[tuple[str, ...]] = set()
@@ -165,3 +153,38 @@ def _each_traceback_once() -> Iterator[None]:
         yield
     finally:
         model_log.removeFilter(is_news)
+
+
+class ModelChangedError(TritonModelError):
+    """It ends the run, and is no failure of one image."""
+
+
+class Versions:
+    """Those of a model, its steps and its callees. What the server keeps to itself is left out."""
+
+    def __init__(self, connection: Connection, stack: ExitStack) -> None:
+        self._connection = connection
+        self._callees: list[Connection] = []
+        self.at_start: dict[str, str] = {}
+        reached, others = [connection], set()
+        with suppress(InferenceError):
+            others = {m["name"] for m in connection.index() if m.get("state") == "READY"}
+            others.discard(connection.config.name)
+        for model in reached:
+            with suppress(InferenceError):
+                self.at_start[model.config.name] = model.version()
+                for name in others.intersection(names_in_use(model.config)):
+                    others.remove(name)
+                    reached.append(stack.enter_context(closing(connection.to_model(name))))
+                    if not inner_models(model.config):
+                        self._callees.append(reached[-1])
+
+    def check(self) -> None:
+        """Call it after each answer. An answer names its model's version, but not a callee's."""
+        seen = [(self._connection.config.name, v) for v in tuple(self._connection.versions_seen)]
+        for name, version in seen + [(c.config.name, c.version()) for c in self._callees]:
+            if version != (first := self.at_start.setdefault(name, version)):
+                raise ModelChangedError(
+                    f"the server's {name!r} went from version {first} to {version}, so the run "
+                    "stops before it mixes their answers. Start again, with another --output."
+                )

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from PIL import Image
 
+from triton_python_model._runs.models import ModelChangedError
 from triton_python_model._runs.pages import Page
 from triton_python_model._runs.pictures import page_picture_path, save_picture
-from triton_python_model._runs.versions import ModelChangedError
 from triton_python_model._text import printable
 from triton_python_model.draw import draw
 from triton_python_model.errors import InferenceError, TritonModelError

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from triton_python_model._runs import JPEG, is_clip, suffix_of
 from triton_python_model._runs.dumps import Dumps
 from triton_python_model._runs.listing import describe_others, find_images
-from triton_python_model._runs.models import OpenModel, reserved_stdout
+from triton_python_model._runs.models import OpenModel
 from triton_python_model._runs.outcomes import (
     Outcome,
     Predict,
@@ -20,7 +20,7 @@ from triton_python_model._runs.outcomes import (
 from triton_python_model._runs.pages import has_pages, read_pages
 from triton_python_model._runs.pictures import picture_paths
 from triton_python_model._runs.result_file import Done, open_results, write_line
-from triton_python_model._runs.terminal import report, with_progress
+from triton_python_model._runs.terminal import report, reserved_stdout, with_progress
 from triton_python_model._text import printable_error
 from triton_python_model.errors import InferenceError, InvalidInputError
 from triton_python_model.formats.base import TRUNCATED, Json

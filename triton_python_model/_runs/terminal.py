@@ -1,8 +1,10 @@
 """Progress and messages on standard error."""
 
+import os
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import BinaryIO, TypeVar
 
 from triton_python_model._text import printable
 from triton_python_model.errors import needs_extra
@@ -23,3 +25,15 @@ def report(message: str) -> None:
     with needs_extra("client"):
         from tqdm import tqdm
     tqdm.write(printable(message, keep_lines=True), file=sys.stderr)
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[BinaryIO]:
+    """Standard output for the caller alone. What a model prints, even from C, goes to stderr."""
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as reserved, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield reserved
+        finally:
+            os.dup2(reserved.fileno(), 1)

@@ -25,15 +25,9 @@ from triton_python_model._local.runtime.local_model import LoadError, LocalModel
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
 from triton_python_model._local.runtime.stages import stages_of
-from triton_python_model._repository.check import files
+from triton_python_model._repository.check import findings
 from triton_python_model._repository.check.call_graph import CallGraph
-from triton_python_model._repository.check.files import Finding
-from triton_python_model._repository.check.loaded import (
-    assumption_notes,
-    class_name_findings,
-    loaded_faults,
-    warm_up_faults,
-)
+from triton_python_model._repository.check.findings import Finding
 from triton_python_model._repository.check.probes import probe
 from triton_python_model._repository.dockerfile import copied_models, dockerfile_release
 from triton_python_model._repository.releases import RUNTIMES, release_remarks
@@ -101,10 +95,12 @@ class _Check:
         )
         for name in wanted:
             if name in self._loaded:
-                self._findings += loaded_faults(self._loaded[name], self._loaded)
-                self._findings += assumption_notes(self._loaded[name]) if self._photos else ()
-                self._findings += class_name_findings(self._loaded[name], self._runner)
-                self._add(name, warm_up_faults(self._loaded[name]))
+                self._findings += findings.loaded_faults(self._loaded[name], self._loaded)
+                self._findings += (
+                    findings.assumption_notes(self._loaded[name]) if self._photos else ()
+                )
+                self._findings += findings.class_name_findings(self._loaded[name], self._runner)
+                self._add(name, findings.warm_up_faults(self._loaded[name]))
         for name in wanted:
             if faults := list(graph.faults(name)):
                 self._add(name, faults)
@@ -114,10 +110,10 @@ class _Check:
         tried_as_steps = bare | inner_names(model.config for model in self._loaded.values())
         replaced = self._replaced_by(steps)
         if only is None:
-            self._findings += [found for path in paths for found in files.version_findings(path)]
+            self._findings += [found for path in paths for found in findings.version_findings(path)]
             kept = {name for path in paths for name in names_kept(path)}
             for name in replaced.keys() - tried_as_steps:
-                advice = files.TO_RETIRE if name in kept else "No version uses it, so delete it."
+                advice = findings.TO_RETIRE if name in kept else "No version uses it, so delete it."
                 message = f"it is not in service, so an edit does nothing. Edit {replaced[name]}."
                 self._add(name, [f"{message} Triton loads both. {advice}"], warn=True)
         tried_as_steps |= replaced.keys()
@@ -149,14 +145,17 @@ class _Check:
         return ModelConfig.from_dict(self._folders[name].config)
 
     def _read(self, path: Path) -> None:
-        self._add(path.name, files.text_faults(path))
+        self._add(path.name, findings.text_faults(path))
         try:
             folder = self._folders[path.name] = ModelFolder.read(path)
         except ConfigError as error:
             self._add(path.name, [str(error).removeprefix(f"{path.parent}/")])
         else:
             self._add(path.name, folder_faults(folder))
-            self._findings += [*files.environment_findings(folder), *files.pointer_warnings(folder)]
+            self._findings += [
+                *findings.environment_findings(folder),
+                *findings.pointer_warnings(folder),
+            ]
 
     def _check_release(self, names: list[str]) -> None:
         release = self._release or dockerfile_release(self._runner.path)
@@ -201,7 +200,7 @@ class _Check:
     def _add_load_error(self, error: LoadError) -> None:
         cause, faults = error.__cause__, error.faults
         if isinstance(cause, ImportError) and self._has_own_environment(error.model):
-            faults = [f"{fault}. Its {files.ENVIRONMENT} may have that." for fault in faults]
+            faults = [f"{fault}. Its {findings.ENVIRONMENT} may have that." for fault in faults]
         elif isinstance(cause, MissingExtraError):
             raise cause from None
         elif not isinstance(cause, NotImplementedError):
@@ -210,7 +209,7 @@ class _Check:
         self._add(error.model, [f"not checked further: {fault}" for fault in faults], warn=True)
 
     def _has_own_environment(self, name: str) -> bool:
-        return name in self._folders and bool(files.own_environment(self._folders[name]))
+        return name in self._folders and bool(findings.own_environment(self._folders[name]))
 
     def _check_ensemble(self, name: str) -> None:
         config = self._config_in_file(name)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, version_numbers
-from triton_python_model._repository.config_text import edited
 from triton_python_model._repository.label_files import names_in_lines
 from triton_python_model._repository.network import (
     Batching,
@@ -18,7 +17,7 @@ from triton_python_model._repository.network import (
     side_files_in,
     static_batching,
 )
-from triton_python_model._repository.pbtxt import DYNAMIC_BATCHING
+from triton_python_model._repository.pbtxt import DYNAMIC_BATCHING, edited
 from triton_python_model._tensors import Size
 from triton_python_model._text import read_text
 from triton_python_model.backend.config import ModelConfig

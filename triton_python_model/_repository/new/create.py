@@ -1,44 +1,64 @@
-"""Writing the models that serve one network."""
+"""Writing new models. They are drafted, checked, and only then moved into the repository."""
 
+import os
+import re
 import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from triton_python_model._local.fake.monitoring import diverted_log
-from triton_python_model._local.repository.folders import CONFIG_FILE
+from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._repository import templates
-from triton_python_model._repository.dockerfile import extras_for
+from triton_python_model._repository.check.findings import Finding
+from triton_python_model._repository.check.repository import check_repository
+from triton_python_model._repository.dockerfile import (
+    DOCKERFILE,
+    dockerfile_release,
+    extras_for,
+    update_dockerfile,
+)
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
-from triton_python_model._repository.layouts.base import Layout
-from triton_python_model._repository.layouts.ensemble import hook_inputs
-from triton_python_model._repository.network import Source
-from triton_python_model._repository.new.choosing import SET_ADVICE
+from triton_python_model._repository.layouts import Layout, hook_inputs
+from triton_python_model._repository.network import Source, as_tensors, texts_of
+from triton_python_model._repository.new.choosing import SET_ADVICE, Plugin, choose_assembly
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
-from triton_python_model._repository.new.draft import Draft, drafting, refuse_to_overwrite
 from triton_python_model._repository.new.onnx_network import open_onnx
-from triton_python_model._repository.new.plan import Plan
+from triton_python_model._repository.new.plan import Plan, settings_lines
 from triton_python_model._repository.onnx_file import copy_network
+from triton_python_model._repository.pbtxt import bare_network_config, pipeline_config
 from triton_python_model._repository.photos import PHOTOS
-from triton_python_model._repository.settings import CHOSEN, idle
-from triton_python_model._repository.templates import UNFILLED
+from triton_python_model._repository.releases import release_remarks
+from triton_python_model._repository.saving import unwinding_on_termination
+from triton_python_model._repository.settings import CHOSEN, idle, split_by_class
+from triton_python_model._repository.templates import PYTEST_FILE, UNFILLED
 from triton_python_model._tensors import Shape, Size, object_array
-from triton_python_model.backend.config import TensorSpec
+from triton_python_model._text import read_text
+from triton_python_model.backend.config import ModelConfig, TensorSpec
 from triton_python_model.backend.loading import LABEL_FILE
+from triton_python_model.backend.onnx_session import describe_network, open_session
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.formats import Objects, parse_document
 from triton_python_model.formats.document import JSON_OUTPUT
 from triton_python_model.formats.fields import Box
 from triton_python_model.labels import Labels
+from triton_python_model.parameters import declarations
 from triton_python_model.preprocess import own_function
+from triton_python_model.presets.kit import Network, Parts, Preset, Settings, settings_from
 
 _PHOTO_SIDE = 320  # Of the first of `PHOTOS`.
+# Triton pastes a model's path into a shell command, and a name also goes into URLs.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
 def source_for(
@@ -128,7 +148,7 @@ def _hook_gets(plan: Plan) -> list[tuple[TensorSpec, Shape]]:
     ]
 
 
-def _faults(draft: Draft, plan: Plan) -> list[str]:
+def _faults(draft: "Draft", plan: Plan) -> list[str]:
     errors, names = draft.errors(with_existing=bool(plan.source.name_in_place)), plan.layout.names
     if not plan.source.was_tried:
         errors = [error for error in errors if error.model in (names.pre, names.post)]
@@ -159,3 +179,142 @@ def _implausible_boxes(ensemble: Path, input_size: Size) -> str | None:
     if (largest := (xyxy[:, 2:] - xyxy[:, :2]).max()) < 4:
         return f"the largest box is {largest:.1f} pixels"
     return "every box lies in the top left corner" if xyxy.max() < 8 else None
+
+
+def refuse_to_overwrite(directory: Path, models: Sequence[str], *, may_add: bool) -> None:
+    """Without `may_add`, the directory must be new or empty."""
+    if odd := [name for name in models if not _NAME.fullmatch(name)]:
+        raise ConfigError(f"{odd[0]!r} cannot name a model. Use ASCII letters, digits, _, . and -.")
+    own_files = {DOCKERFILE.casefold(), PYTEST_FILE}
+    if reserved := [name for name in models if name.casefold() in own_files]:
+        raise ConfigError(f"{reserved[0]!r} cannot name a model: a repository has such a file.")
+    if not os.path.lexists(directory):
+        return
+    if not directory.is_dir() or (any(directory.iterdir()) and not may_add):
+        raise ConfigError(
+            f"{directory} exists and is not an empty folder. Choose another, or add to a "
+            "repository with --name."
+        )
+    if (directory / CONFIG_FILE).exists():
+        raise ConfigError(f"{directory} is one model. Give the repository that holds it.")
+    # Two names that differ only in case are one folder on Windows and macOS.
+    existing = {child.name.casefold() for child in directory.iterdir()}
+    if taken := [name for name in models if name.casefold() in existing]:
+        raise ConfigError(f"{directory / taken[0]} exists. Choose another --name.")
+
+
+class Draft:
+    def __init__(self, path: Path, repository: Path) -> None:
+        self.path, self._repository = path, repository
+
+    def write(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text, encoding="utf-8")
+
+    def errors(self, *, with_existing: bool = False) -> list[Finding]:
+        """What `check` finds in the new models. They may need the repository's own beside them."""
+        own = [child.name for child in self.path.iterdir() if child.is_dir()]
+        others = filter(is_model_folder, self._repository.glob("*")) if with_existing else ()
+        for other in others:
+            (self.path / other.name).symlink_to(other, target_is_directory=True)
+        findings = check_repository(self.path, only=own)
+        return [f for f in findings if f.model in own and not f.is_warning]
+
+
+@contextmanager
+def drafting(
+    directory: Path, models: Sequence[str], release: str | None, *extras: str
+) -> Iterator[Draft]:
+    """If the block fails, nothing is written. All but `directory` are for the Dockerfile."""
+    # The draft is on the same disk, so that moving it is a rename.
+    target = directory.resolve()
+    nearest = next(folder for folder in (target, *target.parents) if folder.is_dir())
+    with (
+        unwinding_on_termination(),  # Triton would take a draft that is left over for a model.
+        tempfile.TemporaryDirectory(prefix=".new-", dir=nearest) as scratch,
+    ):
+        yield Draft(Path(scratch), target)
+        target.mkdir(parents=True, exist_ok=True)
+        for child in Path(scratch).iterdir():
+            if not os.path.lexists(target / child.name):  # Such as an earlier pytest.ini.
+                child.rename(target / child.name)
+    update_dockerfile(target, models, extras, release)
+    if release := release or dockerfile_release(target):
+        for name in models:
+            for remark in release_remarks(ModelFolder.read(target / name), release):
+                print(f"Warning: {remark}", file=sys.stderr)
+
+
+def add_pipeline(
+    directory: Path,
+    name: str | None,
+    preset: Plugin[Preset] | None,
+    *,
+    files: Sequence[Path],
+    labels: Path | None,
+    given: Settings,
+    device: str | None,
+    release: str | None,
+    command: Command,
+) -> tuple[str, list[str]]:
+    """Gives its name, and the lines to print. With no `preset`, the files must be recognised."""
+    if not files and not directory.is_dir():
+        raise ConfigError(
+            f"there is no repository {directory}. Add its networks first, with --name."
+        )
+    networks, chosen = described_files(files), texts_of(given)
+    parts = parts_of(directory, networks, chosen, labels)
+    preset, assembly = choose_assembly(parts, preset)
+
+    may_add, name = name is not None or not files, name or assembly.name
+    models = {key: f"{name}_{key}" for key in assembly.networks}
+    refuse_to_overwrite(directory, [name, *models.values()], may_add=may_add)
+    settings = settings_from("--onnx", **models) | assembly.settings
+    if device and "fixed_shapes" in declarations(preset.offered.model):
+        settings |= settings_from("--device gpu", fixed_shapes=True)
+    settings |= given
+    (declared,) = split_by_class(settings, preset.offered.model)
+    command.refuse_guesses(settings, None)
+    own_files = {
+        CONFIG_FILE: pipeline_config(declared, device),
+        "1/model.py": templates.subclass(preset.offered.model),
+        **assembly.files,
+        **preset.files,
+    }
+    with drafting(directory, [*models.values(), name], release, assembly.extra) as draft:
+        draft.write({f"{name}/{file}": text for file, text in own_files.items()})
+        draft.write(templates.tests(name))
+        for key, file in assembly.networks.items():
+            config = bare_network_config(networks[file], on_gpu=bool(device))
+            draft.write({f"{models[key]}/{CONFIG_FILE}": config})
+            copy_network(Path(file), draft.path / models[key] / "1")
+        if errors := draft.errors(with_existing=True):
+            raise ConfigError("\n".join([f"{name} would not work:", *map(str, errors)]))
+    return name, [f"{name} {assembly.summary}", *settings_lines(settings), *preset.remarks(name)]
+
+
+def described_files(files: Sequence[Path]) -> dict[str, ModelConfig]:
+    return {str(file): describe_network(open_session(file, optimize=False)) for file in files}
+
+
+def parts_of(
+    directory: Path,
+    files: Mapping[str, ModelConfig],
+    chosen: Mapping[str, str],
+    labels: Path | None,
+) -> Parts:
+    networks = {
+        file: Network(
+            inputs=as_tensors(config.inputs.values()),
+            outputs=list(as_tensors(config.outputs.values()).values()),
+            metadata=config.parameters,
+        )
+        for file, config in files.items()
+    }
+    existing = {}
+    for path in filter(is_model_folder, directory.glob("*")):
+        with suppress(ConfigError):  # If the pipeline needs it, the draft's check says so.
+            existing[path.name] = ModelFolder.read(path).config
+    text = read_text(labels) if labels else None
+    return Parts(networks=networks, models=existing, chosen=chosen, labels=text)

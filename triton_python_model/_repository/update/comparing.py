@@ -9,7 +9,8 @@ from triton_python_model._local.runtime.local_model import LoadError
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
 from triton_python_model._repository.update.planning import Given
 from triton_python_model._repository.update.writing import Written
-from triton_python_model._runs.comparison import Answers, Comparison
+from triton_python_model._runs.answers import Answers
+from triton_python_model._runs.comparison import Comparison
 from triton_python_model.client.predictor import Predictor
 from triton_python_model.errors import InferenceError
 from triton_python_model.formats.base import Json

@@ -18,9 +18,8 @@ from triton_python_model._local.repository.folders import (
     precompile,
 )
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._repository.check.files import Finding
+from triton_python_model._repository.check.findings import Finding
 from triton_python_model._repository.check.repository import check_repository
-from triton_python_model._repository.config_text import pinned
 from triton_python_model._repository.dockerfile import (
     DOCKERFILE,
     dockerfile_release,
@@ -29,20 +28,24 @@ from triton_python_model._repository.dockerfile import (
 from triton_python_model._repository.layouts import in_service
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.onnx_network import OnnxNetwork, open_onnx
+from triton_python_model._repository.pbtxt import pinned
 from triton_python_model._repository.releases import release_remarks
 from triton_python_model._repository.saving import alone_in, replace_file, unwinding_on_termination
 from triton_python_model._repository.templates import UNFILLED
 from triton_python_model._repository.update.comparing import compare_versions
-from triton_python_model._repository.update.pipelines import own_networks, write_pipeline_version
 from triton_python_model._repository.update.planning import (
     Difference,
     Given,
     plan_names,
     plan_weights,
 )
-from triton_python_model._repository.update.polling import poll_interval
-from triton_python_model._repository.update.retiring import retire
-from triton_python_model._repository.update.writing import Written, write_version
+from triton_python_model._repository.update.retiring import poll_interval, retire
+from triton_python_model._repository.update.writing import (
+    Written,
+    own_networks,
+    write_pipeline_version,
+    write_version,
+)
 from triton_python_model._repository.versions import RETIRED, kept_configs, names_used_by
 from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError, InvalidInputError
