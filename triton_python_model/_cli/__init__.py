@@ -13,7 +13,7 @@ from triton_python_model.errors import TritonModelError
 
 _GROUPS = {
     "Make a model repository": ("new", "update"),
-    "Prove that it is right": ("check", "run", "compare", "eval"),
+    "Test it": ("check", "run", "compare", "eval"),
     "Serve it, and call it": ("serve", "gateway", "predict"),
 }
 _MODULES = {
@@ -24,14 +24,14 @@ _MODULES = {
 
 
 def _command(name: str) -> Callable[[argparse.ArgumentParser], object]:
-    """The function that adds a command's arguments, and gives the one that runs it."""
+    """The function that adds a command's arguments. It returns the function that runs it."""
     (module,) = [module for module, names in _MODULES.items() if name in names]
     function = "evaluate" if name == "eval" else name
     return getattr(import_module(f"{__name__}.{module}"), function)  # type: ignore[no-any-return]
 
 
 def build_parser(first_word: str = "") -> argparse.ArgumentParser:
-    """If that word is a command, only its code is imported."""
+    """Build the parser. If `first_word` is a command, only that command's code is imported."""
     names = [name for group in _GROUPS.values() for name in group]
     lines = ["Build, check, run and serve vision model repositories for Triton."]
     for title, group in () if first_word in names else _GROUPS.items():
@@ -43,7 +43,7 @@ def build_parser(first_word: str = "") -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="each has its --help")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="see COMMAND --help")
     for name in [first_word] if first_word in names else names:
         add_arguments = _command(name)
         command = commands.add_parser(name, description=add_arguments.__doc__, allow_abbrev=False)
@@ -52,7 +52,7 @@ def build_parser(first_word: str = "") -> argparse.ArgumentParser:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """The words stay at hand, for refusals that give the command back with another flag."""
+    """Parse the arguments. They are also kept as `words`, so an error can suggest a command."""
     return build_parser(*words[:1]).parse_args(words, argparse.Namespace(words=list(words)))
 
 

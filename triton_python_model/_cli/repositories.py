@@ -3,7 +3,7 @@
 import shlex
 import sys
 import tempfile
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _MutuallyExclusiveGroup
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +17,9 @@ from triton_python_model._plugins import Plugins
 from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.guesses import Command
-from triton_python_model._repository.layouts import layout_for
-from triton_python_model._repository.new.choosing import Plugin, named
-from triton_python_model._repository.new.create import add_network, add_pipeline, source_for
-from triton_python_model._repository.new.plan import Plan, conclusions, make_plan
+from triton_python_model._repository.new.choosing import named
+from triton_python_model._repository.new.create import add_network, add_pipeline, plan_network
+from triton_python_model._repository.new.plan import conclusions
 from triton_python_model._repository.photos import photos_among
 from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
 from triton_python_model._repository.saving import unwinding_on_termination
@@ -31,7 +30,7 @@ from triton_python_model._text import printable
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets._registry import PRESETS
-from triton_python_model.presets.kit import Preset, settings_from
+from triton_python_model.presets.kit import settings_from
 
 # Flags that are short for the preset of their name, with these of its settings.
 _SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
@@ -39,110 +38,78 @@ _SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
 
 def new(parser: ArgumentParser) -> Main:
     """Write a whole repository round a network, or add to one."""
-    parser.set_defaults(usage_error=parser.error)
-    parser.add_argument("directory", type=Path, metavar="DIRECTORY")
-    what = parser.add_mutually_exclusive_group().add_argument
-    what(
-        "--onnx",
-        type=Path,
-        action="append",
-        metavar="FILE",
-        help="for a pipeline, one for each network",
-    )
-    what("--config", type=Path, metavar="FILE", help="the config.pbtxt of another backend's model")
-    what("--cascade", nargs=2, metavar=("FIRST", "SECOND"), help="ask SECOND about FIRST's objects")
-    what("--tiled", metavar="MODEL", help="run MODEL on tiles of each image")
+    parser.add_argument("directory", type=Path, metavar="DIRECTORY", help="the repository to write")
+    what = _add_network_options(parser).add_argument
+    meaning = "add a pipeline that runs the model SECOND on each object that FIRST finds"
+    what("--cascade", nargs=2, metavar=("FIRST", "SECOND"), help=meaning)
+    what("--tiled", metavar="MODEL", help="add a pipeline that runs MODEL on tiles of each image")
     kind = parser.add_mutually_exclusive_group().add_argument
-    kind("--preset", metavar="NAME", help=f"if it is not recognised: {_names(PRESETS)}")
-    kind("--task", metavar="NAME", help=f"a hook to fill in: {_names(TASK_PLUGINS)}")
-    parser.add_argument(
-        "--name", "--model", help="the model's name; with it, DIRECTORY may hold others"
-    )
-    _add_network_options(parser)
-    parser.add_argument(
-        "--output",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="an output of the network to use; may be repeated (default: any)",
-    )
-    parser.add_argument(
-        "--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph"
-    )
-    parser.add_argument(
-        "--device",
-        choices=("cpu", "gpu"),
-        help="where the network will run, for a layout that suits it (default: any)",
-    )
-    parser.add_argument(
-        "--release",
-        metavar="YY.MM",
-        help=f"of NVIDIA's container (default: the Dockerfile's, or {CURRENT_RELEASE})",
-    )
+    meaning = f"the network's family, if it is not recognised: {_names(PRESETS)}"
+    kind("--preset", metavar="NAME", help=meaning)
+    meaning = f"write a post-processing hook for you to fill in: {_names(TASK_PLUGINS)}"
+    kind("--task", metavar="NAME", help=meaning)
+    add = parser.add_argument
+    add("--name", "--model", help="the model's name; with it, DIRECTORY may hold other models")
+    meaning = "use this output of the network; may be repeated (default: any output)"
+    add("--output", action="append", default=[], metavar="NAME", help=meaning)
+    add("--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph")
+    meaning = "lay out the models for a network that runs there (default: an ensemble, for either)"
+    add("--device", choices=("cpu", "gpu"), help=meaning)
+    meaning = f"the Triton container to build on (default: the Dockerfile's, or {CURRENT_RELEASE})"
+    add("--release", metavar="YY.MM", help=meaning)
     return _new
 
 
 def update(parser: ArgumentParser) -> Main:
-    """Put new weights or class names in service, or go back to earlier ones."""
-    parser.set_defaults(usage_error=parser.error)
-    parser.add_argument("repository", type=Path, metavar="REPOSITORY")
-    what = parser.add_mutually_exclusive_group().add_argument
-    meaning = "the new weights; for a pipeline, one for each network that changes"
-    what("--onnx", type=Path, action="append", metavar="FILE", help=meaning)
-    what("--config", type=Path, metavar="FILE", help="the config.pbtxt of another backend's model")
-    what("--to-version", type=options.positive, metavar="N", help="a version that it has had")
-    parser.add_argument("--model", help="the model's name, if there are several")
-    _add_network_options(parser)
-    meaning = "to probe with, and to compare the two versions on; default: three of ours"
-    parser.add_argument("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
-    parser.add_argument("--dry-run", action="store_true", help="only show what would change")
-    meaning = "go on where the comparison of the two versions would stop"
-    parser.add_argument("--accept-changes", action="store_true", help=meaning)
+    """Put new weights or class names in service, or roll back to earlier ones."""
+    add = parser.add_argument
+    add("repository", type=Path, metavar="REPOSITORY", help="the repository to change")
+    what = _add_network_options(parser).add_argument
+    what("--to-version", type=options.positive, metavar="N", help="roll back or forward to this")
+    add("--model", help="the model to update, if there are several")
+    meaning = "check and compare the two versions on these (default: three sample photos)"
+    add("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
+    add("--dry-run", action="store_true", help="only show what would change")
+    meaning = "switch even if the new version's answers differ greatly, or cannot be compared"
+    add("--accept-changes", action="store_true", help=meaning)
     return _update
 
 
 def check(parser: ArgumentParser) -> Main:
     """Find what would fail on a server, and answers that cannot be right."""
-    parser.add_argument("repository", type=Path, metavar="REPOSITORY")
-    parser.add_argument(
-        "--release", metavar="YY.MM", help="of NVIDIA's container, which must load the ONNX files"
-    )
-    parser.add_argument(
-        "--photos",
-        nargs="+",
-        metavar="IMAGE_OR_FOLDER",
-        help="to probe with; default: three of ours",
-    )
+    add = parser.add_argument
+    add("repository", type=Path, metavar="REPOSITORY", help="the repository to check")
+    meaning = "the Triton container that must load the models (default: the Dockerfile's)"
+    add("--release", metavar="YY.MM", help=meaning)
+    meaning = "test the models' answers on these (default: three sample photos)"
+    add("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
     return _check
 
 
-def _add_network_options(parser: ArgumentParser) -> None:
-    """What the user knows of a network, and its file may not say."""
-    parser.add_argument(
-        "--labels", type=Path, metavar="FILE", help="text, YAML, JSON or CSV (default: its own)"
-    )
-    parser.add_argument(
-        "--from-command",
-        metavar="COMMAND",
-        help="your own program, as in 'python detect.py {photo}', to learn the recipe from",
-    )
-    parser.add_argument(
-        "--preprocess",
-        metavar="FILE:FUNCTION",
-        help="your own function, from an upright RGB Pillow image to the network's input",
-    )
-    parser.add_argument(
-        "--example",
-        nargs=2,
-        type=Path,
-        action="append",
-        default=[],
-        metavar=("PHOTO", "TENSOR"),
-        help="a photo, and the .npy that your own code fed the network for it; may be repeated",
-    )
+def _add_network_options(parser: ArgumentParser) -> _MutuallyExclusiveGroup:
+    """Add the options that `new` and `update` share. Returns the group that names the network."""
+    parser.set_defaults(usage_error=parser.error)
+    add = parser.add_argument
+    meaning = "the class names, as text, YAML, JSON or CSV (default: those that the network states)"
+    add("--labels", type=Path, metavar="FILE", help=meaning)
+    meaning = "learn the pre-processing by running your program, as in 'python detect.py {photo}'"
+    add("--from-command", metavar="COMMAND", help=meaning)
+    meaning = "your own function, from an upright RGB Pillow image to the network's input"
+    add("--preprocess", metavar="FILE:FUNCTION", help=meaning)
+    meaning = "a photo, and the .npy that your own code fed the network for it; may be repeated"
+    pair = ("PHOTO", "TENSOR")
+    add("--example", nargs=2, type=Path, action="append", default=[], metavar=pair, help=meaning)
     options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
     meaning = "write guesses for the settings that nothing states; answers may then be wrong"
-    parser.add_argument("--assume", action="store_true", help=meaning)
+    add("--assume", action="store_true", help=meaning)
+    what = parser.add_mutually_exclusive_group()
+    meaning = "the network; for a pipeline, repeat it for each network that is new"
+    what.add_argument(
+        "--onnx", type=Path, action="append", default=[], metavar="FILE", help=meaning
+    )
+    meaning = "the config.pbtxt of a network for another backend, such as TensorRT"
+    what.add_argument("--config", type=Path, metavar="FILE", help=meaning)
+    return what
 
 
 def _names(plugins: Plugins[Any]) -> str:
@@ -151,7 +118,7 @@ def _names(plugins: Plugins[Any]) -> str:
 
 
 def _new(arguments: Namespace) -> int:
-    directory, name, files = arguments.directory, arguments.name, arguments.onnx or []
+    directory, name, files = arguments.directory, arguments.name, arguments.onnx
     require_release_name(arguments.release)
     typed, given = arguments.preset, settings_from(CHOSEN, **dict(arguments.set))
     for flag, keys in _SHORTHANDS.items():
@@ -188,20 +155,10 @@ def _new(arguments: Namespace) -> int:
         raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
     command = Command(arguments.words, arguments.assume)
     if is_pipeline:
-        name, lines = add_pipeline(
-            directory,
-            name,
-            preset,
-            files=files,
-            labels=arguments.labels,
-            given=given,
-            device=arguments.device,
-            release=arguments.release,
-            command=command,
-        )
+        name, lines = add_pipeline(arguments, preset, given, command)
     else:
         with _evidence(arguments, command) as evidence:
-            plan = _plan(arguments, preset, evidence, command)
+            plan = plan_network(arguments, preset, evidence, command)
             add_network(directory, plan, arguments.release, command)
             lines = [*conclusions(plan), *evidence.remarks(directory)]
     model = f" --model {name}" if name else ""
@@ -219,28 +176,8 @@ def _evidence(arguments: Namespace, command: Command) -> Iterator[Evidence]:
         yield Evidence(Path(scratch), command, dict(arguments.set), *given)
 
 
-def _plan(
-    arguments: Namespace, preset: Plugin[Preset] | None, evidence: Evidence, command: Command
-) -> Plan:
-    directory, name, config = arguments.directory, arguments.name, arguments.config
-    layout = layout_for(arguments.device, arguments.uint8, name)
-    file = arguments.onnx[0] if arguments.onnx else None
-    source, layout = source_for(directory, layout, file, config, evidence, may_add=bool(name))
-    return make_plan(
-        source,
-        layout,
-        preset=preset,
-        task=arguments.task,
-        label_file=arguments.labels,
-        chosen=dict(arguments.set),
-        evidence=evidence,
-        outputs=arguments.output,
-        command=command,
-    )
-
-
 def _update(arguments: Namespace) -> int:
-    files, version, labels = arguments.onnx or [], arguments.to_version, arguments.labels
+    files, version, labels = arguments.onnx, arguments.to_version, arguments.labels
     if not (files or arguments.config or arguments.from_command or version or labels):
         arguments.usage_error(
             "one of the arguments --from-command --onnx --config --labels --to-version is required"
@@ -252,15 +189,8 @@ def _update(arguments: Namespace) -> int:
         )
     command = Command(arguments.words, arguments.assume)
     with _evidence(arguments, command) as evidence:
-        lines = switching.update(
-            arguments.repository,
-            arguments.model,
-            version
-            or Given(files, arguments.config, labels, dict(arguments.set), evidence, command),
-            photos_among(arguments.photos),
-            accept_changes=arguments.accept_changes,
-            dry_run=arguments.dry_run,
-        )
+        given = Given(files, arguments.config, labels, dict(arguments.set), evidence, command)
+        lines = switching.update(arguments, version or given, photos_among(arguments.photos))
         print(*lines, *evidence.remarks(arguments.repository), sep="\n")
     return 0
 
@@ -270,9 +200,8 @@ def _check(arguments: Namespace) -> int:
     photos = photos_among(arguments.photos)
     findings = check_repository(arguments.repository, release=arguments.release, photos=photos)
     for finding in findings:
-        print(
-            printable(finding, keep_lines=True), file=sys.stderr if finding.is_note else sys.stdout
-        )
+        stream = sys.stderr if finding.is_note else sys.stdout
+        print(printable(finding, keep_lines=True), file=stream)
     levels = Counter(finding.level for finding in findings)
     errors, warnings = levels["error"], levels["warning"]
     print(f"{arguments.repository}: errors: {errors}, warnings: {warnings}", flush=True)

@@ -14,52 +14,47 @@ from triton_python_model._runs.run import run_images
 from triton_python_model.testing.compare import Tolerances
 
 _LIMITS = {
-    "score": "the most that a score, or any other number, may differ by",
-    "pixels": "the most that a coordinate may differ by",
-    "mask_iou": "the least IoU of two masks",
-    "cosine": "the least cosine of two embeddings",
-    "confidence": "an object that does not pass it by more than --score may be on one side only",
+    "score": "the largest allowed difference of a score, or of any other number",
+    "pixels": "the largest allowed difference of a coordinate",
+    "mask_iou": "the lowest allowed IoU of two masks",
+    "cosine": "the lowest allowed cosine similarity of two embeddings",
+    "confidence": "ignore an object on one side only, if its score is at most this plus --score",
 }
 
 
 def run(parser: ArgumentParser) -> Main:
     """Run a repository on images or videos, in this process."""
-    parser.add_argument("repository", metavar="REPOSITORY")
+    parser.add_argument("repository", metavar="REPOSITORY", help="the model repository")
     _add_image_options(parser)
-    parser.add_argument(
-        "--dump", type=Path, metavar="DIR", help="save the network's input and each step's tensors"
-    )
+    meaning = "save the network's input and each step's tensors here"
+    parser.add_argument("--dump", type=Path, metavar="DIR", help=meaning)
     return _run
 
 
 def predict(parser: ArgumentParser) -> Main:
     """Send images or videos to a served model."""
-    parser.add_argument("url", metavar="URL", help="such as http://127.0.0.1:8000/ensemble")
+    parser.add_argument("url", metavar="URL", help="a model, as in http://127.0.0.1:8000/ensemble")
     _add_image_options(parser)
     options.add_server_options(parser)
-    parser.add_argument(
-        "--failures-in-a-row",
-        type=options.positive,
-        default=5,
-        metavar="N",
-        help="stop after so many failures that are not an image's own; default: 5",
-    )
+    meaning = "stop after this many failures in a row that no image has caused (default: 5)"
+    options.add_count(parser, "--failures-in-a-row", 5, meaning)
     return _predict
 
 
 def compare(parser: ArgumentParser) -> Main:
     """Say whether two models, or files of results, give the same answers."""
-    kinds = "a repository, a URL, a file of run or predict, plain answers, or COCO results"
-    parser.add_argument("a", metavar="A", help=kinds)
-    parser.add_argument("b", metavar="B", help="the same")
-    parser.add_argument("images", nargs="*", metavar="IMAGES", help="default: those in the file")
-    parser.add_argument("--annotations", type=Path, metavar="FILE", help="for COCO results")
-    parser.add_argument("--draw", type=Path, metavar="DIR", help="save the worst, side by side")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = parser.add_argument
+    meaning = "a repository, a URL, the output of run or predict, plain JSON lines, or COCO results"
+    add("a", metavar="A", help=meaning)
+    add("b", metavar="B", help="the other side, of any of those kinds")
+    add("images", nargs="*", metavar="IMAGES", help="the images to send (default: the file's)")
+    add("--annotations", type=Path, metavar="FILE", help="the annotations file for COCO results")
+    add("--draw", type=Path, metavar="DIR", help="save the most different answers, side by side")
+    add("--json", action="store_true", help="print the report as JSON")
     for name, meaning in _LIMITS.items():
         default, flag = getattr(Tolerances, name), f"--{name.replace('_', '-')}"
-        meaning += f"; default: {default or 'that of -p'}"
-        parser.add_argument(flag, type=_limit, default=default, metavar="X", help=meaning)
+        meaning += f" (default: {default or 'the value of -p confidence'})"
+        add(flag, type=_limit, default=default, metavar="X", help=meaning)
     options.add_request_options(parser)
     options.add_server_options(parser)
     return compare_sides
@@ -67,35 +62,27 @@ def compare(parser: ArgumentParser) -> Main:
 
 def evaluate(parser: ArgumentParser) -> Main:
     """Measure mAP or a classifier's accuracy against annotations."""
-    parser.add_argument("target", metavar="REPOSITORY_OR_URL")
-    parser.add_argument(
-        "--annotations",
-        type=Path,
-        metavar="FILE",
-        help="without it, DIR has a folder for each class",
-    )
-    parser.add_argument("--images", "--photos", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--sigmas", type=float, nargs="+", help="one for each keypoint")
-    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    add = parser.add_argument
+    add("target", metavar="REPOSITORY_OR_URL", help="the model to measure")
+    meaning = "a COCO annotations file; without it, DIR must have a folder for each class"
+    add("--annotations", type=Path, metavar="FILE", help=meaning)
+    add("--images", "--photos", type=Path, required=True, metavar="DIR", help="the images' folder")
+    add("--sigmas", type=float, nargs="+", help="the OKS sigma of each keypoint (default: COCO's)")
+    add("--json", action="store_true", help="print JSON, not a table")
     options.add_request_options(parser)
     options.add_server_options(parser)
     return evaluate_model
 
 
 def _add_image_options(parser: ArgumentParser) -> None:
-    parser.add_argument("images", nargs="+", metavar="IMAGE_OR_FOLDER", help="or a video")
+    add = parser.add_argument
+    add("images", nargs="+", metavar="IMAGE_OR_FOLDER", help="images, videos, or folders to search")
     options.add_request_options(parser)
-    parser.add_argument("--output", type=Path, metavar="FILE", help="write the lines here")
-    parser.add_argument("--resume", action="store_true", help="skip what FILE has")
-    parser.add_argument("--draw", type=Path, metavar="DIR", help="save annotated copies here")
-    parser.add_argument("--videos", action="store_true", help="search folders for videos too")
-    parser.add_argument(
-        "--every",
-        type=options.positive,
-        default=1,
-        metavar="N",
-        help="of a video, take frames 0, N, 2N and so on",
-    )
+    add("--output", type=Path, metavar="FILE", help="write the JSON lines here, not to stdout")
+    add("--resume", action="store_true", help="skip the images and frames that --output has")
+    add("--draw", type=Path, metavar="DIR", help="save annotated copies here")
+    add("--videos", action="store_true", help="search folders for videos too")
+    options.add_count(parser, "--every", 1, "use only frames 0, N, 2N and so on of a video")
 
 
 def _limit(text: str) -> float:

@@ -66,8 +66,9 @@ _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
 
 
 def _read(repository: Path) -> str:
-    """Its line ends and anything that is not UTF-8 survive being written back."""
-    return (repository / DOCKERFILE).read_bytes().decode(errors="surrogateescape")
+    """Its text, or "". Line ends and bytes that are not UTF-8 survive being written back."""
+    file = repository / DOCKERFILE
+    return file.read_bytes().decode(errors="surrogateescape") if file.is_file() else ""
 
 
 def _serving_stages(text: str) -> list[list[Instruction]]:
@@ -75,6 +76,7 @@ def _serving_stages(text: str) -> list[list[Instruction]]:
     stages: list[list[Instruction]] = [[]]  # The first is what comes before any FROM.
     lineages: list[list[int]] = [[0]]
     by_name: dict[str, list[int]] = {}
+    serving = -1
     for instruction in _INSTRUCTION.finditer(text):
         if start := _FROM.fullmatch(instruction[0]):
             lineages.append([*by_name.get(start["base"].lower(), []), len(stages)])
@@ -82,25 +84,23 @@ def _serving_stages(text: str) -> list[list[Instruction]]:
             if start["name"]:
                 by_name[start["name"].lower()] = lineages[-1]
         stages[-1].append(instruction)
-    serving = [
-        i for i, stage in enumerate(stages) if any(_STARTS_TRITON.match(s[0]) for s in stage)
-    ]
-    return [stages[index] for index in lineages[serving[-1] if serving else -1]]
+        if _STARTS_TRITON.match(instruction[0]):
+            serving = len(stages) - 1
+    return [stages[index] for index in lineages[serving]]
 
 
 def copied_models(repository: Path) -> set[str]:
-    """Empty if there is no Dockerfile, or it does not copy its models one by one."""
-    has_one = (repository / DOCKERFILE).is_file()
-    stages = _serving_stages(_read(repository)) if has_one else []
-    return {
-        found[1] for stage in stages for line in stage if (found := _COPIES_A_MODEL.match(line[0]))
-    }
+    """The models that the Dockerfile copies one by one. Without a Dockerfile, there are none."""
+    stages = _serving_stages(_read(repository))
+    return {name for stage in stages for line in stage if (name := _model_copied_by(line))}
+
+
+def _model_copied_by(instruction: Instruction) -> str | None:
+    return found[1] if (found := _COPIES_A_MODEL.match(instruction[0])) else None
 
 
 def dockerfile_release(repository: Path) -> str | None:
     """The release of NVIDIA's image that it builds on by default, if it says."""
-    if not (repository / DOCKERFILE).is_file():
-        return None
     text = _read(repository)
     first = _serving_stages(text)[0]
     if not first or not (image := _TRITONS_IMAGE.search(first[0][0])):
@@ -150,7 +150,7 @@ def stop_copying(repository: Path, models: Collection[str]) -> None:
     """Remove the lines that copy these models. Every other line stays."""
 
     def kept(line: Instruction) -> str:
-        return "" if (found := _COPIES_A_MODEL.match(line[0])) and found[1] in models else line[0]
+        return "" if _model_copied_by(line) in models else line[0]
 
     if models and (repository / DOCKERFILE).is_file():
         text = _INSTRUCTION.sub(kept, _read(repository))
@@ -166,17 +166,14 @@ def _from_template(repository: Path, release: str) -> str:
 
 def _with_copies(text: str, models: Sequence[str]) -> str | None:
     """None if the server's image does not copy its models one by one."""
-    by_stage = [
-        [(line, found[1]) for line in stage if (found := _COPIES_A_MODEL.match(line[0]))]
-        for stage in _serving_stages(text)
-    ]
+    by_stage = [list(filter(_model_copied_by, stage)) for stage in _serving_stages(text)]
     # What the earliest of those stages copies, all the later ones have.
     earliest = next(filter(None, by_stage), None)
     if earliest is None:
         return None
-    copied = {name for stage in by_stage for _, name in stage}
+    copied = {_model_copied_by(line) for stage in by_stage for line in stage}
     line_end = "\r\n" if "\r\n" in text else "\n"
-    last_line, _ = earliest[-1]
+    last_line = earliest[-1]
     # Whoever can read that model can read the new ones.
     flags = "".join(f"{flag} " for flag in re.findall(r"--ch(?:own|mod)=\S+", last_line[0]))
     added = _copies([name for name in models if name not in copied], flags, line_end)

@@ -52,6 +52,9 @@ class Served:
     notes: Sequence[str] = ()  # For the user: what the layout has changed.
     function_files: Mapping[str, bytes] = field(default_factory=dict)  # Of its `input_function`.
 
+    def with_note(self, note: str, **changes: Any) -> "Served":
+        return replace(self, notes=[*self.notes, note], **changes)
+
 
 class GraphEdit(ABC):
     flag: str
@@ -74,18 +77,16 @@ class Uint8Pixels(GraphEdit):
     def apply(self, network: Served) -> Served:
         signature, image = network.signature, network.signature.image
         if image.data_type == "TYPE_UINT8":
-            note = f"The network takes UINT8 already, so {self.flag} changes nothing."
-            return replace(network, notes=[*network.notes, note])
+            return network.with_note("The network takes UINT8 already, so --uint8 changes nothing.")
         if FUNCTION in network.settings:
             note = "Its pixels are sent as your function gives them, and not as UINT8."
-            return replace(network, notes=[*network.notes, note])
+            return network.with_note(note)
         texts = texts_of(network.settings)
         values = dict(ParameterResolver(PreImageModel(), texts).defaults)
         check_normalisation(values["divide_by"], values["mean"], values["std"], signature.channels)
 
-        moving = (
-            NORMALISING if values["channel_order"] == "grey" else ("channel_order", *NORMALISING)
-        )
+        is_grey = values["channel_order"] == "grey"
+        moving = NORMALISING if is_grey else ("channel_order", *NORMALISING)
         moved = " ".join(f"{name}={texts[name]}" for name in moving if name in texts)
         settings = {name: choice for name, choice in network.settings.items() if name not in moving}
         settings |= settings_from(self.flag, layout="hwc", divide_by=1)
@@ -96,28 +97,20 @@ class Uint8Pixels(GraphEdit):
         name = unused_name(read_model(network.file), f"{image.name}_uint8")
         dims = (*image.dims[:-3], *signature.sides, signature.channels)
         edit = partial(_take_uint8, new_name=name, signature=signature, values=values)
-        note = f"The graph takes UINT8 pixels, and has {moved}; to change those, run new again."
-        return replace(
-            network,
+        record = partial(add_metadata, key=self.key, value=moved)
+        examples = [replace(e, planes=as_levels(e.planes, values)[order]) for e in network.examples]
+        return network.with_note(
+            f"The graph takes UINT8 pixels, and has {moved}; to change those, run new again.",
             signature=replace(signature, image=TensorSpec(name, "TYPE_UINT8", dims)),
             # ultralytics' client would read the usual parameters, and then send floats.
             reading=replace(network.reading, network_parameters={self.key: moved}),
             settings=settings,
-            examples=[
-                replace(e, planes=as_levels(e.planes, values)[order]) for e in network.examples
-            ],
-            graph_edits=[
-                *network.graph_edits,
-                edit,
-                partial(add_metadata, key=self.key, value=moved),
-            ],
-            notes=[*network.notes, note],
+            examples=examples,
+            graph_edits=[*network.graph_edits, edit, record],
         )
 
     def undo(self, settings: Settings, done: str) -> Settings:
-        before = {
-            key: choice for key, choice in settings.items() if key not in ("layout", "divide_by")
-        }
+        before = {key: c for key, c in settings.items() if key not in ("layout", "divide_by")}
         moved = dict(pair.split("=", 1) for pair in done.split() if "=" in pair)
         if moved.get("channel_order") == "bgr" and (pad := before.get("pad_value")):
             before["pad_value"] = pad._replace(value=",".join(pad.value.split(",")[::-1]))
@@ -130,14 +123,11 @@ class BestClass(GraphEdit):
     flag, key = "--device gpu", "reduction_in_graph"
 
     def apply(self, network: Served) -> Served:
-        reading, signature, scores = (
-            network.reading,
-            network.signature,
-            network.reading.class_scores,
-        )
+        reading, signature = network.reading, network.signature
+        scores = reading.class_scores
         if scores is None or scores.count <= BEST_CLASS_COLUMNS:
             note = "Its outputs stay whole: they have no table of class scores to reduce."
-            return replace(network, notes=[*network.notes, note])
+            return network.with_note(note)
 
         def reduced(shape: Shape) -> Shape:
             sizes = list(shape)
@@ -152,17 +142,13 @@ class BestClass(GraphEdit):
         # ultralytics' client would read the usual parameters, and then misread the head.
         parameters = {k: v for k, v in reading.network_parameters.items() if k != ALL_METADATA}
         edit = partial(_keep_best_class, scores=scores)
-        return replace(
-            network,
+        record = partial(add_metadata, key=self.key, value=done)
+        return network.with_note(
+            f"For each candidate, the network sends only {done}.",
             signature=replace(signature, outputs={**signature.outputs, name: spec}),
             reading=replace(reading, outputs=outputs, network_parameters=parameters),
             settings=network.settings | settings_from(self.flag, best_class_of=scores.count),
-            graph_edits=[
-                *network.graph_edits,
-                edit,
-                partial(add_metadata, key=self.key, value=done),
-            ],
-            notes=[*network.notes, f"For each candidate, the network sends only {done}."],
+            graph_edits=[*network.graph_edits, edit, record],
         )
 
     def undo(self, settings: Settings, done: str) -> Settings:

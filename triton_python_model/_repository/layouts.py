@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._local.repository.ensembles import Step, steps_of
@@ -49,8 +49,10 @@ from triton_python_model.presets.kit.preset import ALL_METADATA
 from triton_python_model.task.base import PostModel, labels_of
 from triton_python_model.task.network import BlsNetwork, InProcessNetwork
 
-T = TypeVar("T", bound="OneModel")
-
+Configs = Mapping[str, Json]  # By model.
+NewNames = Mapping[str, str]  # For each step that a new version copies, the name of the copy.
+# The old network's inputs and then its outputs, each with the one that takes its place.
+Renamed = Sequence[tuple[TensorSpec, TensorSpec]]
 # More rows in a front model's batch save little, and would leave other instances idle.
 _LARGEST_FRONT_BATCH = 8
 
@@ -62,6 +64,10 @@ class Names(NamedTuple):
     network: str = "infer"
     post: str = "post"
     ensemble: str = "ensemble"
+
+    @classmethod
+    def one_model(cls, model: str, network: str) -> Names:
+        return cls(model, network, model, model)
 
     @classmethod
     def of(cls, name: str | None) -> Names:
@@ -88,12 +94,6 @@ class Layout(ABC):
     def on_gpu(self) -> bool:
         return self.device == "gpu"
 
-    def network_config(self, network: Served) -> str:
-        """For an ONNX file."""
-        return pbtxt.network_config(
-            network.signature, network.reading, network.batching, on_gpu=self.on_gpu
-        )
-
     def fit(self, network: Served) -> Served:
         """The user's network, as this layout holds it."""
         for edit in self.edits:
@@ -111,21 +111,14 @@ class Layout(ABC):
         """The text of its configs, and of whatever else only this layout has, by path."""
 
     @abstractmethod
-    def copy_version(
-        self, now: InService, root: Path, number: int, copies: Mapping[str, str]
-    ) -> Path:
-        """Copy what a new version keeps of the old to `root`. Gives the folder for its weights.
+    def copy_version(self, now: InService, root: Path, number: int, copies: NewNames) -> Path:
+        """Copy what a new version keeps of the old to `root`. Returns its weights' folder."""
 
-        `copies` has the new name of each of the `steps`.
-        """
-
-    def refit(
-        self, configs: Mapping[str, Json], network: Served, tensors: Renamed, new_batch: bool
-    ) -> None:
+    def refit(self, configs: Configs, network: Served, tensors: Renamed, new_batch: bool) -> None:
         """Change the user's configs, by model, as far as the tensors of new weights need."""
         if not (own := configs.get(self.names.network)):  # The network brings its own.
             return
-        made = parse_config(self.network_config(network))
+        made = parse_config(pbtxt.network_config(network, on_gpu=self.on_gpu))
         own["default_model_filename"] = own["default_model_filename"] and MODEL_FILE
         for key in (ALL_METADATA, UINT8.key):  # These describe the file.
             own["parameters"].pop(key, None)
@@ -137,10 +130,6 @@ class Layout(ABC):
             batching = own.pop("dynamic_batching", made.get("dynamic_batching"))
             if "dynamic_batching" in made:
                 own["dynamic_batching"] = batching
-
-
-# The old network's inputs and then its outputs, each with the one that takes its place.
-Renamed = Sequence[tuple[TensorSpec, TensorSpec]]
 
 
 @dataclass(frozen=True)
@@ -217,14 +206,10 @@ class Ensemble(Layout):
         wires = map(steps[post].inputs.get, loaded[post].instance.input_names)
         folder = folders[network]
         weights = folder.model_file(steps[network].version or max(folder.versions, default=1))
-        return InService(
-            cls(names, edits_in(weights) if folder.kind == ONNX else ()),
-            loaded.get(names.pre),
-            loaded[post].instance,
-            folder,
-            weights,
-            [made[wire] for wire in wires if wire in made],
-        )
+        layout = cls(names, edits_in(weights) if folder.kind == ONNX else ())
+        outputs = [made[wire] for wire in wires if wire in made]
+        pre = loaded.get(names.pre)
+        return InService(layout, pre, loaded[post].instance, folder, weights, outputs)
 
     def fit(self, network: Served) -> Served:
         network = super().fit(network)
@@ -244,9 +229,7 @@ class Ensemble(Layout):
             f"{names.ensemble}/1/.gitkeep": "",
         }
 
-    def copy_version(
-        self, now: InService, root: Path, number: int, copies: Mapping[str, str]
-    ) -> Path:
+    def copy_version(self, now: InService, root: Path, number: int, copies: NewNames) -> Path:
         """All versions of a model share one config, so each step is copied under another name."""
         (own := root / self.names.ensemble / str(number)).mkdir(parents=True)
         (own / ".gitkeep").touch()  # Without its folder, Triton would not start from a clone.
@@ -255,14 +238,11 @@ class Ensemble(Layout):
             folder = ModelFolder.read(now.repository / name)
             kept = None if name == self.names.network else version or folder.versions[-1]
             others = [str(n) for n in version_numbers(folder.path) if n != kept]
-            copy_folder(
-                folder.path, root / copies[name], [*others, *(f.name for f in now.examples)]
-            )
+            examples = [file.name for file in now.examples]
+            copy_folder(folder.path, root / copies[name], others + examples)
         return root / copies[self.names.network] / now.version_folder.name
 
-    def refit(
-        self, configs: Mapping[str, Json], network: Served, tensors: Renamed, new_batch: bool
-    ) -> None:
+    def refit(self, configs: Configs, network: Served, tensors: Renamed, new_batch: bool) -> None:
         super().refit(configs, network, tensors, new_batch)
         if not new_batch and all(was == will for was, will in tensors):
             return
@@ -294,29 +274,20 @@ class Ensemble(Layout):
         geometry = {GEOMETRY: GEOMETRY}
         outputs = {output.name: f"infer.{output.name}" for output in network.reading.outputs}
         to_post = {beside_geometry(name, signature.outputs): wire for name, wire in outputs.items()}
+        from_pre = {PIXELS: PIXELS} | extras | geometry
         steps = [
-            Step(
-                names.pre,
-                None,
-                {pbtxt.IMAGE.name: pbtxt.IMAGE.name},
-                {PIXELS: PIXELS} | extras | geometry,
-            ),
+            Step(names.pre, None, {pbtxt.IMAGE.name: pbtxt.IMAGE.name}, from_pre),
             Step(names.network, None, {signature.image.name: PIXELS} | extras, outputs),
             Step(names.post, None, to_post | geometry, {JSON_OUTPUT: JSON_OUTPUT}),
         ]
-        limit, scheduling = network.batching.limit, pbtxt.scheduling(steps)
-        return pbtxt.model_config(
-            'platform: "ensemble"', limit, [pbtxt.IMAGE], [pbtxt.JSON], scheduling
-        )
+        return pbtxt.ensemble_config(network.batching.limit, steps)
 
 
 def hook_inputs(network: Served) -> list[TensorSpec]:
     """The network's outputs, as the config of `post` has them."""
     outputs = network.signature.outputs
-    named = [
-        replace(outputs[o.name], name=beside_geometry(o.name, outputs))
-        for o in network.reading.outputs
-    ]
+    names = [output.name for output in network.reading.outputs]
+    named = [replace(outputs[name], name=beside_geometry(name, outputs)) for name in names]
     return _in_python(named, network.batching)
 
 
@@ -324,14 +295,14 @@ def _pre_config(network: Served, settings: Settings) -> str:
     signature, batching = network.signature, network.batching
     outputs = _in_python([replace(signature.image, name=PIXELS), *signature.extra_inputs], batching)
     image, geometry = _ours([pbtxt.IMAGE, GEOMETRY_SPEC], batching)
-    return pbtxt.python_config(_limit(batching), [image], [*outputs, geometry], settings)
+    outputs.append(geometry)
+    return pbtxt.python_config(_limit(batching), settings, inputs=[image], outputs=outputs)
 
 
 def _post_config(network: Served, settings: Settings) -> str:
     geometry, text = _ours([GEOMETRY_SPEC, pbtxt.JSON], network.batching)
-    return pbtxt.python_config(
-        _limit(network.batching), [*hook_inputs(network), geometry], [text], settings
-    )
+    inputs = [*hook_inputs(network), geometry]
+    return pbtxt.python_config(_limit(network.batching), settings, inputs=inputs, outputs=[text])
 
 
 def _limit(batching: Batching) -> int:
@@ -351,10 +322,6 @@ def _in_python(specs: Sequence[TensorSpec], batching: Batching) -> list[TensorSp
 class OneModel(Layout):
     """`pre`, `post` and the ensemble are one model, with one config."""
 
-    @classmethod
-    def named(cls: type[T], model: str, network: str, edits: Sequence[GraphEdit]) -> T:
-        return cls(Names(model, network, model, model), edits)
-
     def fit(self, network: Served) -> Served:
         network = super().fit(network)
         signature = network.signature
@@ -368,9 +335,7 @@ class OneModel(Layout):
         split_by_class(network.settings, PreImageModel, *self.own_stages, post)  # Finds typos.
         limit = network.batching.limit
         scheduling = pbtxt.DYNAMIC_BATCHING if self.on_gpu else ""
-        config = pbtxt.python_config(
-            limit, [pbtxt.IMAGE], [pbtxt.JSON], network.settings, self.device, scheduling
-        )
+        config = pbtxt.python_config(limit, network.settings, self.device, scheduling)
         return {f"{self.names.ensemble}/{CONFIG_FILE}": config}
 
     def _with_network(self, settings: Settings, **values: object) -> Settings:
@@ -396,7 +361,7 @@ class InProcess(OneModel):
     def find(cls, model: LocalModel, stage: InProcessNetwork) -> InService:
         weights, folder = weights_of(model), ModelFolder.read(model.folder)
         assert weights
-        layout = cls.named(model.config.name, model.config.name, edits_in(weights))
+        layout = cls(Names.one_model(model.config.name, model.config.name), edits_in(weights))
         return InService(layout, model, model.instance, folder, weights, stage.output_names)
 
     def fit(self, network: Served) -> Served:
@@ -410,17 +375,13 @@ class InProcess(OneModel):
             f"count, {pbtxt.instances(self.device)}, suits this machine; they share the server's "
             "cores."
         )
-        return replace(network, settings=settings, notes=[*network.notes, note])
+        return network.with_note(note, settings=settings)
 
-    def copy_version(
-        self, now: InService, root: Path, number: int, copies: Mapping[str, str]
-    ) -> Path:
+    def copy_version(self, now: InService, root: Path, number: int, copies: NewNames) -> Path:
         weights = [now.weights.name, *external_files(now.weights), RECORD]
         return self._copy_own_version(now, root, number, *weights)
 
-    def refit(
-        self, configs: Mapping[str, Json], network: Served, tensors: Renamed, new_batch: bool
-    ) -> None:
+    def refit(self, configs: Configs, network: Served, tensors: Renamed, new_batch: bool) -> None:
         """Its config names none of the network's tensors."""
 
 
@@ -434,7 +395,7 @@ class FrontModel(OneModel):
         folder = ModelFolder.read(model.folder.with_name(stage.bls_network))
         weights = folder.model_file(max(folder.versions, default=1))
         edits = edits_in(weights) if folder.kind == ONNX else ()
-        layout = cls.named(model.config.name, stage.bls_network, edits)
+        layout = cls(Names.one_model(model.config.name, stage.bls_network), edits)
         return InService(layout, model, model.instance, folder, weights, stage.output_names)
 
     def fit(self, network: Served) -> Served:
@@ -463,11 +424,9 @@ class FrontModel(OneModel):
             f"count, {pbtxt.instances(self.device)}, suits this machine; set it to twice the "
             "server's cores."
         )
-        return replace(network, settings=settings, batching=batching, notes=[*network.notes, note])
+        return network.with_note(note, settings=settings, batching=batching)
 
-    def copy_version(
-        self, now: InService, root: Path, number: int, copies: Mapping[str, str]
-    ) -> Path:
+    def copy_version(self, now: InService, root: Path, number: int, copies: NewNames) -> Path:
         self._copy_own_version(now, root, number)
         copy = root / copies[self.names.network]
         copy_folder(now.network.path, copy, list(map(str, version_numbers(now.network.path))))
@@ -483,9 +442,9 @@ def layout_for(device: str | None, uint8: bool, name: str | None) -> Layout:
     """For the flags of `new`."""
     names, edits = Names.of(name), [UINT8] * uint8
     if device == "cpu":
-        return InProcess.named(names.ensemble, names.ensemble, edits)
+        return InProcess(Names.one_model(names.ensemble, names.ensemble), edits)
     if device == "gpu":
-        return FrontModel.named(names.ensemble, names.network, EDITS)
+        return FrontModel(Names.one_model(names.ensemble, names.network), EDITS)
     return Ensemble(names, edits)
 
 
@@ -493,7 +452,7 @@ def in_service(name: str, runner: Runner) -> InService | None:
     """What a model serves, if it has one of the layouts. This loads its Python steps."""
     folder = ModelFolder.read(runner.path / name)
     if folder.kind == ENSEMBLE:
-        return Ensemble.find(ModelConfig.from_dict(folder.config), runner)
+        return Ensemble.find(folder.model_config, runner)
     model = runner.model(name)
     for stage in stages_of(model):
         if isinstance(stage, InProcessNetwork):

@@ -8,19 +8,25 @@ from typing import Any, NamedTuple
 from triton_python_model._local.repository.config import Json, as_pbtxt, parse_config
 from triton_python_model._local.repository.ensembles import Step
 from triton_python_model._local.repository.rules import THREADS, has_dynamic_batch
-from triton_python_model._repository.network import Batching, Signature, texts_of
+from triton_python_model._repository.graph_edits import Served
+from triton_python_model._repository.network import texts_of
 from triton_python_model._repository.settings import CHOSEN
 from triton_python_model.backend.config import PBTXT_TOKEN, ModelConfig, TensorSpec
 from triton_python_model.backend.onnx_session import usable_cores
 from triton_python_model.errors import ConfigError
 from triton_python_model.formats.document import JSON_OUTPUT
-from triton_python_model.presets.kit import ASSUMED, TRIAL, Reading, Settings
+from triton_python_model.presets.kit import ASSUMED, TRIAL, Settings
 
 _ESCAPES = {**{code: f"\\{code:03o}" for code in (*range(32), 127)}, 34: '\\"', 92: "\\\\"}
 IMAGE = TensorSpec("image", "TYPE_STRING", (1,))
 JSON = TensorSpec(JSON_OUTPUT, "TYPE_STRING", (1,))
-_PIPELINE_BATCH_SIZE = 8
+PIPELINE_BATCH_SIZE = 8
 DYNAMIC_BATCHING = "dynamic_batching {}"
+_ONNX_PLATFORM = 'platform: "onnxruntime_onnx"'
+_ONE_THREAD = (
+    f'parameters {{ key: "{THREADS}" value {{ string_value: "1" }} }}'
+    "  # On a CPU, more would spin. To use more cores, add instances."
+)
 _ON_GPU = "instance_group { kind: KIND_GPU }"  # With no kind, it would fall to the CPU in silence.
 _MOST_CORES = 8  # Instances use cores better than threads do, but each is a process.
 _REST_OF_LINE = re.compile(r"[ \t]*[,;]?[ \t]*(?:#(.*))?")
@@ -63,6 +69,10 @@ def scheduling(steps: Iterable[Step]) -> str:
     return "\n".join([*lines, "}"])
 
 
+def ensemble_config(max_batch_size: int, steps: Iterable[Step]) -> str:
+    return model_config('platform: "ensemble"', max_batch_size, [IMAGE], [JSON], scheduling(steps))
+
+
 def _warm_up(inputs: Sequence[TensorSpec]) -> str:
     """With zeros. For no inputs, there is none."""
     lines = [
@@ -81,30 +91,28 @@ def _tensor(side: str, spec: TensorSpec) -> str:
     return f"{side} {{ {text} }}"
 
 
-def network_config(
-    signature: Signature, reading: Reading, batching: Batching, *, on_gpu: bool
-) -> str:
-    """For an ONNX file. A first axis that is not free stays in the dims."""
+def network_config(network: Served, *, on_gpu: bool) -> str:
+    """The config of an ONNX network. A first axis that is not dynamic stays in the dims."""
+    signature, reading, batching = network.signature, network.reading, network.batching
     limit = batching.network_limit
     shapes = signature.shapes_at(batching.warm_up_size) if batching.warm_up_size else {}
+    zeros = [replace(s, dims=shapes[s.name][bool(limit) :]) for s in signature.inputs if shapes]
     return model_config(
-        'platform: "onnxruntime_onnx"',
+        _ONNX_PLATFORM,
         limit,
         [as_configured(spec, limit) for spec in signature.inputs],
         [as_configured(signature.outputs[output.name], limit) for output in reading.outputs],
         DYNAMIC_BATCHING if limit > 1 else "",
         _ON_GPU if on_gpu else "",
         parameters(reading.network_parameters),
-        _one_thread(),
-        _warm_up(
-            [replace(s, dims=shapes[s.name][bool(limit) :]) for s in signature.inputs if shapes]
-        ),
+        _ONE_THREAD,
+        _warm_up(zeros),
     )
 
 
 def bare_network_config(network: ModelConfig, *, on_gpu: bool = False) -> str:
     """For an ONNX file that a pipeline calls with tensors of any size."""
-    limit = _PIPELINE_BATCH_SIZE if has_dynamic_batch(network) else 0
+    limit = PIPELINE_BATCH_SIZE if has_dynamic_batch(network) else 0
     inputs, outputs = (
         [as_configured(spec, limit) for spec in side.values()]
         for side in (network.inputs, network.outputs)
@@ -112,22 +120,17 @@ def bare_network_config(network: ModelConfig, *, on_gpu: bool = False) -> str:
     scheduling = DYNAMIC_BATCHING if limit else ""
     if on_gpu:  # It plans its work for each new shape, and joining requests would make more.
         scheduling = _ON_GPU
-    return model_config(
-        'platform: "onnxruntime_onnx"', limit, inputs, outputs, scheduling, _one_thread()
-    )
-
-
-def pipeline_config(settings: Settings, device: str | None) -> str:
-    return python_config(_PIPELINE_BATCH_SIZE, [IMAGE], [JSON], settings, device)
+    return model_config(_ONNX_PLATFORM, limit, inputs, outputs, scheduling, _ONE_THREAD)
 
 
 def python_config(
     max_batch_size: int,
-    inputs: Sequence[TensorSpec],
-    outputs: Sequence[TensorSpec],
     settings: Settings,
     device: str | None = None,
     scheduling: str = "",
+    *,
+    inputs: Sequence[TensorSpec] = (IMAGE,),
+    outputs: Sequence[TensorSpec] = (JSON,),
 ) -> str:
     """Each setting has its source as a comment. `device` is where its network runs."""
     values = texts_of(settings)
@@ -149,11 +152,6 @@ def as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:
     """A config leaves out the batch axis, and has no empty dims."""
     dims = spec.dims[1:] if max_batch_size else spec.dims
     return replace(spec, dims=dims or (1,), reshape=None if dims or not max_batch_size else ())
-
-
-def _one_thread() -> str:
-    why = "On a CPU, more would spin. To use more cores, add instances."
-    return parameters({THREADS: "1"}, {THREADS: why})
 
 
 class _Field(NamedTuple):
@@ -188,10 +186,8 @@ def edited(text: str, wanted: Json, comments: Mapping[str, str] | None = None) -
             keys = field.value if field.name == "parameters" else ()
             comment = next((comments[key] for key in keys if key in comments), field.comment)
             line = _printed(field.name, own, comment)
-            parts += [
-                text[position : field.start],
-                "\n".join([*inner[: -bool(field.comment) or None], line]),
-            ]
+            kept_comments = inner[:-1] if field.comment else inner
+            parts += [text[position : field.start], "\n".join([*kept_comments, line])]
             position = field.end
     added = [
         _printed("parameters", {key: value}, comments.get(key, ""))

@@ -53,11 +53,7 @@ def release_remarks(folder: ModelFolder, release: str) -> list[str]:
     """For each of a model's ONNX files: why the release cannot load it, or that this is unknown."""
     files = map(folder.model_file, folder.versions if folder.kind == ONNX else ())
     remarks = {file: _remark(file, release) for file in files if file.is_file()}
-    return [
-        f"{file.relative_to(folder.path.parent)} {remark}"
-        for file, remark in remarks.items()
-        if remark
-    ]
+    return [f"{f.relative_to(folder.path.parent)} {text}" for f, text in remarks.items() if text]
 
 
 def _remark(file: Path, release: str) -> str | None:

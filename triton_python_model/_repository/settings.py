@@ -69,11 +69,8 @@ def size_varies(settings: Settings) -> bool:
 
 
 def has_a_size(settings: Settings) -> bool:
-    """Whether they need the setting `size`, where the network leaves that open."""
-    return (
-        FUNCTION not in settings
-        and settings.get("resize", Choice("", "")).value not in SIZELESS_MODES
-    )
+    """Whether these settings need `size`, for a network whose input size is dynamic."""
+    return FUNCTION not in settings and texts_of(settings).get("resize") not in SIZELESS_MODES
 
 
 def input_size(settings: Settings, signature: Signature, tried: Size) -> Size:

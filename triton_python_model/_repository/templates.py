@@ -57,22 +57,16 @@ def model_with_hook(
 ) -> str:
     """A `model.py` with a hook to fill in. Each tensor comes with its shape at `input_size`."""
     at_size = f" for a {input_size[1]} x {input_size[0]} input"
-    # JSON's string syntax is also Python's, and keeps a name on its own line.
-    body = [
-        f"# inputs[{json.dumps(spec.name, ensure_ascii=False)}] is "
-        f"{spec.data_type.removeprefix('TYPE_')} {list(spec.dims)}"
-        + f", such as {list(shape)}{at_size}"
-        * (shape != spec.dims)
-        for spec, shape in tensors
-    ]
+    comments = ""
+    for spec, shape in tensors:
+        # JSON's string syntax is also Python's, and keeps a name on its own line.
+        name, kind = json.dumps(spec.name, ensure_ascii=False), spec.data_type.removeprefix("TYPE_")
+        example = f", such as {list(shape)}{at_size}" if shape != spec.dims else ""
+        comments += f"        # inputs[{name}] is {kind} {list(spec.dims)}{example}\n"
     base = f"PostModel, result={result.__name__}" if task is PostModel else task.__name__
     return (
-        (
-            f"{_imports(result, task)}\n\nclass TritonPythonModel({base}):\n"
-            "    def post_process_per_image(self, inputs, context):\n"
-        )
-        + "".join(f"        {line}\n" for line in body)
-        + hook_stub(result)
+        f"{_imports(result, task)}\n\nclass TritonPythonModel({base}):\n"
+        f"    def post_process_per_image(self, inputs, context):\n{comments}{hook_stub(result)}"
     )
 
 

@@ -15,11 +15,11 @@ import numpy as np
 from triton_python_model._runs import is_clip, plain_answers
 from triton_python_model._runs.listing import find_images
 from triton_python_model._runs.models import any_model
-from triton_python_model._runs.outcomes import until_the_model_fails
+from triton_python_model._runs.outcomes import name_of, until_the_model_fails
 from triton_python_model._runs.result_file import NOT_UTF8, LineError, parse_line
 from triton_python_model._runs.run import outcomes_of
 from triton_python_model._runs.terminal import report, reserved_stdout, with_progress
-from triton_python_model._text import printable, printable_error
+from triton_python_model._text import printable_error
 from triton_python_model.coco.dataset import (
     check_box_form,
     file_of,
@@ -98,13 +98,10 @@ class Answers:
                         raise ValueError(f"they lack row {number}'s {key}, {row[key]!r}")
                 rows[row["image_id"]].append(row | {"label": names[row["category_id"]]})
             for image in annotations["images"]:
-                result = _from_coco(
-                    rows[image["id"]], (image["width"], image["height"]), poses_differ
-                )
+                corner = image["width"], image["height"]
+                found = _from_coco(rows[image["id"]], corner, poses_differ)
                 source = sources[file_of(image).parts] or os.path.join(folder, file_of(image))
-                self.add(
-                    {"source": source, "task": result.task, "task_outputs": [result.to_json()]}
-                )
+                self.add({"source": source, "task": found.task, "task_outputs": [found.to_json()]})
         except (ValueError, KeyError, TypeError, AttributeError, ResultError) as error:
             cause = f"a row lacks {error}" if isinstance(error, KeyError) else error
             raise InvalidInputError(
@@ -120,10 +117,6 @@ def _is_coco(file: str) -> bool:
     with _opened(file, errors="replace") as text:
         start: str = text.read(1000)
     return bool(re.match(r"\s*\[\s*[]{]", start)) and '"task_outputs"' not in start
-
-
-def name_of(line: Json) -> str:
-    return printable(line["source"]) + (f", frame {line['frame']}" if "frame" in line else "")
 
 
 def _opened(file: str, errors: str = "strict") -> Any:
@@ -189,14 +182,16 @@ def _ask(side: Answers, stored: Answers | None, arguments: argparse.Namespace) -
         raise InvalidInputError(f"give the images to send to {side.name}")
     if stored and any(map(plain_answers.has_indices, stored)):
         arguments.parameter = [*arguments.parameter, ("include_class_id", "true")]
-    model, in_flight = any_model(side.name, arguments)
+    opening, in_flight = any_model(side.name, arguments)
     every, failures = stored.clip_step() if stored else 1, 0
-    with reserved_stdout(), model as predict:
-        outcomes = outcomes_of(predict, sources, every=every, in_flight=in_flight)
+    with reserved_stdout(), opening as model:
+        outcomes = outcomes_of(model.predict, sources, every=every, in_flight=in_flight)
         for outcome in with_progress(until_the_model_fails(outcomes, 5), len(sources)):
             if outcome.document is None:
                 failures += 1
-                report(f"error: {side.name}: {outcome.name}: {printable_error(outcome.error)}")
+                report(
+                    f"error: {side.name}: {name_of(outcome.line)}: {printable_error(outcome.error)}"
+                )
             else:
                 side.add(outcome.line)
     return failures

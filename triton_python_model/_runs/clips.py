@@ -43,7 +43,7 @@ def predict_clip(
                 frame = replace(frame, image=opaque_picture(frame.image, document))
             return document
 
-        outcome = replace(attempt(source, work), frame=frame.index, time=frame.time)
+        outcome = attempt(Outcome(source, frame=frame.index, time=frame.time), work)
         if video and outcome.error:
             frame = replace(frame, image=opaque_picture(frame.image, None))
         return outcome, frame

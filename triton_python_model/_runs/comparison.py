@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from triton_python_model._runs import is_clip, plain_answers
-from triton_python_model._runs.answers import Answers, name_of, read_sides
+from triton_python_model._runs.answers import Answers, read_sides
+from triton_python_model._runs.outcomes import name_of
 from triton_python_model._runs.pages import read_pages
 from triton_python_model._runs.pictures import opaque_picture, picture_paths, save_picture
 from triton_python_model._runs.terminal import report
@@ -27,7 +28,7 @@ _WORST_IMAGES, _WORST_OBJECTS = 10, 3
 
 class Differing(NamedTuple):
     severity: float
-    name: str
+    line: Json  # Whichever of `a` and `b` exists.
     reasons: list[str]
     a: Json | None
     b: Json | None
@@ -45,27 +46,20 @@ class Comparison:
 
     def to_json(self, failures: int) -> Json:
         worst = [
-            {key: line[key] for key in ("source", "frame") if key in line} | {"reasons": d.reasons}
+            {key: d.line[key] for key in ("source", "frame") if key in d.line}
+            | {"reasons": d.reasons}
             for d in self.worst
-            for line in [d.a or d.b or {}]
         ]
+        verdict = {"agree": not (self.worst or failures), "failures": failures}
         counts = {"images": self.images, "objects": self.objects}
-        return {
-            "agree": not (self.worst or failures),
-            "failures": failures,
-            **counts,
-            "largest": self.largest,
-            "worst": worst,
-        }
+        return {**verdict, **counts, "largest": self.largest, "worst": worst}
 
     def to_text(self, failures: int) -> str:
-        lines = [
-            f"{kind}: {n['differ']} of {n['all']} differ"
-            + "".join(
-                f"; {n[f'only_{s.lower()}']} only in {s}" for s in "AB" if n[f"only_{s.lower()}"]
-            )
-            for kind, n in (("Images", self.images), ("Objects", self.objects))
-        ]
+        lines = []
+        for kind, n in (("Images", self.images), ("Objects", self.objects)):
+            alone = {"A": n["only_a"], "B": n["only_b"]}
+            more = "".join(f"; {count} only in {side}" for side, count in alone.items() if count)
+            lines.append(f"{kind}: {n['differ']} of {n['all']} differ{more}")
         if self.largest:
             measures = (
                 f"{m} {v:.5g} (tolerance {getattr(self._limits, m)})"
@@ -73,7 +67,7 @@ class Comparison:
             )
             lines.append(f"At worst: {', '.join(measures)}")
         for differing in self.worst:
-            lines += [differing.name, *(f"  {reason}" for reason in differing.reasons)]
+            lines += [name_of(differing.line), *(f"  {reason}" for reason in differing.reasons)]
         verdict = f"Requests that failed: {failures}." if failures else "They agree."
         return "\n".join([*lines, "They differ." if self.worst else verdict])
 
@@ -88,7 +82,7 @@ class Comparison:
                 severity, reasons = math.inf, [f"only in {'A' if a else 'B'}"]
             _count(self.images, a, b, severity)
             if severity:
-                yield Differing(severity, name_of(a or b or {}), reasons, a, b)
+                yield Differing(severity, a or b or {}, reasons, a, b)
 
     def _pairs(self, a: Json, b: Json) -> list[Pair]:
         limits, is_plain = self._limits, plain_answers.PLAIN in (a["task"], b["task"])
@@ -144,8 +138,7 @@ def compare_sides(arguments: argparse.Namespace) -> int:
 def _draw(worst: Iterable[Differing], folder: Path) -> None:
     """A on the left, and B on the right."""
     for rank, differing in enumerate(worst, 1):
-        line = differing.a or differing.b or {}
-        source, frame = line["source"], line.get("frame")
+        source, frame = differing.line["source"], differing.line.get("frame")
         name = f"{rank:02}_{Path(source).stem}{'' if frame is None else f'_{frame}'}.jpg"
         try:
             image: Any = source
@@ -158,7 +151,7 @@ def _draw(worst: Iterable[Differing], folder: Path) -> None:
             sides = (side and plain_answers.drawable(side) for side in (differing.a, differing.b))
             left, right = (opaque_picture(image, side) for side in sides)
         except (TritonModelError, OSError, ValueError, StopIteration) as error:
-            report(f"warning: cannot draw {differing.name}: {printable(error)}")
+            report(f"warning: cannot draw {name_of(differing.line)}: {printable(error)}")
             continue
         both = Image.new("RGB", (2 * left.width + 8, left.height), "white")
         both.paste(left)

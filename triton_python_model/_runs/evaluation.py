@@ -12,7 +12,8 @@ from typing import Any
 
 from triton_python_model._runs.listing import find_images
 from triton_python_model._runs.models import any_model
-from triton_python_model._runs.outcomes import Outcome, predict_files
+from triton_python_model._runs.outcomes import Outcome, predict_pages
+from triton_python_model._runs.pages import Page
 from triton_python_model._runs.terminal import reserved_stdout, with_progress
 from triton_python_model._text import printable
 from triton_python_model.client.describing import parameter_fault
@@ -44,9 +45,8 @@ def evaluate_model(arguments: argparse.Namespace) -> int:
             sent["confidence"] = confidence["minimum"] or 0
         if not (arguments.annotations or parameter_fault(["top_k"], told)):
             sent["top_k"] = 5
-        outcomes = predict_files(
-            partial(model.predict, parameters=sent), sources, in_flight=in_flight
-        )
+        whole_files = (Page(source, None, source) for source in sources)
+        outcomes = predict_pages(partial(model.predict, parameters=sent), whole_files, in_flight)
         results, names = _results(with_progress(outcomes, len(sources))), told["labels"]
         if arguments.annotations:
             scored = coco.evaluate(annotations, results, sigmas=arguments.sigmas, class_names=names)
@@ -87,17 +87,15 @@ def _table(found: Json) -> str:
         lines.append(f"\nAnnotated, but never predicted: {', '.join(map(repr, missed))}")
     names = list(next(iter(per_class.values())))
     width = max(map(len, [*names, "By class"]))
-    lines.append(
-        "\n" + row("By class", ("top1" if k == "classes" else k for k in per_class), width)
-    )
+    headings = ["top1" if kind == "classes" else kind for kind in per_class]
+    lines.append("\n" + row("By class", headings, width))
     lines += [row(name, (by.get(name) for by in per_class.values()), width) for name in names]
     if best := found.get("best_f1"):
         width = max(map(len, [*best, "Best F1"]))
         lines.append("\n" + row("Best F1", ("above", "F1", "annotated"), width))
         lines += [row(name, figures.values(), width) for name, figures in best.items()]
-        lines.append(
-            f"\n-p {printable(shlex.quote('class_confidence=' + found['class_confidence']))}"
-        )
+        setting = shlex.quote(f"class_confidence={found['class_confidence']}")
+        lines.append(f"\n-p {printable(setting)}")
     if confused := found.get("confused"):
         lines.append("\nMost often confused:")
         lines += [f"  {c['truth']!r} taken for {c['predicted']!r}: {c['count']}" for c in confused]
@@ -117,8 +115,8 @@ def _images_by_class(top: Path) -> dict[str, str]:
 
 def _score_classes(truth: Collection[str], results: Iterable[Result]) -> dict[str, Any]:
     """The same keys as an `Evaluation`, and the `confused` pairs."""
-    class_count = len(set(truth))
-    answers: Counter[tuple[str, str]] = Counter()
+    totals, right, wrong = Counter(truth), Counter[str](), Counter[tuple[str, str]]()
+    folders, unmatched = set(map(plain_name, totals)), Counter[str]()
     in_top_five, has_five = 0, True  # A hook may fix its own top_k.
     for folder, result in zip(truth, results, strict=True):
         if not isinstance(result, Classification) or result.labels is None:
@@ -126,29 +124,19 @@ def _score_classes(truth: Collection[str], results: Iterable[Result]) -> dict[st
                 f"the model gives {result.task}. Folders of classes score a classifier; for "
                 "objects, pass --annotations."
             )
-        answers[folder, str(result.labels[0])] += 1
-        in_top_five += plain_name(folder) in map(plain_name, result.labels[:5])
-        has_five &= len(result.labels) >= min(5, class_count)
-    totals, right, wrong = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
-    for (folder, answer), count in answers.items():
-        totals[folder] += count
-        if plain_name(folder) == plain_name(answer):
-            right[folder] += count
+        answer = str(result.labels[0])
+        if plain_name(answer) == plain_name(folder):
+            right[folder] += 1
         else:
-            wrong[folder, answer] = count
-    return _summary(totals, right, wrong, in_top_five / totals.total() if has_five else None)
-
-
-def _summary(
-    totals: Counter[str], right: Counter[str], wrong: Counter[tuple[str, str]], top5: float | None
-) -> dict[str, Any]:
-    folders, unmatched = set(map(plain_name, totals)), Counter[str]()
-    for (_, answer), count in wrong.items():
+            wrong[folder, answer] += 1
         if plain_name(answer) not in folders:
-            unmatched[answer] += count
+            unmatched[answer] += 1
+        in_top_five += plain_name(folder) in map(plain_name, result.labels[:5])
+        has_five &= len(result.labels) >= min(5, len(totals))
+    top5 = in_top_five / len(truth) if has_five else None
     predicted = {*map(plain_name, right), *(plain_name(answer) for _, answer in wrong)}
     return {
-        "metrics": {"classes": {"top1": right.total() / totals.total(), "top5": top5}},
+        "metrics": {"classes": {"top1": right.total() / len(truth), "top5": top5}},
         "unmatched": dict(unmatched),
         "never_predicted": [name for name in totals if plain_name(name) not in predicted],
         "per_class": {"classes": {name: right[name] / count for name, count in totals.items()}},

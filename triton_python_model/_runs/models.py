@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from triton_python_model._local.fake.module import fake_backend
-from triton_python_model._local.fake.monitoring import model_log
+from triton_python_model._local.fake.monitoring import filtered_log
 from triton_python_model._local.repository.ensembles import inner_models, names_in_use
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._local.runtime.runner import Runner
@@ -35,16 +34,10 @@ _HOOK_ERROR, _CALLEE_ERROR = (
 )
 
 
-@dataclass(frozen=True)
-class OpenModel:
-    """Calling it gives one image's document."""
-
-    predict: Callable[..., Json]
+class OpenModel(NamedTuple):
+    predict: Callable[..., Json]  # It takes one image and returns its document.
     describe: Callable[[], Json]
-    provenance: Callable[[], Provenance]  # What tells its answers from another model's.
-
-    def __call__(self, image: Any) -> Json:
-        return self.predict(image)
+    provenance: Callable[[], Provenance]  # It identifies the model and the request parameters.
 
 
 def any_model(
@@ -69,27 +62,25 @@ def local_model(
         describe = partial(best_description, model, runner.model)
         predict = _predict_with(Predictor(model), describe, arguments)
         asked = _asked(folder.name, arguments)
-        yield OpenModel(
-            predict,
-            describe,
-            lambda: asked | {"set of files": files_digest(runner.reached_from(model))},
-        )
+
+        def provenance() -> Provenance:
+            return asked | {"set of files": files_digest(runner.reached_from(model))}
+
+        yield OpenModel(predict, describe, provenance)
 
 
 @contextmanager
 def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]:
-    with (
-        TritonRemoteModel(
-            url,
-            arguments.model or "",
-            version=arguments.model_version or "",
-            timeout=arguments.timeout,
-            retries=arguments.retries,
-            headers=dict(arguments.header),
-            root_certificates=arguments.root_certificates,
-        ) as model,
-        ExitStack() as stack,
-    ):
+    model = TritonRemoteModel(
+        url,
+        arguments.model or "",
+        version=arguments.model_version or "",
+        timeout=arguments.timeout,
+        retries=arguments.retries,
+        headers=dict(arguments.header),
+        root_certificates=arguments.root_certificates,
+    )
+    with model, ExitStack() as stack:
         predict = _predict_with(model, model._describe, arguments)
         versions = Versions(model._connection, stack)
 
@@ -100,11 +91,8 @@ def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]
 
         served = {"version": model._connection._address.version or "the latest"}
         served |= {f"version of {name!r}": number for name, number in versions.at_start.items()}
-        yield OpenModel(
-            predict_with_one_version,
-            model._describe,
-            lambda: _asked(model.endpoint, arguments) | served,
-        )
+        asked = _asked(model.endpoint, arguments)
+        yield OpenModel(predict_with_one_version, model._describe, lambda: asked | served)
 
 
 def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
@@ -129,12 +117,11 @@ def _predict_with(
     return partial(model.predict, task=task, parameters=sent, headers=headers)
 
 
-@contextmanager
-def _each_traceback_once() -> Iterator[None]:
+def _each_traceback_once() -> AbstractContextManager[None]:
     """Show a model's traceback once, however many images fail in that place."""
     seen: set[tuple[str, ...]] = set()
 
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_new_failure(record: logging.LogRecord) -> bool:
         text = logging.Formatter().format(record)
         if not _FAILURE.match(text):
             return True
@@ -148,11 +135,7 @@ def _each_traceback_once() -> Iterator[None]:
         seen.add(frames)
         return is_new
 
-    model_log.addFilter(is_news)
-    try:
-        yield
-    finally:
-        model_log.removeFilter(is_news)
+    return filtered_log(is_new_failure)
 
 
 class ModelChangedError(TritonModelError):

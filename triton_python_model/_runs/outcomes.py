@@ -40,25 +40,17 @@ class Outcome:
     time: float | None = None
 
     @property
-    def name(self) -> str:
-        return printable(self.source) + ("" if self.frame is None else f", frame {self.frame}")
-
-    @property
     def line(self) -> Json:
         """For a result file."""
         place = {k: v for k, v in (("frame", self.frame), ("time", self.time)) if v is not None}
         return {"source": self.source, **place, **(self.document or {})}
 
 
-def predict_files(
-    predict: Predict, sources: Iterable[str], *, in_flight: int = 1
-) -> Generator[Outcome, None, None]:
-    """An outcome for each file, which is sent whole."""
-    return predict_pages(predict, (Page(s, None, s) for s in sources), in_flight, {})
-
-
 def predict_pages(
-    predict: Predict, pages: Iterable[Page], in_flight: int, pictures: Mapping[str, str]
+    predict: Predict,
+    pages: Iterable[Page],
+    in_flight: int,
+    pictures: Mapping[str, str] | None = None,
 ) -> Generator[Outcome, None, None]:
     """An outcome for each page, in their order."""
 
@@ -70,21 +62,21 @@ def predict_pages(
         return document
 
     def outcome(page: Page) -> Outcome:
-        return replace(attempt(page.source, partial(work, page)), frame=page.frame)
+        return attempt(Outcome(page.source, frame=page.frame), partial(work, page))
 
     return map_in_flight(outcome, pages, in_flight)
 
 
-def attempt(source: str, work: Callable[[], Json]) -> Outcome:
+def attempt(blank: Outcome, work: Callable[[], Json]) -> Outcome:
     """A failure becomes the outcome, unless the server is unavailable or its model has changed."""
     try:
-        return Outcome(source, work())
+        return replace(blank, document=work())
     except ModelChangedError:
         raise
     except (TritonModelError, OSError, ValueError) as error:
         if isinstance(error, InferenceError) and error.code == "UNAVAILABLE":
             raise
-        return Outcome(source, error=error)
+        return replace(blank, error=error)
 
 
 def until_the_model_fails(outcomes: Iterable[Outcome], limit: int) -> Iterator[Outcome]:
@@ -158,3 +150,7 @@ def _result_of(future: Future[R]) -> R:
     while not future.done():
         wait([future], timeout=0.1)
     return future.result()
+
+
+def name_of(line: Json) -> str:
+    return printable(line["source"]) + (f", frame {line['frame']}" if "frame" in line else "")

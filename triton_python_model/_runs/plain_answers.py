@@ -73,8 +73,7 @@ def _boxed(line: Json) -> list[tuple[Json, Json]]:
         raise LineError("a box is not left, top, right and bottom")
     with suppress(OSError, ValueError):  # Two files may be compared far from their images.
         if not is_clip(source := line["source"]):
-            image = ImageFile(Path(source).read_bytes())
-            corner = image.size[::-1]
+            corner = ImageFile(Path(source).read_bytes()).size[::-1]
     boxes = [
         {"top": top, "left": left, "width": right - left, "height": bottom - top}
         for left, top, right, bottom in xyxy.clip(0, corner * 2).tolist()
@@ -105,14 +104,7 @@ def alike(a: Json, b: Json) -> tuple[Json, Json]:
             f"for {a['source']}, one side has {' and the other '.join(sorted(kinds))}"
         )
     if "text" in plain:
-        bodies = [
-            {
-                "text": body["text"]
-                if "text" in body
-                else "\n".join(o["text"] for o in body["objects"])
-            }
-            for body in bodies
-        ]
+        bodies = [{"text": _whole_text(body)} for body in bodies]
     elif "objects" in plain:
         bodies = [{"objects": body["objects"]} for body in bodies]
         if is_ocr:
@@ -125,6 +117,10 @@ def alike(a: Json, b: Json) -> tuple[Json, Json]:
         _name_alike(*ranked)
         bodies = [side[0] | ({"top_k": side[:count]} if count > 1 else {}) for side in ranked]
     return {PLAIN: bodies[0]}, {PLAIN: bodies[1]}
+
+
+def _whole_text(body: Json) -> Any:
+    return body["text"] if "text" in body else "\n".join(o["text"] for o in body["objects"])
 
 
 def _kind(body: Json) -> str:

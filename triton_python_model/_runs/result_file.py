@@ -127,7 +127,7 @@ def open_results(
                     "Otherwise choose another --output, or delete it."
                 )
             done = _recover(path)
-            _record_or_compare(path, provenance(), done, has_lines=has_lines)
+            _record_or_compare(path, provenance(), done, has_lines)
         on_failure.pop_all()
     return file, done
 
@@ -182,9 +182,7 @@ def _is_cut_short(line: bytes) -> bool:
     return b"\r" not in line and _LINE_START.startswith(line[: len(_LINE_START)])
 
 
-def _record_or_compare(
-    results: Path, provenance: Provenance, done: Done, *, has_lines: bool
-) -> None:
+def _record_or_compare(results: Path, provenance: Provenance, done: Done, has_lines: bool) -> None:
     """A hidden file says which model and parameters wrote the results, and in which folder.
 
     What only one of two runs could know, such as a server's files, cannot differ.
@@ -221,9 +219,8 @@ def files_digest(models: Iterable[LocalModel]) -> str:
     for folder in sorted({model.folder for model in models}):
         for file in sorted(folder.rglob("*")):
             parts = file.relative_to(folder).parts
-            if file.is_file() and not any(
-                p.startswith((".", "__pycache__", "test_")) for p in parts
-            ):
+            is_ignored = any(part.startswith((".", "__pycache__", "test_")) for part in parts)
+            if file.is_file() and not is_ignored:
                 with file.open("rb") as data:
                     while block := data.read(1 << 20):
                         total.update(block)

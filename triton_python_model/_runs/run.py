@@ -14,6 +14,7 @@ from triton_python_model._runs.models import OpenModel
 from triton_python_model._runs.outcomes import (
     Outcome,
     Predict,
+    name_of,
     predict_pages,
     until_the_model_fails,
 )
@@ -23,12 +24,12 @@ from triton_python_model._runs.result_file import Done, open_results, write_line
 from triton_python_model._runs.terminal import report, reserved_stdout, with_progress
 from triton_python_model._text import printable_error
 from triton_python_model.errors import InferenceError, InvalidInputError
-from triton_python_model.formats.base import TRUNCATED, Json
+from triton_python_model.formats.base import TRUNCATED
 
 
 def run_images(
     arguments: argparse.Namespace,
-    model: AbstractContextManager[OpenModel],
+    opening: AbstractContextManager[OpenModel],
     in_flight: int = 1,
     failures_in_a_row: int | None = None,
     dumps: Dumps | None = None,
@@ -39,32 +40,22 @@ def run_images(
     if others:
         report(f"note: {describe_others(others)}")
     # This also tells of a missing PyAV before a model is loaded or a file is made.
-    lengths = {
-        source: _frames_to_expect(source, arguments.every) for source in filter(is_clip, images)
-    }
-    if arguments.every > 1 and not lengths:
+    every = arguments.every
+    lengths = {source: _frames_to_expect(source, every) for source in filter(is_clip, images)}
+    if every > 1 and not lengths:
         report("warning: --every skips only the frames of videos, and there is none")
     pictures = picture_paths(images, arguments.draw) if arguments.draw else {}
     done = Done()
     with ExitStack() as stack:
         output = stack.enter_context(reserved_stdout())
-        predict = stack.enter_context(model)
+        model = stack.enter_context(opening)
         if arguments.output:
-            output, done = open_results(
-                arguments.output, predict.provenance, resume=arguments.resume
-            )
+            output, done = open_results(arguments.output, model.provenance, resume=arguments.resume)
             stack.enter_context(output)
         sources = [source for source in images if not _is_done(source, done)]
         if skipped := len(images) - len(sources):
             report(f"note: {arguments.output} has {skipped} of the images, which are skipped")
-        every_outcome = outcomes_of(
-            predict,
-            sources,
-            done=done,
-            pictures=pictures,
-            every=arguments.every,
-            in_flight=in_flight,
-        )
+        every_outcome = outcomes_of(model.predict, sources, every, in_flight, done, pictures)
         outcomes: Iterable[Outcome] = stack.enter_context(closing(every_outcome))
         outcomes = _of_one_task(dumps.saving(outcomes, images) if dumps else outcomes, done.tasks)
         if failures_in_a_row:
@@ -104,7 +95,6 @@ def _is_done(source: str, done: Done) -> bool:
 def outcomes_of(
     predict: Predict,
     sources: Iterable[str],
-    *,
     every: int,
     in_flight: int,
     done: Done | None = None,
@@ -140,23 +130,20 @@ def _write(outcomes: Iterable[Outcome], output: BinaryIO) -> tuple[Counter[str],
     """A line or an error for each. Counts all of them, and those that failed, by their kind."""
     tried, failed = Counter[str](), Counter[str]()
     for outcome in outcomes:
-        whole = "videos" if is_clip(outcome.source) else "images"
+        name, whole = name_of(outcome.line), "videos" if is_clip(outcome.source) else "images"
         tried[kind := whole if outcome.frame is None else "frames"] += 1
         if outcome.document is None:
             failed[kind] += 1
-            report(f"error: {outcome.name}: {printable_error(outcome.error)}")
-        else:
-            write_line(output, outcome.line)
-            if _is_truncated(outcome.document):
-                report(
-                    f"warning: {outcome.name}: more objects were found than max_detections allows, "
-                    "so only the best are given. Raise it with -p max_detections=N."
-                )
+            report(f"error: {name}: {printable_error(outcome.error)}")
+            continue
+        write_line(output, outcome.line)
+        entries = outcome.document["task_outputs"]
+        if any(body.get(TRUNCATED) for entry in entries for body in entry.values()):
+            report(
+                f"warning: {name}: more objects were found than max_detections allows, so only "
+                "the best are given. Raise it with -p max_detections=N."
+            )
     return tried, failed
-
-
-def _is_truncated(document: Json) -> bool:
-    return any(body.get(TRUNCATED) for entry in document["task_outputs"] for body in entry.values())
 
 
 def _frames_to_expect(clip: str, every: int) -> int | None:

@@ -231,10 +231,8 @@ def _best_f1(run: Any) -> Iterator[tuple[Any, dict[str, float]]]:
         if f1.any():
             last = int(f1.argmax())
             confidence = _just_below(scores[last], scores[last + 1])
-            yield (
-                category,
-                {"confidence": confidence, "f1": float(f1[last]), "annotated": int(annotated)},
-            )
+            best = {"confidence": confidence, "f1": float(f1[last]), "annotated": int(annotated)}
+            yield category, best
 
 
 def _just_below(score: np.float32, least: np.float32) -> float:
@@ -267,10 +265,11 @@ def _rotated_box(item: Mapping[str, Any]) -> Array | None:
         return None
     left, top, width, height = item["bbox"]
     angle = math.radians(attributes["rotation"])
-    corners: Array = oriented_corners(
-        np.array([[left + width / 2, top + height / 2, width, height, angle]])
-    )[0]
-    return corners
+    return _corners(left + width / 2, top + height / 2, width, height, angle)
+
+
+def _corners(*centre_size_and_angle: float) -> Array:
+    return np.asarray(oriented_corners(np.array([centre_size_and_angle]))[0])
 
 
 def _polygon_box(item: Mapping[str, Any]) -> Array | None:
@@ -286,5 +285,4 @@ def _polygon_box(item: Mapping[str, Any]) -> Array | None:
     best = np.ptp(along, axis=2).prod(axis=1).argmin()
     low, high = along[best].min(axis=1), along[best].max(axis=1)
     centre = (low + high) / 2 @ axes[:, :, best]
-    corners: Array = oriented_corners(np.array([[*centre, *(high - low), angles[best]]]))[0]
-    return corners
+    return _corners(*centre, *(high - low), angles[best])

@@ -104,9 +104,8 @@ def pairs_of(a: Json, b: Json, limits: Tolerances) -> list[Pair]:
     lists: list[Any] = []
     for (body,) in (a.values(), b.values()):
         first = next(iter(body.values()), None)
-        lists.append(
-            first if len(body.keys() - {TRUNCATED}) == 1 and _lists_objects(first) else [body]
-        )
+        is_a_list = len(body.keys() - {TRUNCATED}) == 1 and _lists_objects(first)
+        lists.append(first if is_a_list else [body])
     if lists[0] == lists[1]:
         return [Pair(item, item, [], 0) for item in lists[0]]
     if lists[0] == list(a.values()):
@@ -181,7 +180,7 @@ def _differences(a: Any, b: Any, path: str, limits: Tolerances) -> Iterator[Diff
         return
     if _is_number(a) and _is_number(b) and key != "class_id":
         measure = "pixels" if limits.by_position and key in _PIXEL_KEYS else "score"
-        yield _off(measure, abs(a - b), f"its {key}")._replace(path=path)
+        yield _off(measure, abs(a - b), f"its {key}", path)
     elif not limits.by_position and (as_a_whole := _by_meaning(a, b, key, limits)) is not None:
         yield from as_a_whole
     elif isinstance(a, Mapping) and isinstance(b, Mapping):
@@ -203,8 +202,7 @@ def _key_differences(
             if limits.by_position or not (limits.is_partial or key == "class_id"):
                 yield Difference("", 0, f"only {'A' if key in a else 'B'} has {key}", inner)
         elif key == "png":
-            found = _off("score", largest_gap(a, b), "as a share of its range, the map")
-            yield found._replace(path=inner)
+            yield _off("score", largest_gap(a, b), "as a share of its range, the map", inner)
         elif key == "rle":
             iou = _mask_iou(a, b)
             yield Difference("mask_iou", iou, f"the masks' IoU is {iou:.3f}", inner)
@@ -227,7 +225,9 @@ def _by_meaning(a: Any, b: Any, key: str, limits: Tolerances) -> list[Difference
             for pair in _paired(a, b, limits, threshold)
             for found in pair.differences
         ]
-    if not isinstance(a, list) or np.shape(a) != np.shape(b) or not _are_numbers(a, b):
+    if not isinstance(a, list) or np.shape(a) != np.shape(b):
+        return None
+    if any(np.asarray(side).dtype.kind not in "fiu" for side in (a, b)):
         return None
     if key != "vector":
         return [_apart("score", a, b, f"its {key}")]
@@ -275,15 +275,10 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _are_numbers(*values: Any) -> bool:
-    return all(np.asarray(value).dtype.kind in "fiu" for value in values)
-
-
 def _apart(measure: str, a: Any, b: Any, what: str) -> Difference:
     return _off(measure, float(np.abs(np.subtract(a, b, dtype=np.float64)).max()), what)
 
 
-def _off(measure: str, value: float, what: str) -> Difference:
-    return Difference(
-        measure, value, f"{what} is off by {value:.3g}{' px' * (measure == 'pixels')}"
-    )
+def _off(measure: str, value: float, what: str, path: str = "") -> Difference:
+    unit = " px" if measure == "pixels" else ""
+    return Difference(measure, value, f"{what} is off by {value:.3g}{unit}", path)

@@ -85,8 +85,9 @@ def load_model(
         ...     model.predict({"embedding": [[3, 4]]})["task"]
         'TASK_UNSPECIFIED'
     """
-    file = _config_file(config)
-    parsed = None
+    file, parsed = None, None
+    if isinstance(config, os.PathLike) or (isinstance(config, str) and config.endswith(".pbtxt")):
+        file = Path(os.path.abspath(config))
     if config is not None:
         source: Any = read_text(file) if file else config
         parsed = parse_config(source, str(file or "the config"))
@@ -104,12 +105,6 @@ def load_model(
             path = Path(os.path.abspath(model))
             loaded = resources.enter_context(Runner(path.parent)).model(path.name, version, parsed)
         return LoadedModel(loaded, resources.pop_all(), raise_errors)
-
-
-def _config_file(config: Config | None) -> Path | None:
-    if isinstance(config, os.PathLike) or (isinstance(config, str) and config.endswith(".pbtxt")):
-        return Path(os.path.abspath(config))
-    return None
 
 
 def make_request(

@@ -56,10 +56,14 @@ def read_frames(
     if not isinstance(every, int) or every < 1:
         raise InvalidInputError(f"every must be a whole number from 1 up; got {describe(every)}")
     index, time, display = -1, 0.0, None
+    logged_errors: list[str] = []
     try:
-        with _open_decoder(path) as decoder:
+        with ExitStack() as stack:
+            with _collecting_errors(logged_errors):  # Opening reads the first frames.
+                container, stream = stack.enter_context(open_clip(path))
+            decoder = _Decoder(container, stream, logged_errors)
             for index, (time, frame) in enumerate(decoder.timed_frames()):
-                display = display or Display(decoder.stream, frame, decoder.margins())
+                display = display or Display(stream, frame, decoder.margins())
                 if index % every == 0 and index not in skip:
                     yield Frame(index, time, display.image(frame), display.pixel_aspect)
     except _Damage as damage:
@@ -196,15 +200,6 @@ class _Decoder:
         """Whether no frame can be missing between the two."""
         start, end = self._timestamp(previous), self._timestamp(frame)
         return start is not None and end is not None and 0 < end - start < 1.5 * self._period
-
-
-@contextmanager
-def _open_decoder(path: str | os.PathLike[str]) -> Iterator[_Decoder]:
-    logged_errors: list[str] = []
-    with ExitStack() as stack:
-        with _collecting_errors(logged_errors):  # Opening reads the first frames.
-            container, stream = stack.enter_context(open_clip(path))
-        yield _Decoder(container, stream, logged_errors)
 
 
 def _up_to_a_corrupt_one(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:

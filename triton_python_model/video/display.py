@@ -46,7 +46,9 @@ class Display:
         pixels, (left, right, top, bottom) = rgb.to_ndarray(), self._margins
         if left + right < frame.width and top + bottom < frame.height:
             pixels = pixels[top : frame.height - bottom, left : frame.width - right]
-        image = _tone_mapped(Image.fromarray(pixels), frame.color_trc)
+        image = Image.fromarray(pixels)
+        if frame.color_trc in _TO_NITS:  # It is HDR, and must be tone-mapped to sRGB.
+            image = image.filter(_table(frame.color_trc))
         return image if self._turn is None else image.transpose(self._turn)
 
 
@@ -70,11 +72,6 @@ _BT2020_LUMINANCE = np.array([0.2627, 0.6780, 0.0593])
 _BT2020_TO_SRGB = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
 )
-
-
-def _tone_mapped(image: Image.Image, transfer_curve: int) -> Image.Image:
-    """The image in sRGB if the curve is one of HDR's, and else as it is."""
-    return image.filter(_table(transfer_curve)) if transfer_curve in _TO_NITS else image
 
 
 def _pq_to_nits(signal: Array) -> Array:

@@ -43,14 +43,11 @@ class ClipWriter:
         )
         self._last_tick = max(round(frame.time / _TICK), self._last_tick + 1)
         converted.pts, converted.time_base = self._last_tick, _TICK
-        self._mux(stream, converted)
+        self.encode(converted)
 
-    def finish(self) -> None:
-        if self._stream:
-            self._mux(self._stream, None)
-
-    def _mux(self, stream: av.VideoStream, frame: av.VideoFrame | None) -> None:
-        for packet in stream.encode(frame):
+    def encode(self, frame: av.VideoFrame | None) -> None:
+        """None flushes the encoder."""
+        for packet in self._stream.encode(frame) if self._stream else ():
             packet.duration = round(1 / self._rate / _TICK)  # Or the last frame would not show.
             self._container.mux(packet)
 
@@ -76,7 +73,7 @@ def write_clip(file: str, rate: Fraction, comment: str) -> Iterator[ClipWriter]:
         with av.open(file_url(file), "w") as container:
             container.metadata["comment"] = comment
             yield (writer := ClipWriter(container, rate))
-            writer.finish()
+            writer.encode(None)
     except av.FFmpegError as error:
         raise OSError(f"cannot write {file}: {error.strerror}") from error
 

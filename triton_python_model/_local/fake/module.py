@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -56,12 +57,11 @@ class ModelConfig:
         required = {"name", "data_type", "dims"}
         if missing := required - tensor.keys():
             raise ValueError(f"the {side} {dict(tensor)} lacks {sorted(missing)}")
-        entries = self._config[side]
-        existing: dict[str, Any] = next((e for e in entries if e["name"] == tensor["name"]), {})
-        is_new = not existing
-        _merge(existing, tensor, required | extra_keys, f"the {side} {tensor['name']!r}")
+        entry = _config_by_name(self._config, side, tensor["name"]) or {}
+        is_new = not entry
+        _merge(entry, tensor, required | extra_keys, f"the {side} {tensor['name']!r}")
         if is_new:
-            entries.append(existing)
+            self._config[side].append(entry)
 
 
 def _merge(target: dict[str, Any], new: Mapping[str, Any], allowed: set[str], what: str) -> None:
@@ -100,8 +100,8 @@ def _deserialize(data: bytes) -> Array:
     return object_array(items)
 
 
-def _refusal(name: str) -> Any:
-    return lambda *_, **__: unsupported(f"pb_utils.{name}")
+def _refuse(name: str, /, *_: object, **__: object) -> None:
+    unsupported(f"pb_utils.{name}")
 
 
 _TYPE_NUMBERS = {name: number for number, name in enumerate(NUMPY_TYPES, 1)}
@@ -142,7 +142,7 @@ _NATIVE = {
     "PreferredMemory": lambda preferred_device_type, preferred_device_id=0: None,
     "TRITONSERVER_MEMORY_CPU": 0,
     "TRITONSERVER_MEMORY_GPU": 1,
-    **{name: _refusal(name) for name in ("load_model", "unload_model", "is_model_ready")},
+    **{name: partial(_refuse, name) for name in ("load_model", "unload_model", "is_model_ready")},
 }
 
 _utils, _native = ModuleType("triton_python_backend_utils"), ModuleType("c_python_backend_utils")

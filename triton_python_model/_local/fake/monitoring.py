@@ -11,18 +11,13 @@ model_log = logging.getLogger("triton_python_model.model")
 
 
 @contextmanager
-def diverted_log(receive: Callable[[logging.LogRecord], None]) -> Iterator[None]:
-    """Send the models' log records to `receive` in place of the terminal."""
-
-    def divert(record: logging.LogRecord) -> bool:
-        receive(record)
-        return False
-
-    model_log.addFilter(divert)
+def filtered_log(keep: Callable[[logging.LogRecord], bool] = lambda _: False) -> Iterator[None]:
+    """Drop the models' log records, except those for which `keep` returns True."""
+    model_log.addFilter(keep)
     try:
         yield
     finally:
-        model_log.removeFilter(divert)
+        model_log.removeFilter(keep)
 
 
 class Logger:

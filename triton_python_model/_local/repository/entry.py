@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.ensembles import inner_names
-from triton_python_model._local.repository.folders import PYTHON, ModelFolder, model_paths
-from triton_python_model.backend.config import GEOMETRY, ModelConfig
+from triton_python_model._local.repository.folders import PYTHON, ModelFolder, model_folders
+from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
 
@@ -19,18 +19,15 @@ _IMPORTS_PIPELINE = re.compile(
 
 def entry_model(repository: Path) -> str:
     """The one pipeline that no other calls. Else the outermost ensemble, or the only model."""
-    folders = [ModelFolder.read(path) for path in model_paths(repository)]
+    folders = model_folders(repository)
     mentions = _pipelines_and_their_strings(folders)
-    inner = [
-        name
-        for name in mentions
-        if any(name in strings for other, strings in mentions.items() if other != name)
-    ]
+    called = {name for caller, strings in mentions.items() for name in strings - {caller}}
+    inner = [name for name in mentions if name in called]
     outermost = [name for name in mentions if name not in inner]
     if len(outermost) == 1:
         return outermost[0]
     ensembles = [folder for folder in folders if folder.serves_a_network]
-    steps = inner_names(ModelConfig.from_dict(folder.config) for folder in ensembles)
+    steps = inner_names(folder.model_config for folder in ensembles)
     names = [folder.path.name for folder in ensembles or folders]
     names = [name for name in names if name not in steps] or names
     if len(names) > 1:
@@ -40,7 +37,7 @@ def entry_model(repository: Path) -> str:
 
 
 def pipelines_in(repository: Path) -> list[str]:
-    return list(_pipelines_and_their_strings([*map(ModelFolder.read, model_paths(repository))]))
+    return list(_pipelines_and_their_strings(model_folders(repository)))
 
 
 def _pipelines_and_their_strings(folders: list[ModelFolder]) -> dict[str, set[str]]:
@@ -48,24 +45,21 @@ def _pipelines_and_their_strings(folders: list[ModelFolder]) -> dict[str, set[st
     mentions: dict[str, set[str]] = {}
     for folder in folders:
         file = folder.model_file(folder.versions[-1]) if folder.versions else None
-        tensors = {tensor["name"] for tensor in folder.config["input"] + folder.config["output"]}
-        if folder.kind == PYTHON and file and file.is_file() and GEOMETRY not in tensors:
+        config = folder.model_config
+        has_geometry = GEOMETRY in config.inputs or GEOMETRY in config.outputs
+        if folder.kind == PYTHON and file and file.is_file() and not has_geometry:
             code = file.read_text(encoding="utf-8", errors="replace")
             if _is_a_pipeline(code, folder.path):
-                values = {value["string_value"] for value in folder.config["parameters"].values()}
-                mentions[folder.path.name] = values | set(
-                    re.findall(r"""["']([\w.-]+)["']""", code)
-                )
+                strings = re.findall(r"""["']([\w.-]+)["']""", code)
+                mentions[folder.path.name] = {*config.parameters.values(), *strings}
     return mentions
 
 
 def _is_a_pipeline(code: str, folder: Path) -> bool:
     words = set(re.findall(r"\w+", code))
     imported = [path for path in folder.iterdir() if path.stem in words]
-    own = [
-        *(p for p in imported if p.suffix == ".py"),
-        *(f for p in imported for f in p.rglob("*.py")),
-    ]
+    own = [path for path in imported if path.suffix == ".py"]
+    own += [file for path in imported for file in path.rglob("*.py")]
     code += "".join(file.read_text(encoding="utf-8", errors="replace") for file in own)
     for entry in PRESETS.entries():
         with suppress(ConfigError):  # If the model needs a broken plug-in, loading it says so.

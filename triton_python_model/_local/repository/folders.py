@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from triton_python_model._local.repository.config import Json, parse_config
 from triton_python_model._text import read_text
-from triton_python_model.backend.config import NETWORK_KEYS
+from triton_python_model.backend.config import NETWORK_KEYS, ModelConfig
 from triton_python_model.errors import ConfigError
 
 CONFIG_FILE = "config.pbtxt"
@@ -58,10 +58,13 @@ class ModelFolder:
         elif backend := folder._backend():
             config["backend"] = backend.name
             config["platform"] = config["platform"] or backend.platform
-            config["default_model_filename"] = (
-                config["default_model_filename"] or backend.model_file
-            )
+            if not config["default_model_filename"]:
+                config["default_model_filename"] = backend.model_file
         return folder
+
+    @property
+    def model_config(self) -> ModelConfig:
+        return ModelConfig.from_dict(self.config)
 
     @property
     def kind(self) -> str:
@@ -141,6 +144,14 @@ def model_paths(repository: Path) -> list[Path]:
     if not paths:
         raise ConfigError(f"{repository} holds no model folders")
     return paths
+
+
+def model_folders(repository: Path) -> list[ModelFolder]:
+    return [ModelFolder.read(path) for path in model_paths(repository)]
+
+
+def python_files(model: Path) -> list[Path]:
+    return [*model.glob("*.py"), *model.glob("[0-9]*/**/*.py")]
 
 
 def has_byte_order_mark(file: Path) -> bool:

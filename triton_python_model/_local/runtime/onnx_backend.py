@@ -38,9 +38,8 @@ class TritonPythonModel:
             for spec in () if config[side] else specs.values():
                 dims = list(spec.dims[config["max_batch_size"] > 0 :])
                 entry = {"name": spec.name, "data_type": spec.data_type, "dims": dims or [1]}
-                config[side].append(
-                    entry if dims or not spec.dims else {**entry, "reshape": {"shape": []}}
-                )
+                is_scalar = spec.dims and not dims
+                config[side].append({**entry, "reshape": {"shape": []}} if is_scalar else entry)
         return completion
 
     def initialize(self, args: Mapping[str, str]) -> None:

@@ -6,7 +6,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -153,8 +153,5 @@ def _completed(model_class: Any, config: Json) -> Json:
 def _await(coroutine: Any) -> Any:
     import asyncio  # Slow, and few models need it.
 
-    loop = asyncio.new_event_loop()
-    try:
+    with closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(coroutine)
-    finally:
-        loop.close()

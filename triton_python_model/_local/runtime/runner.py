@@ -118,9 +118,7 @@ class _Ensemble(LocalModel):
         # A step without a version reads as 0, which the rules below explain.
         configs = {s.model: load(s.model, s.version or None).config for s in steps_of(self.config)}
         LoadError.raise_if_any(self.config.name, ensemble_faults(self.config, configs))
-        self._steps = [
-            (step, load(step.model, step.version)) for step in running_order(self.config)
-        ]
+        self._steps = [(s, load(s.model, s.version)) for s in running_order(self.config)]
 
     def label_file(self, output: str) -> Path | None:
         """The ensemble's own label file, or that of the step that produces the output."""

@@ -50,9 +50,8 @@ class Mirror:
 
     def _follow(self) -> None:
         """Link what the repository has gained, and unlink what it has lost."""
-        children = [
-            c for c in self._repository.iterdir() if folders.is_model_folder(c) or c.is_file()
-        ]
+        everything = self._repository.iterdir()
+        children = [path for path in everything if folders.is_model_folder(path) or path.is_file()]
         own = {file: data for child in children for file, data in self._own_files(child).items()}
         self._fill(self.path, children, own)
 

@@ -35,18 +35,13 @@ class CallGraph:
             yield f"the calls go in a circle: {' -> '.join(circle)}. Break it."
             return
         for callee, tasks in pipeline.callees().items():
-            if callee not in self._configs:
-                known = [
-                    other
-                    for other, config in self._configs.items()
-                    if other != name and (not tasks or _takes_images(config))
-                ]
+            if not (config := self._configs.get(callee)):
+                others = {n: c for n, c in self._configs.items() if n != name}
+                known = [n for n, c in others.items() if not tasks or _takes_images(c)]
                 advice = f"Use one of {known}." if known else "Add it."
                 yield f"it calls {callee!r}, but there is no such model. {advice}"
             # With no inputs, it completes its own config, and did not load.
-            elif (
-                tasks and self._configs[callee].inputs and not _takes_images(self._configs[callee])
-            ):
+            elif tasks and config.inputs and not _takes_images(config):
                 yield (
                     f"it calls {callee!r}, which does not go from 'image' (TYPE_STRING) to "
                     f"{JSON_OUTPUT!r}. Call an ensemble or a pipeline."

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from triton_python_model._local.repository.folders import (
     PYTHON,
     ModelFolder,
     has_byte_order_mark,
+    python_files,
 )
 from triton_python_model._local.repository.rules import THREADS
 from triton_python_model._local.runtime.local_model import LocalModel, explain
@@ -24,13 +25,12 @@ from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._repository.examples.replay import examples_of, replay_faults
 from triton_python_model._repository.examples.solver import SOLVED
 from triton_python_model._repository.label_files import doubtful_line
-from triton_python_model._repository.layouts import in_service
+from triton_python_model._repository.layouts import InService, in_service
 from triton_python_model._repository.onnx_file import RECORD, names_in, stated_names
 from triton_python_model._repository.templates import UNFILLED, hook_stub
 from triton_python_model._repository.versions import RETIRED, names_kept, own_files, shared_files
 from triton_python_model._tensors import Array, numpy_type, object_array
 from triton_python_model._text import pointer_fault, read_text
-from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.model import Model, unread_keys_of
 from triton_python_model.errors import ConfigError, InferenceError
 from triton_python_model.labels import Labels
@@ -62,7 +62,7 @@ _MODEL_DIRECTORY = "$$TRITON_MODEL_DIRECTORY"
 
 def text_faults(folder: Path) -> Iterator[str]:
     """Also in the files that a model imports only when a request comes."""
-    for file in sorted([*folder.glob("*.py"), *folder.glob("[0-9]*/**/*.py")]):
+    for file in sorted(python_files(folder)):
         try:
             compile(file.read_bytes(), file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
@@ -124,11 +124,8 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
     if isinstance(model, PythonModel) and pre_of(model):
         yield from (Finding(name, fault) for fault in replay_faults(model))
     if isinstance(instance, PostModel) and _has_stub(instance, code):
-        yield Finding(
-            name,
-            f'its hook is still as `new` wrote it, at "{UNFILLED}". Fill it in or, if it is right '
-            "as it is, delete that line.",
-        )
+        advice = "Fill it in or, if it is right as it is, delete that line."
+        yield Finding(name, f'its hook is still as `new` wrote it, at "{UNFILLED}". {advice}')
     # A model's own code may read any parameter, and the client reads a bare classifier's top_k.
     own, declared = _declared(model), {other: _declared(others[other]) for other in others}
     unread = unread_keys_of(instance) if isinstance(instance, Model) else []
@@ -137,9 +134,8 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
         is_read = key in code or (key == "top_k" and not isinstance(instance, Model))
         is_read |= key == THREADS and model.config.raw["backend"] == ONNX
         if owners and fold(key) not in own and not is_read:
-            yield Finding(
-                name, f"the parameter {key!r} does nothing here. Move it to {' or '.join(owners)}."
-            )
+            advice = f"Move it to {' or '.join(owners)}."
+            yield Finding(name, f"the parameter {key!r} does nothing here. {advice}")
         elif key in unread:
             yield Finding(name, f"nothing here reads the parameter {key!r}.", is_warning=True)
 
@@ -159,8 +155,7 @@ def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
     except ConfigError:  # A front model's network has its own finding.
         return
     if now := in_service(model.config.name, runner):
-        parameters = ModelConfig.from_dict(now.network.config).parameters
-        yield from _swap_findings(model.config.name, now.weights, now.labels.names, parameters)
+        yield from _swap_findings(model.config.name, now)
 
 
 def assumption_notes(model: LocalModel) -> Iterator[Finding]:
@@ -183,10 +178,8 @@ def _has_stub(post: PostModel, code: str) -> bool:
 
 
 def _declared(model: LocalModel) -> set[str]:
-    configured = model.config.parameters
-    return {
-        fold(key) for stage in stages_of(model) for key in declarations(type(stage), configured)
-    }
+    declared = (declarations(type(stage), model.config.parameters) for stage in stages_of(model))
+    return {fold(key) for keys in declared for key in keys}
 
 
 def warm_up_faults(model: LocalModel) -> Iterator[str]:
@@ -208,15 +201,14 @@ def warm_up_faults(model: LocalModel) -> Iterator[str]:
 def _array(entry: Mapping[str, Any], folder: Path) -> Array:
     shape, is_text = tuple(entry["dims"]), entry["data_type"] == "TYPE_STRING"
     count, name = math.prod(shape), entry.get("input_data_file")
-    if not name:  # Random data is no more of an image or a geometry than zeros are.
-        return (
-            object_array([b""] * count, shape)
-            if is_text
-            else np.zeros(shape, numpy_type(entry["data_type"]))
-        )
-    data = (folder / "warmup" / name).read_bytes()
+    # Without a file it is zeros: random data would be no more of an image or a geometry.
+    data = (folder / "warmup" / name).read_bytes() if name else None
     if not is_text:
-        return np.frombuffer(data, numpy_type(entry["data_type"]), count).reshape(shape)
+        dtype = numpy_type(entry["data_type"])
+        values = np.zeros(count, dtype) if data is None else np.frombuffer(data, dtype, count)
+        return values.reshape(shape)
+    if data is None:
+        return object_array([b""] * count, shape)
     items = []
     for _ in range(count):
         end = 4 + int.from_bytes(data[:4], "little")
@@ -229,10 +221,10 @@ def _array(entry: Mapping[str, Any], folder: Path) -> Array:
     return object_array(items, shape)
 
 
-def _swap_findings(
-    model: str, weights: Path, labels: Sequence[str], parameters: Mapping[str, str]
-) -> Iterator[Finding]:
-    """`parameters` are those of the network's config, which may have the names that it had."""
+def _swap_findings(model: str, now: InService) -> Iterator[Finding]:
+    """Warn if the weights were replaced by a file whose class names differ from the label file."""
+    weights, labels = now.weights, now.labels.names
+    parameters = now.network.model_config.parameters  # They may have the old weights' names.
     stated = stated_names(weights)
     has_record = weights.with_name(RECORD).exists()
     recorded = stated_names(weights, as_recorded=True) if has_record else names_in(parameters)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from triton_python_model._local.fake.messages import InferenceRequest, InferenceResponse
-from triton_python_model._local.fake.monitoring import diverted_log
+from triton_python_model._local.fake.monitoring import filtered_log
 from triton_python_model._local.runtime.local_model import LocalModel
 from triton_python_model._local.runtime.onnx_backend import TritonPythonModel as OnnxModel
 from triton_python_model._local.runtime.stages import network_tensors, pre_of
@@ -36,11 +36,11 @@ from triton_python_model.ops.images import decode_image
 from triton_python_model.task.base import PostModel, result_class
 from triton_python_model.testing.compare import Tolerances, pairs_of
 
-_ASK_FOR_PHOTOS = "Pass --photos with some that show what it looks for."
 _THE_WEIGHTS = "The pixels are proved and no hook is yours, so look at the weights."
 _FEWEST_OBJECTS = 3
 _MOST_STRAYS = 0.7  # The share of the best objects. Even in a right model, some stray.
 Sides = tuple[int, int]  # Width and height, as in Pillow.
+Verdicts = Iterator[tuple[str, bool]]  # A part of an answer, and whether it followed a change.
 _BEST = 3  # Of each photo's objects. Doubtful ones come and go with any change.
 # Trained networks seldom fall below these, and wrong hooks seldom reach them.
 _BOX_IOU, _MASK_IOU, _NEAR_POINTS = 0.6, 0.2, 0.25
@@ -72,9 +72,8 @@ class _Probes:
         except TritonModelError as error:
             code = error.code if isinstance(error, InferenceError) else "INVALID_ARG"
             if code == "INVALID_ARG":  # A model may have its reasons, such as its limits.
-                self._say(
-                    f"not probed further, since it refuses {self._sending}: {error}", is_note=True
-                )
+                message = f"not probed further, since it refuses {self._sending}: {error}"
+                self._say(message, is_note=True)
             else:
                 self._say(f"a request with {self._sending} fails: {error}")
         return self._findings
@@ -89,9 +88,7 @@ class _Probes:
             return
         # Each of the first three would make the later ones fail too, and hide the cause.
         if is_constant and files == PHOTOS:
-            self._say(
-                f"its network gives the same for all of our photos. {_ASK_FOR_PHOTOS}", is_note=True
-            )
+            self._ask_for_photos("its network gives the same for all of our photos")
         elif _are_all_the_same(results):
             self._say(
                 "every photo gets the same answer. Usual causes: the hook does not read its "
@@ -138,9 +135,7 @@ class _Probes:
             )
 
     def _change_the_photos(
-        self,
-        seen: Sequence[tuple[Image.Image, Any]],
-        judge: Callable[..., Iterator[tuple[str, bool]]],
+        self, seen: Sequence[tuple[Image.Image, Any]], judge: Callable[..., Verdicts]
     ) -> None:
         has_text = any(isinstance(r, Objects) and r.values_of(Text) is not None for _, r in seen)
         changes, most_judged = [c for c in CHANGES if not (has_text and c.mirrors)], 0
@@ -162,9 +157,7 @@ class _Probes:
                     )
                     return
         if most_judged < _FEWEST_OBJECTS:
-            self._say(
-                f"it found too little in the photos to judge. {_ASK_FOR_PHOTOS}", is_note=True
-            )
+            self._ask_for_photos("it found too little in the photos to judge")
 
     def _predict(self, images: Any, words: str) -> Json:
         self._sending = words
@@ -173,7 +166,7 @@ class _Probes:
     def _predict_pixels(self, photo: Image.Image, words: str) -> Json:
         """A PNG takes longer to write than a small network to run, but a BMP may pass a limit."""
         photo.save(file := io.BytesIO(), "BMP")
-        with suppress(InferenceError), diverted_log(lambda _: None):
+        with suppress(InferenceError), filtered_log():
             return self._predict(file.getvalue(), words)
         return self._predict(photo, words)
 
@@ -183,6 +176,9 @@ class _Probes:
         for name, array in network_tensors(model, request, response)[1].items():
             first = np.atleast_1d(array)[: 1 if model.config.batched else None]
             self._network_outputs.add((f"{model.config.name}/{name}", hash(first.tobytes())))
+
+    def _ask_for_photos(self, why: str) -> None:
+        self._say(f"{why}. Pass --photos with some that show what it looks for.", is_note=True)
 
     def _say(self, message: str, **level: bool) -> None:
         self._findings.append(Finding(self._name, message, **level))
@@ -279,9 +275,7 @@ CHANGES = (
 )
 
 
-def map_agreements(
-    found: Map, changed: Map, change: Change, sides: Sides
-) -> Iterator[tuple[str, bool]]:
+def map_agreements(found: Map, changed: Map, change: Change, sides: Sides) -> Verdicts:
     """Whether the copy's map rises and falls where the photo's does. A level one says nothing."""
     copy_sides = change.placing(*sides)[2]
     ours = found.resized(sides[::-1])._plane
@@ -292,9 +286,7 @@ def map_agreements(
         yield "maps", np.corrcoef(pairs)[0, 1] >= _MAP_CORRELATION
 
 
-def agreements(
-    found: Objects, changed: Objects, change: Change, sides: Sides
-) -> Iterator[tuple[str, bool]]:
+def agreements(found: Objects, changed: Objects, change: Change, sides: Sides) -> Verdicts:
     """For each part of the best objects, whether the copy's answer has it in the same place."""
     copy_sides = change.placing(*sides)[2]
 

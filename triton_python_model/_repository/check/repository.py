@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from triton_python_model._local.fake.monitoring import diverted_log
+from triton_python_model._local.fake.monitoring import filtered_log
 from triton_python_model._local.repository import folders
 from triton_python_model._local.repository.ensembles import (
     ensemble_faults,
@@ -56,9 +56,8 @@ def check_repository(
     """
     paths = folders.model_paths(repository)
     with Runner(repository) as runner:
-        return _Check(runner, release, photos).run(
-            [runner.path / path.name for path in paths], only
-        )
+        absolute = [runner.path / path.name for path in paths]
+        return _Check(runner, release, photos).run(absolute, only)
 
 
 class _Check:
@@ -73,9 +72,8 @@ class _Check:
         for path in paths:
             self._read(path)
         for path in folders.clutter(self._runner.path):
-            message = (
-                "Triton takes this folder for a model, and fails. Leave it out when you deploy."
-            )
+            advice = "Leave it out when you deploy."
+            message = f"Triton takes this folder for a model, and fails. {advice}"
             self._add(path.name, [message], warn=True)
         if copied := copied_models(self._runner.path):
             for name in self._folders.keys() - copied:
@@ -86,13 +84,8 @@ class _Check:
         for name in wanted:
             self._visit(name)
         self._check_release(wanted)
-        graph = CallGraph(
-            {
-                n: self._loaded[n].config if n in self._loaded else self._config_in_file(n)
-                for n in self._folders
-            },
-            {n: model.instance for n, model in self._loaded.items()},
-        )
+        instances = {name: model.instance for name, model in self._loaded.items()}
+        graph = CallGraph({name: self._config_of(name) for name in self._folders}, instances)
         for name in wanted:
             if name in self._loaded:
                 self._findings += findings.loaded_faults(self._loaded[name], self._loaded)
@@ -106,7 +99,7 @@ class _Check:
                 self._add(name, faults)
                 del self._loaded[name]  # A request would only fail for the same reason.
         bare = graph.called_with_tensors()
-        steps = bare | inner_names(map(self._config_in_file, self._folders))
+        steps = bare | inner_names(folder.model_config for folder in self._folders.values())
         tried_as_steps = bare | inner_names(model.config for model in self._loaded.values())
         replaced = self._replaced_by(steps)
         if only is None:
@@ -122,11 +115,8 @@ class _Check:
             can_run = inner_names([model.config]) <= self._loaded.keys()
             if name in wanted and name not in tried_as_steps and can_run:
                 # A step of an ensemble that did not load: guessing at its inputs is only noise.
-                self._findings += [
-                    found
-                    for found in self._try(name, model)
-                    if name not in steps or not found.is_warning
-                ]
+                tried = self._try(name, model)
+                self._findings += [f for f in tried if name not in steps or not f.is_warning]
         return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
 
     def _replaced_by(self, steps: set[str]) -> dict[str, str]:
@@ -141,8 +131,10 @@ class _Check:
     def _add(self, model: str, messages: Iterable[str], *, warn: bool = False) -> None:
         self._findings += [Finding(model, message, warn) for message in messages]
 
-    def _config_in_file(self, name: str) -> ModelConfig:
-        return ModelConfig.from_dict(self._folders[name].config)
+    def _config_of(self, name: str) -> ModelConfig:
+        """As the model has completed it or, if it has not loaded, as the file has it."""
+        loaded = self._loaded.get(name)
+        return loaded.config if loaded else self._folders[name].model_config
 
     def _read(self, path: Path) -> None:
         self._add(path.name, findings.text_faults(path))
@@ -152,10 +144,8 @@ class _Check:
             self._add(path.name, [str(error).removeprefix(f"{path.parent}/")])
         else:
             self._add(path.name, folder_faults(folder))
-            self._findings += [
-                *findings.environment_findings(folder),
-                *findings.pointer_warnings(folder),
-            ]
+            self._findings += findings.environment_findings(folder)
+            self._findings += findings.pointer_warnings(folder)
 
     def _check_release(self, names: list[str]) -> None:
         release = self._release or dockerfile_release(self._runner.path)
@@ -172,7 +162,7 @@ class _Check:
         if name in self._visited or name not in self._folders:
             return
         self._visited.add(name)
-        for step in inner_models(self._config_in_file(name)):
+        for step in inner_models(self._folders[name].model_config):
             self._visit(step.model)
         if self._folders[name].kind == ENSEMBLE:
             self._check_ensemble(name)
@@ -212,18 +202,14 @@ class _Check:
         return name in self._folders and bool(findings.own_environment(self._folders[name]))
 
     def _check_ensemble(self, name: str) -> None:
-        config = self._config_in_file(name)
+        config = self._folders[name].model_config
         steps = [step.model for step in steps_of(config)]
         known = sorted(path.name for path in folders.model_paths(self._runner.path))
-        self._add(
-            name, [f"there is no model {s!r}. Use one of {known}." for s in steps if s not in known]
-        )
-        configs = {
-            step: self._loaded[step].config if step in self._loaded else self._config_in_file(step)
-            for step in steps
-            if step in self._loaded
-            or (step in self._folders and self._folders[step].config["input"])
-        }
+        missing = [step for step in steps if step not in known]
+        self._add(name, [f"there is no model {step!r}. Use one of {known}." for step in missing])
+        readable = [step for step in steps if step in self._folders]
+        described = [s for s in readable if s in self._loaded or self._folders[s].config["input"]]
+        configs = {step: self._config_of(step) for step in described}
         self._add(name, ensemble_faults(config, configs))
         self._load(name)
         if name in self._loaded:
@@ -252,12 +238,9 @@ class _Check:
             with self._collecting_warnings(name):
                 outputs = model.infer(trial_inputs(config))
         except InferenceError as error:
-            is_fair = takes_a_photo or (
-                _leaves_nothing_to_guess(config) and error.code == "INTERNAL"
-            )
-            cause = error.__cause__
+            is_internal, cause = error.code == "INTERNAL", error.__cause__
             unknown = (
-                not is_fair
+                not (takes_a_photo or (is_internal and _leaves_nothing_to_guess(config)))
                 or MISSING_PARAMETER in str(error)
                 or isinstance(cause, NotImplementedError)
                 or NOT_IN_PROCESS in str(error)  # A pipeline's callee, on another backend.
@@ -288,12 +271,13 @@ class _Check:
     def _collecting_warnings(self, name: str) -> AbstractContextManager[None]:
         """Turn what a model logs as a warning into findings."""
 
-        def collect(record: logging.LogRecord) -> None:
+        def collect(record: logging.LogRecord) -> bool:
             if record.levelno == logging.WARNING:
                 message = record.getMessage()
                 self._add(name, [message], warn=not message.startswith(REFUSED_IN_CONTAINER))
+            return False
 
-        return diverted_log(collect)
+        return filtered_log(collect)
 
 
 def _leaves_nothing_to_guess(config: ModelConfig) -> bool:

@@ -65,16 +65,11 @@ class Evidence:
         if not self.program:
             assert named
             return named
-        recorded, is_named = self.program.choose(
-            made_photo(self.scratch, _SIZES[0], 0), named, self._command
-        )
-        if (
-            named
-            and is_named
-            and read_model(named).metadata_props != read_model(recorded).metadata_props
-        ):
-            return named  # It may have other class names.
+        photo = made_photo(self.scratch, _SIZES[0], 0)
+        recorded, is_named = self.program.choose(photo, named, self._command)
         if is_named or not named:
+            if named and read_model(named).metadata_props != read_model(recorded).metadata_props:
+                return named  # It may have other class names.
             if not all((recorded.parent / name).exists() for name in external_files(recorded)):
                 raise ConfigError(
                     "the program's network has its weights in other files. Give --onnx too."
@@ -126,10 +121,8 @@ class Evidence:
         if self.function and self._serves_the_function:
             report(f"No settings give the pixels of {self.function.name}. Measuring its geometry.")
             self.function.must_travel(self._examples[0].photo, self.scratch / "function")
-            is_placed, question = PLACEMENT in self._typed, ""
-            solved = self.function.settings(
-                signature, must_place=has_positions, is_placed=is_placed
-            )
+            question, is_placed = "", PLACEMENT in self._typed
+            solved = self.function.settings(signature, has_positions, is_placed)
         elif self.function:
             self._notes.append(
                 f"Settings give the pixels of {self.function.name} at all {len(self._examples)} "
@@ -147,14 +140,9 @@ class Evidence:
         lines = list(self._notes)
         if self.program and (others := self.program.other_networks()):
             lines.append(f"The program also loads {', '.join(others)}, which this does not serve.")
-        if (
-            self.function
-            and self.function_files
-            and (packages := self.function.lacking(repository))
-        ):
-            lines.append(
-                f"{self.function.name} needs {', '.join(packages)}. Add that to the Dockerfile."
-            )
+        function = self.function if self.function_files else None
+        if function and (packages := ", ".join(function.lacking(repository))):
+            lines.append(f"{function.name} needs {packages}. Add that to the Dockerfile.")
         return lines
 
     def _solve(self, signature: Signature, usual: Settings) -> tuple[Settings, str]:

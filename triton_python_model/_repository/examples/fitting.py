@@ -62,24 +62,18 @@ def as_planes(values: object, name: str, signature: Signature) -> Array:
         raise ConfigError(f"{name}: {error}") from error
     if tensor.ndim == 4 and len(tensor) == signature.batch:
         tensor = tensor[0]
-    if (
-        tensor.ndim != 3
-        or tensor.shape[0 if signature.is_channels_first else 2] != signature.channels
-    ):
+    channel_axis = 0 if signature.is_channels_first else 2
+    if tensor.ndim != 3 or tensor.shape[channel_axis] != signature.channels:
         raise ConfigError(
             f"{name} is {list(tensor.shape)}, but the network takes {list(signature.image.dims)}. "
             "It must be the very tensor that goes into the network, for one photo."
         )
-    return np.array(
-        tensor if signature.is_channels_first else tensor.transpose(2, 0, 1), np.float32
-    )
+    return np.array(np.moveaxis(tensor, channel_axis, 0), np.float32)
 
 
 def refuse_a_blank(example: Example) -> None:
-    if (
-        np.ptp(example.sketch, (1, 2)).min() < LEAST_CONTRAST
-        or not np.ptp(example.planes, (1, 2)).all()
-    ):
+    is_faint = np.ptp(example.sketch, (1, 2)).min() < LEAST_CONTRAST
+    if is_faint or not np.ptp(example.planes, (1, 2)).all():
         raise ConfigError(
             f"{example.photo_file.name} or {example.origin} is nearly blank. "
             "Use a photo with more detail."
@@ -126,10 +120,8 @@ def measure(
     """
     channels = len(examples[0].planes)
     drawn = [Levels(recipe, channels).from_image(e.photo) for e in examples]
-    ours, theirs = (
-        np.hstack([_samples(planes, drawn[i][1]) for i, planes in enumerate(side)])
-        for side in ([levels for levels, _ in drawn], [e.planes for e in examples])
-    )
+    ours = np.hstack([_samples(levels, geometry) for levels, geometry in drawn])
+    theirs = np.hstack([_samples(e.planes, g) for e, (_, g) in zip(examples, drawn, strict=True)])
     recipe = recipe | _normalisation(ours, theirs, usual, typed.get("divide_by")) | typed
     wanted = [as_levels(example.planes, recipe) for example in examples]
     padded = [levels for levels, (_, g) in zip(wanted, drawn, strict=True) if _is_padded(g)]
@@ -196,10 +188,8 @@ def _normalisation(levels: Array, values: Array, usual: Recipe, divide_by: float
 
     divisors = [divide_by] if divide_by else [255.0, 1.0]
     candidates = [rounded(digits, divisor) for digits in range(1, 9) for divisor in divisors]
-    if usual["divide_by"] in divisors and {len(usual["mean"]), len(usual["std"])} <= {
-        1,
-        len(lines),
-    }:
+    fits_the_channels = {len(usual["mean"]), len(usual["std"])} <= {1, len(lines)}
+    if usual["divide_by"] in divisors and fits_the_channels:
         candidates.insert(0, {name: usual[name] for name in NORMALISING})
     near = (c for c in candidates if np.abs(as_levels(at_ends, c) - ends).max() <= tolerance)
     return next(near, candidates[-1])

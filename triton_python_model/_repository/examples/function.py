@@ -4,7 +4,6 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Mapping
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from triton_python_model._repository.dockerfile import DOCKERFILE
 from triton_python_model._repository.examples.fitting import Example, as_planes
 from triton_python_model._repository.examples.replay import ONE_LEVEL, apart, where_they_differ
 from triton_python_model._repository.network import Signature
+from triton_python_model._repository.saving import write_files
 from triton_python_model._tensors import Array
 from triton_python_model.backend import triton
 from triton_python_model.errors import ConfigError
@@ -29,12 +29,6 @@ class FunctionError(ConfigError):
     """The function has raised for one photo."""
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, code in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(code)
-
-
 class OwnFunction:
     def __init__(self, text: str) -> None:
         self._call, root, paths = load_function(text, Path())
@@ -45,9 +39,8 @@ class OwnFunction:
         try:
             values = self._call(photo.copy())
         except ImportError as error:
-            raise ConfigError(
-                f"in {self.name}: {error}. Import it at the top of the file."
-            ) from error
+            advice = "Import it at the top of the file."
+            raise ConfigError(f"in {self.name}: {error}. {advice}") from error
         except (Exception, SystemExit) as error:
             raise FunctionError(
                 f"{self.name} raised {triton.summary(error)}. It gets an upright RGB Pillow image, "
@@ -87,7 +80,7 @@ class OwnFunction:
             "If that does no harm, give --preprocess with --onnx alone."
         )
 
-    def settings(self, signature: Signature, *, must_place: bool, is_placed: bool) -> Settings:
+    def settings(self, signature: Signature, must_place: bool, is_placed: bool) -> Settings:
         settings = settings_from("--preprocess", input_function=self.name)
         if is_placed:
             return settings
@@ -108,9 +101,8 @@ class OwnFunction:
         """The packages that its files import, and the Dockerfile does not name."""
         modules: set[str] = set()
         trees = [ast.parse(code) for name, code in self.files.items() if name.endswith(".py")]
-        run = [
-            s for tree in trees for s in tree.body if not ast.unparse(s).startswith("if __name__")
-        ]
+        statements = [statement for tree in trees for statement in tree.body]
+        run = [s for s in statements if not ast.unparse(s).startswith("if __name__")]
         for node in (node for statement in run for node in ast.walk(statement)):
             if isinstance(node, ast.Import):
                 modules.update(alias.name for alias in node.names)

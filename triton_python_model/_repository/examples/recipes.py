@@ -26,6 +26,7 @@ PLACING = OF_SOME_MODES - {"pad_value"} | {"resize", "pad_multiple"}
 NORMALISING = ("divide_by", "mean", "std")
 
 _POSITIONS = ("center", "top_left")
+_OFF_AND_ON = (False, True)
 _MULTIPLES = (32, 64, 16, 8, 128, 1)
 
 
@@ -74,13 +75,8 @@ def _each(**choices: Sequence[object]) -> Iterator[Recipe]:
 
 
 def _letterboxes(**choices: Sequence[object]) -> Iterator[Recipe]:
-    return _each(
-        resize=["letterbox"],
-        pad_position=_POSITIONS,
-        upscale=(True, False),
-        round_down=(False, True),
-        **choices,
-    )
+    scaling = {"upscale": (True, False), "round_down": _OFF_AND_ON}
+    return _each(resize=["letterbox"], pad_position=_POSITIONS, **scaling, **choices)
 
 
 def _fixed(size: Size) -> Iterator[Recipe]:
@@ -89,16 +85,11 @@ def _fixed(size: Size) -> Iterator[Recipe]:
     yield from _each(resize=["pad_square"], size=[size], pad_position=_POSITIONS)
     # Of the fractions that resize to one size before the crop, that with the fewest digits.
     fractions: dict[tuple[int, ...], float] = {}
-    for fraction in sorted(
-        (n / 10_000 for n in range(10_000, 4999, -1)), key=lambda f: len(str(f))
-    ):
+    descending = (n / 10_000 for n in range(10_000, 4999, -1))
+    for fraction in sorted(descending, key=lambda f: len(str(f))):
         fractions.setdefault(tuple(int(side / fraction) for side in size), fraction)
-    crop: dict[str, Any] = {
-        "size": [size],
-        "crop_fraction": list(fractions.values()),
-        "round_down": (False, True),
-    }
-    yield from _each(resize=["center_crop"], **crop, round_long_edge=(False, True))
+    crop = dict[str, Any](size=[size], crop_fraction=[*fractions.values()], round_down=_OFF_AND_ON)
+    yield from _each(resize=["center_crop"], **crop, round_long_edge=_OFF_AND_ON)
     yield from _each(resize=["stretch_crop"], **crop)
 
 

@@ -50,9 +50,8 @@ def _record_run(session: Any, feeds: Any) -> None:
             inputs[name] = _keep(saved.getvalue(), ".npy")
     if inputs not in session._recorded_runs:
         session._recorded_runs.append(inputs)
-        with open(
-            os.path.join(os.environ[FOLDER_VARIABLE], RUNS_FILE), "a", encoding="ascii"
-        ) as file:
+        path = os.path.join(os.environ[FOLDER_VARIABLE], RUNS_FILE)
+        with open(path, "a", encoding="ascii") as file:
             file.write(json.dumps(dict(session._recorded, inputs=inputs)) + "\n")
 
 

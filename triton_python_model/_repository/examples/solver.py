@@ -26,6 +26,7 @@ _MOST_PLACES = 8
 _SIZES_TRIED = 200  # Few are both small enough to enlarge, and odd enough to show rounding.
 _EXACT = 0.2  # In grey levels.
 _LATE_GREY = "grey_after_resize"
+Examples = Sequence[Example]
 _Key = tuple[Geometry, str, bool]  # The place, the channel order, and whether it is squared first.
 _Way = tuple[tuple[str, object], ...]  # The settings that say how it is resampled.
 
@@ -47,7 +48,7 @@ class Fit(NamedTuple):
 
 
 def solve(
-    examples: Sequence[Example], signature: Signature, usual: Settings, typed: Recipe
+    examples: Examples, signature: Signature, usual: Settings, typed: Recipe
 ) -> tuple[Settings, str, Size | None]:
     """The settings that the examples show. If they leave some open, a request for another
     example, and its size.
@@ -125,17 +126,13 @@ def _is_long(*sides: int) -> bool:
     return max(sides) >= 3 * min(sides)
 
 
-def _fits(
-    examples: Sequence[Example], signature: Signature, prior: Recipe, typed: Recipe
-) -> list[Fit]:
+def _fits(examples: Examples, signature: Signature, prior: Recipe, typed: Recipe) -> list[Fit]:
     """Each example rules some recipes out. Those that are left must fit all with one scale."""
 
-    def errors(
-        candidate: _Candidate, way: _Way, of: Sequence[Example]
-    ) -> tuple[Recipe, list[Array]]:
+    def errors(candidate: _Candidate, way: _Way, of: Examples) -> tuple[Recipe, list[Array]]:
         return measure(candidate.placing | dict(way), of, recipes.DEFAULTS | prior, typed)
 
-    def refusal(candidate: _Candidate, way: _Way, of: Sequence[Example]) -> NoRecipeError:
+    def refusal(candidate: _Candidate, way: _Way, of: Examples) -> NoRecipeError:
         recipe, levels = errors(candidate, way, of)
         worst = int(np.argmax([one.max() for one in levels]))
         return NoRecipeError(_refusal(_tidy(recipe, signature), of[worst], levels[worst]))
@@ -179,7 +176,7 @@ def _fits(
 
 
 def _candidates(
-    examples: Sequence[Example], signature: Signature, prior: Recipe, typed: Recipe
+    examples: Examples, signature: Signature, prior: Recipe, typed: Recipe
 ) -> list[_Candidate]:
     """All that give tensors of the examples' sizes."""
     sizes = [example.size for example in examples]
@@ -198,21 +195,17 @@ def _candidates(
         if placing["resize"] == typed.get("resize", placing["resize"]):
             placing = {**placing, "pad_multiple": placing.get("pad_multiple"), **typed_placing}
             with suppress(TritonModelError):  # Some typed setting rules it out.
-                output, is_squared = (
-                    Levels(placing, signature.channels),
-                    placing["resize"] == "pad_square",
-                )
+                output = Levels(placing, signature.channels)
+                is_squared = placing["resize"] == "pad_square"
                 geometries = [output.place(e.photo.size[::-1]) for e in examples]
                 for order in ways if [g.input_size for g in geometries] == sizes else ():
                     keys = tuple((geometry, order, is_squared) for geometry in geometries)
                     found.append(_Candidate(placing | {"channel_order": order}, keys, ways[order]))
     if not found:
-        told = (
-            f"{e.photo.width} x {e.photo.height} to {e.size[1]} x {e.size[0]}" for e in examples
-        )
-        raise NoRecipeError(
-            f"no recipe takes {', '.join(told)}{', with what --set says' * bool(typed_placing)}."
-        )
+        pairs = [(e.photo.size, e.size[::-1]) for e in examples]
+        told = ", ".join(f"{w} x {h} to {to_w} x {to_h}" for (w, h), (to_w, to_h) in pairs)
+        with_set = ", with what --set says" if typed_placing else ""
+        raise NoRecipeError(f"no recipe takes {told}{with_set}.")
     return found
 
 
@@ -251,25 +244,20 @@ def _effects(recipe: Recipe, sizes: Sequence[Sequence[int]]) -> Iterator[tuple[o
 
 def _may_follow_the_photo(recipe: Recipe, prior: Recipe, example: Example) -> bool:
     """Normalising by a photo's own statistics looks like any other, until a second photo."""
-    numbers = [
-        n for name in ("mean", "std") if recipe[name] != prior.get(name) for n in recipe[name]
-    ]
+    unusual = [name for name in ("mean", "std") if recipe[name] != prior.get(name)]
+    numbers = [number for name in unusual for number in recipe[name]]
     is_centred = abs(example.planes.mean()) < example.planes.std() / 1000
     return is_centred or any(float(f"{number:.4g}") != number for number in numbers)
 
 
 def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
     settings = settings_from("", **{n: v for n, v in recipe.items() if v is not None})
-    advice = ""
-    if np.median(levels) > 10 and example.origin.endswith(".npy"):
+    median, worst, advice = np.median(levels), levels.max(), ""
+    if median > 10 and example.origin.endswith(".npy"):
         advice = " Is the tensor of another photo?"
-    elif (
-        recipe.get("antialias") and example.photo.height > example.photo.width and levels.max() < 8
-    ):
-        advice += " Pillow 13 rounds a few pixels of a tall photo differently."
-    elif (
-        np.median(levels) < ONE_LEVEL and levels.max() < 16 and example.photo_file.suffix != ".png"
-    ):
+    elif recipe.get("antialias") and example.photo.height > example.photo.width and worst < 8:
+        advice = " Pillow 13 rounds a few pixels of a tall photo differently."
+    elif median < ONE_LEVEL and worst < 16 and example.photo_file.suffix != ".png":
         advice = (
             " Another JPEG decoder does that, and so does cv2.imread(photo, 0). To leave the "
             "decoder out, give PNG photos with --example."

@@ -55,10 +55,9 @@ def named(plugins: Plugins[T], typed: str) -> Plugin[T]:
     if ":" in typed:
         return _from_module(plugins, EntryPoint(typed, typed, ""))
     entries = plugins.entries()
+    wanted = _plain(typed).removeprefix(plugins.kind)
     for entry in entries:
-        if _plain(typed).removeprefix(plugins.kind) == _plain(entry.name).removeprefix(
-            plugins.kind
-        ):
+        if _plain(entry.name).removeprefix(plugins.kind) == wanted:
             return Plugin(entry, plugins.load(entry))
     for entry, offered in plugins.load_all().items():
         if isinstance(offered, Preset) and _plain(typed) == _plain(offered.model.__name__):
@@ -80,14 +79,11 @@ def _from_module(plugins: Plugins[T], entry: EntryPoint) -> Plugin[T]:
     finally:
         sys.path.remove(folder)
     packages = {name.partition(".")[0] for name in (entry.module, *(sys.modules.keys() - before))}
+    packages.discard("triton_python_model")
     files = {}
     for name, module in sorted(sys.modules.items()):
         package, file = name.partition(".")[0], getattr(module, "__file__", None) or ""
-        if (
-            package in packages - {"triton_python_model"}
-            and file.endswith(".py")
-            and not is_installed(name)
-        ):
+        if package in packages and file.endswith(".py") and not is_installed(name):
             ending = "/__init__.py" if hasattr(module, "__path__") else ".py"
             files[name.replace(".", "/") + ending] = Path(file).read_text(encoding="utf-8-sig")
     return Plugin(entry, offered, files)
@@ -183,18 +179,14 @@ def _stride_of_heads(network: Network) -> int:
 
 
 def _ask(network: Network, named: Plugin[Preset] | None) -> _Answers[Reading]:
-    def read(preset: Preset) -> Reading | None:
-        return preset.read(network) if preset.read else None
-
-    return _Answers(Reading, read, named, installed_presets())
+    presets = installed_presets()
+    return _Answers(Reading, lambda p: p.read(network) if p.read else None, named, presets)
 
 
 def choose_assembly(parts: Parts, named: Plugin[Preset] | None) -> tuple[Plugin[Preset], Assembly]:
     """The preset that was `named`, or the only one that can make a pipeline of the parts."""
     asked = [named] if named else [p for p in installed_presets() if p.offered.assemble]
-    answers = _Answers(
-        Assembly, lambda preset: preset.assemble(parts) if preset.assemble else None, named, asked
-    )
+    answers = _Answers(Assembly, lambda p: p.assemble(parts) if p.assemble else None, named, asked)
     if len(answers.found) == 1:
         return next(iter(answers.found.items()))
     if answers.found:

@@ -70,16 +70,13 @@ class ConfiguredNetwork(Source):
             group["kind"] = group["kind"].replace("AUTO", "GPU")
         wanted["instance_group"] = groups
         if self._config.batched and "sequence_batching" not in wanted:
-            wanted.setdefault(
-                "dynamic_batching", parse_config(DYNAMIC_BATCHING)["dynamic_batching"]
-            )
+            usual = parse_config(DYNAMIC_BATCHING)["dynamic_batching"]
+            wanted.setdefault("dynamic_batching", usual)
         if not self.name_in_place:
             self._text = edited(self._text, wanted)
         elif "dynamic_batching" in wanted.keys() - self._config.raw.keys():
-            self.notes = [
-                *self.notes,
-                f"For larger batches, add {DYNAMIC_BATCHING} to {self.path}.",
-            ]
+            note = f"For larger batches, add {DYNAMIC_BATCHING} to {self.path}."
+            self.notes = [*self.notes, note]
 
     def describe(self, known: Network, size: Size | None) -> Network:
         network = replace(

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from triton_python_model._local.fake.monitoring import diverted_log
+from triton_python_model._local.fake.monitoring import filtered_log
 from triton_python_model._local.repository.folders import CONFIG_FILE, ModelFolder, is_model_folder
 from triton_python_model._local.runtime.runner import Runner
-from triton_python_model._repository import templates
+from triton_python_model._repository import pbtxt, templates
 from triton_python_model._repository.check.findings import Finding
 from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.dockerfile import (
@@ -25,21 +26,19 @@ from triton_python_model._repository.dockerfile import (
     update_dockerfile,
 )
 from triton_python_model._repository.examples.evidence import Evidence
-from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.examples.replay import STEM
 from triton_python_model._repository.graph_edits import Served
 from triton_python_model._repository.guesses import Command
-from triton_python_model._repository.layouts import Layout, hook_inputs
-from triton_python_model._repository.network import Source, as_tensors, texts_of
+from triton_python_model._repository.layouts import hook_inputs, layout_for
+from triton_python_model._repository.network import as_tensors, texts_of
 from triton_python_model._repository.new.choosing import SET_ADVICE, Plugin, choose_assembly
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.onnx_network import open_onnx
-from triton_python_model._repository.new.plan import Plan, settings_lines
+from triton_python_model._repository.new.plan import Plan, make_plan, settings_lines
 from triton_python_model._repository.onnx_file import copy_network
-from triton_python_model._repository.pbtxt import bare_network_config, pipeline_config
 from triton_python_model._repository.photos import PHOTOS
 from triton_python_model._repository.releases import release_remarks
-from triton_python_model._repository.saving import unwinding_on_termination
+from triton_python_model._repository.saving import unwinding_on_termination, write_files
 from triton_python_model._repository.settings import CHOSEN, idle, split_by_class
 from triton_python_model._repository.templates import PYTEST_FILE, UNFILLED
 from triton_python_model._tensors import Shape, Size, object_array
@@ -61,24 +60,30 @@ _PHOTO_SIDE = 320  # Of the first of `PHOTOS`.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
-def source_for(
-    directory: Path,
-    layout: Layout,
-    onnx: Path | None,
-    config: Path | None,
-    evidence: Evidence,
-    *,
-    may_add: bool,
-) -> tuple[Source, Layout]:
-    """Open the user's network, if its models have room. One in the repository keeps its name."""
+def plan_network(
+    arguments: Namespace, preset: Plugin[Preset] | None, evidence: Evidence, command: Command
+) -> Plan:
+    """Open the user's network and plan its models, unless they would overwrite something."""
+    directory, config = arguments.directory, arguments.config
+    layout = layout_for(arguments.device, arguments.uint8, arguments.name)
     source = ConfiguredNetwork(config, directory, on_gpu=layout.on_gpu) if config else None
-    names, in_place = layout.names, source and source.name_in_place
-    if in_place:
+    names = layout.names
+    if source and source.name_in_place:  # A model of the repository keeps its name.
         refuse_to_overwrite(directory, [names.pre, names.post, names.ensemble], may_add=True)
-        layout = replace(layout, names=names._replace(network=in_place))
+        layout = replace(layout, names=names._replace(network=source.name_in_place))
     else:
-        refuse_to_overwrite(directory, names, may_add=may_add)
-    return source or open_onnx(onnx, evidence), layout
+        refuse_to_overwrite(directory, names, may_add=bool(arguments.name))
+    return make_plan(
+        source or open_onnx(arguments.onnx, evidence),
+        layout,
+        preset=preset,
+        task=arguments.task,
+        label_file=arguments.labels,
+        chosen=dict(arguments.set),
+        evidence=evidence,
+        outputs=arguments.output,
+        command=command,
+    )
 
 
 def add_network(directory: Path, plan: Plan, release: str | None, command: Command) -> None:
@@ -91,14 +96,14 @@ def add_network(directory: Path, plan: Plan, release: str | None, command: Comma
         )
     models = [*layout.steps, names.ensemble]
     with drafting(directory, models, release, layout.extra, *extras_for(plan.post)) as draft:
-        draft.write(_files(plan))
+        write_files(draft, _files(plan))
         if isinstance(plan.source, ConfiguredNetwork):
-            plan.source.copy_to(draft.path / names.network)
+            plan.source.copy_to(draft / names.network)
         else:
-            copy_network(network.file, draft.path / names.network / "1", network.graph_edits)
-        write_examples(draft.path / names.pre, network)
-        write_files(draft.path / names.pre / "1" / own_function.FOLDER, network.function_files)
-        if faults := _faults(draft, plan):
+            copy_network(network.file, draft / names.network / "1", network.graph_edits)
+        write_examples(draft / names.pre, network)
+        write_files(draft / names.pre / "1" / own_function.FOLDER, network.function_files)
+        if faults := _faults(draft, plan, directory):
             headline = f"{plan.source.name} does not fit {plan.post.__name__}:"
             advice = [plan.other_family or SET_ADVICE, *[plan.hook_advice] * bool(plan.preset)]
             raise ConfigError("\n".join([headline, *faults, *advice]))
@@ -132,30 +137,29 @@ def _files(plan: Plan) -> dict[str, str]:
     if plan.source.was_tried:  # Otherwise it has a config, and the test could not run it.
         files |= templates.tests(names.ensemble, plan.result.task)
         if names.network in plan.layout.steps:
-            files[f"{names.network}/{CONFIG_FILE}"] = plan.layout.network_config(network)
+            config = pbtxt.network_config(network, on_gpu=plan.layout.on_gpu)
+            files[f"{names.network}/{CONFIG_FILE}"] = config
     return files | plan.layout.files(network, plan.post)
 
 
 def _hook_gets(plan: Plan) -> list[tuple[TensorSpec, Shape]]:
-    """Each tensor without any batch axis, and its shape in the trial."""
-    network, has_batch = plan.served, bool(plan.served.batching.limit)
-    return [
-        (
-            replace(spec, dims=spec.dims[bool(network.batching.fixed) :] or (1,)),
-            o.shape[has_batch:] or (1,),
-        )
-        for spec, o in zip(hook_inputs(network), network.reading.outputs, strict=True)
-    ]
+    """Each of the hook's inputs without its batch axis, and its shape in the test run."""
+    network, batching, tensors = plan.served, plan.served.batching, []
+    for spec, output in zip(hook_inputs(network), network.reading.outputs, strict=True):
+        dims, shape = spec.dims[bool(batching.fixed) :], output.shape[bool(batching.limit) :]
+        tensors.append((replace(spec, dims=dims or (1,)), shape or (1,)))
+    return tensors
 
 
-def _faults(draft: "Draft", plan: Plan) -> list[str]:
-    errors, names = draft.errors(with_existing=bool(plan.source.name_in_place)), plan.layout.names
+def _faults(draft: Path, plan: Plan, directory: Path) -> list[str]:
+    names = plan.layout.names
+    errors = _draft_errors(draft, directory if plan.source.name_in_place else None)
     if not plan.source.was_tried:
         errors = [error for error in errors if error.model in (names.pre, names.post)]
     if errors or plan.preset is None or not plan.source.was_tried:
         return [str(e) for e in errors if plan.preset or UNFILLED not in e.message]
     try:
-        fault = _implausible_boxes(draft.path / names.ensemble, plan.input_size)
+        fault = _implausible_boxes(draft / names.ensemble, plan.input_size)
     except InferenceError as error:
         return [f"a request with a photo fails: {error}"]
     return [f"in a photo, {fault}. That is not how its outputs are to be read."] if fault else []
@@ -163,7 +167,7 @@ def _faults(draft: "Draft", plan: Plan) -> list[str]:
 
 def _implausible_boxes(ensemble: Path, input_size: Size) -> str | None:
     """What is wrong with the boxes that an ensemble finds in the photo, at any confidence."""
-    with Runner(ensemble.parent) as runner, diverted_log(lambda record: None):
+    with Runner(ensemble.parent) as runner, filtered_log():
         model = runner.model(ensemble.name)
         image = object_array([PHOTOS[0].read_bytes()], (1, 1) if model.config.batched else (1,))
         answer = model.infer({"image": image}, parameters={"confidence": 0})[JSON_OUTPUT]
@@ -173,9 +177,8 @@ def _implausible_boxes(ensemble: Path, input_size: Size) -> str | None:
         return None
     xyxy = xyxy[(xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)] * min(input_size) / _PHOTO_SIDE
     if len(xyxy) < len(found) / 10:
-        return (
-            f"of {len(found)} boxes, {len(found) - len(xyxy)} lie outside the picture or are empty"
-        )
+        lost = len(found) - len(xyxy)
+        return f"of {len(found)} boxes, {lost} lie outside the picture or are empty"
     if (largest := (xyxy[:, 2:] - xyxy[:, :2]).max()) < 4:
         return f"the largest box is {largest:.1f} pixels"
     return "every box lies in the top left corner" if xyxy.max() < 8 else None
@@ -203,29 +206,18 @@ def refuse_to_overwrite(directory: Path, models: Sequence[str], *, may_add: bool
         raise ConfigError(f"{directory / taken[0]} exists. Choose another --name.")
 
 
-class Draft:
-    def __init__(self, path: Path, repository: Path) -> None:
-        self.path, self._repository = path, repository
-
-    def write(self, files: Mapping[str, str]) -> None:
-        for name, text in files.items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).write_text(text, encoding="utf-8")
-
-    def errors(self, *, with_existing: bool = False) -> list[Finding]:
-        """What `check` finds in the new models. They may need the repository's own beside them."""
-        own = [child.name for child in self.path.iterdir() if child.is_dir()]
-        others = filter(is_model_folder, self._repository.glob("*")) if with_existing else ()
-        for other in others:
-            (self.path / other.name).symlink_to(other, target_is_directory=True)
-        findings = check_repository(self.path, only=own)
-        return [f for f in findings if f.model in own and not f.is_warning]
+def _draft_errors(draft: Path, existing: Path | None) -> list[Finding]:
+    """What `check` finds in the new models. They may need the `existing` repository's too."""
+    own = [child.name for child in draft.iterdir() if child.is_dir()]
+    for other in filter(is_model_folder, existing.resolve().glob("*")) if existing else ():
+        (draft / other.name).symlink_to(other, target_is_directory=True)
+    return [f for f in check_repository(draft, only=own) if f.model in own and not f.is_warning]
 
 
 @contextmanager
 def drafting(
     directory: Path, models: Sequence[str], release: str | None, *extras: str
-) -> Iterator[Draft]:
+) -> Iterator[Path]:
     """If the block fails, nothing is written. All but `directory` are for the Dockerfile."""
     # The draft is on the same disk, so that moving it is a rename.
     target = directory.resolve()
@@ -234,7 +226,7 @@ def drafting(
         unwinding_on_termination(),  # Triton would take a draft that is left over for a model.
         tempfile.TemporaryDirectory(prefix=".new-", dir=nearest) as scratch,
     ):
-        yield Draft(Path(scratch), target)
+        yield Path(scratch)
         target.mkdir(parents=True, exist_ok=True)
         for child in Path(scratch).iterdir():
             if not os.path.lexists(target / child.name):  # Such as an earlier pytest.ini.
@@ -247,18 +239,11 @@ def drafting(
 
 
 def add_pipeline(
-    directory: Path,
-    name: str | None,
-    preset: Plugin[Preset] | None,
-    *,
-    files: Sequence[Path],
-    labels: Path | None,
-    given: Settings,
-    device: str | None,
-    release: str | None,
-    command: Command,
+    arguments: Namespace, preset: Plugin[Preset] | None, given: Settings, command: Command
 ) -> tuple[str, list[str]]:
-    """Gives its name, and the lines to print. With no `preset`, the files must be recognised."""
+    """Returns its name and the lines to print. With no `preset`, the files must be recognised."""
+    directory, name, device = arguments.directory, arguments.name, arguments.device
+    files, labels, release = arguments.onnx, arguments.labels, arguments.release
     if not files and not directory.is_dir():
         raise ConfigError(
             f"there is no repository {directory}. Add its networks first, with --name."
@@ -277,19 +262,19 @@ def add_pipeline(
     (declared,) = split_by_class(settings, preset.offered.model)
     command.refuse_guesses(settings, None)
     own_files = {
-        CONFIG_FILE: pipeline_config(declared, device),
+        CONFIG_FILE: pbtxt.python_config(pbtxt.PIPELINE_BATCH_SIZE, declared, device),
         "1/model.py": templates.subclass(preset.offered.model),
         **assembly.files,
         **preset.files,
     }
     with drafting(directory, [*models.values(), name], release, assembly.extra) as draft:
-        draft.write({f"{name}/{file}": text for file, text in own_files.items()})
-        draft.write(templates.tests(name))
+        write_files(draft / name, own_files)
+        write_files(draft, templates.tests(name))
         for key, file in assembly.networks.items():
-            config = bare_network_config(networks[file], on_gpu=bool(device))
-            draft.write({f"{models[key]}/{CONFIG_FILE}": config})
-            copy_network(Path(file), draft.path / models[key] / "1")
-        if errors := draft.errors(with_existing=True):
+            config = pbtxt.bare_network_config(networks[file], on_gpu=bool(device))
+            write_files(draft, {f"{models[key]}/{CONFIG_FILE}": config})
+            copy_network(Path(file), draft / models[key] / "1")
+        if errors := _draft_errors(draft, directory):
             raise ConfigError("\n".join([f"{name} would not work:", *map(str, errors)]))
     return name, [f"{name} {assembly.summary}", *settings_lines(settings), *preset.remarks(name)]
 

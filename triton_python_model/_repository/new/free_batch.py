@@ -71,9 +71,8 @@ class _Rewriter:
         for place, name in enumerate(node.input):
             dims = self.constants[name].dims if name in self.constants else []
             if axis.i != 0 and len(dims) > 1 and dims[0] == 1:
-                node.input[place] = self._node(
-                    "Expand", name, self._with_batch_of(source, dims[1:])
-                )
+                shape = self._with_batch_of(source, dims[1:])
+                node.input[place] = self._node("Expand", name, shape)
 
     def _shape_in(self, name: str) -> list[int]:
         """Empty unless it is a constant list of integers."""

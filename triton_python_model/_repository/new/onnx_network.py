@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -69,11 +69,8 @@ class OnnxNetwork(Source):
     def freed(self, example: Example, folder: Path) -> OnnxNetwork:
         """A copy that takes any size, if it then runs at this example's."""
         signature, image = self.signature, self.signature.image
-        sides = (
-            (signature.channels, -1, -1)
-            if signature.is_channels_first
-            else (-1, -1, signature.channels)
-        )
+        channels = signature.channels
+        sides = (channels, -1, -1) if signature.is_channels_first else (-1, -1, channels)
         dims = (*(-1 if size > 1 else size for size in image.dims[:-3]), *sides)
         copy_network(self.path, folder, [partial(free_input, name=image.name, dims=dims)])
         try:
@@ -186,9 +183,8 @@ class OnnxNetwork(Source):
         alone = self._trial.run([self._trial.photo], size, names)
         if batch > 1:
             fixed = static_batching(batch, [array.shape for array in alone.values()])
-            if self._trial.is_sound(batch, size, alone) and self._trial.keeps_images_apart(
-                size, names
-            ):
+            is_sound = self._trial.is_sound(batch, size, alone)
+            if is_sound and self._trial.keeps_images_apart(size, names):
                 return fixed
             return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
         # A free first size proves nothing: it may count objects. Only a run with two tells.
@@ -198,15 +194,17 @@ class OnnxNetwork(Source):
         if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
             reason = "the trial found no object, so a larger batch could not be checked"
             return Batching(1, reason, is_free=True)
-        counts = _BATCH_SIZES if self._trial.keeps_images_apart(size, names) else ()
+        was_checked = free_batch in self.graph_edits  # `_proved` has made this check already.
+        counts = _BATCH_SIZES if was_checked or self._trial.keeps_images_apart(size, names) else ()
         limit = next((count for count in counts if self._trial.is_sound(count, size, alone)), 1)
         if limit == _BATCH_SIZES[0]:
             return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
         return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
 
 
-def open_onnx(named: Path | None, evidence: Evidence) -> OnnxNetwork:
-    """Without a `named` file, it is the one that the user's program runs."""
+def open_onnx(files: Sequence[Path], evidence: Evidence) -> OnnxNetwork:
+    """Open the file of `--onnx` or, if `files` is empty, the one that the user's program runs."""
+    named = files[0] if files else None
     file = evidence.network_file(named)
     network = OnnxNetwork(file, named)
     if not named and file.is_relative_to(evidence.scratch):
@@ -272,10 +270,9 @@ class Trial:
         A graph may scale a batch by its darkest or brightest value, which most photos share.
         """
         harsh, pale = self.photo, self.photo.point(lambda level: 96 + level // 4)
+        pairs = [pale, pale], [pale, harsh], [harsh, harsh]
         try:
-            pales, mixed, harshes = (
-                self.run(pair, size, names) for pair in ([pale] * 2, [pale, harsh], [harsh] * 2)
-            )
+            pales, mixed, harshes = (self.run(pair, size, names) for pair in pairs)
         except ConfigError:
             return False
         return all(
@@ -310,9 +307,8 @@ class Trial:
         pixels = np.atleast_3d(np.asarray(resized))
         if signature.image.data_type != "TYPE_UINT8":
             pixels = (pixels / 255).astype(numpy_type(signature.image.data_type))
-        return np.ascontiguousarray(
-            pixels.transpose(2, 0, 1) if signature.is_channels_first else pixels
-        )
+        pixels = pixels.transpose(2, 0, 1) if signature.is_channels_first else pixels
+        return np.ascontiguousarray(pixels)
 
     def _extra(self, spec: TensorSpec, size: Size) -> Array:
         dims = spec.dims[1:] if self._signature.batch else spec.dims

@@ -68,10 +68,10 @@ def make_plan(
     source: Source,
     layout: Layout,
     *,
+    chosen: Mapping[str, str],
     preset: Plugin[Preset] | None = None,
     task: str | None = None,
     label_file: Path | None = None,
-    chosen: Mapping[str, str] | None = None,
     evidence: Evidence | None = None,
     outputs: Sequence[str] = (),
     command: Command | None = None,
@@ -81,7 +81,6 @@ def make_plan(
 
     `hooks_result` is what the user's hook gives, if they have one already.
     """
-    chosen = chosen or {}
     if not source.was_tried:  # Only an ONNX file's graph can be edited.
         layout = replace(layout, edits=())
     labels = read_class_names(label_file) if label_file else []
@@ -95,9 +94,8 @@ def make_plan(
     known = Network(
         labels=labels, first_label=first_label, chosen=chosen, _has_example=bool(examples)
     )
-    network = source.describe(
-        known, examples[0].size if examples else parse_size(chosen.get("size"))
-    )
+    first_size = examples[0].size if examples else parse_size(chosen.get("size"))
+    network = source.describe(known, first_size)
     for edit in reversed(EDITS):
         if edit.key in network.metadata:  # A preset would, for one, swap the channels twice.
             raise ConfigError(
@@ -122,29 +120,23 @@ def make_plan(
             reading = replace(reading, classes=given)
     settings = final_settings(reading.settings, chosen, source.signature)
     if evidence:
-        has_positions = not issubclass(
-            hooks_result or result, Classification | Embedding | RawOutputs
-        )
-        settings, question = evidence.settle(
-            source.signature, settings, has_positions=has_positions
-        )
+        is_placed = not issubclass(hooks_result or result, Classification | Embedding | RawOutputs)
+        settings, question = evidence.settle(source.signature, settings, has_positions=is_placed)
         size = network.input_size
     else:
         question, size = "", input_size(settings, source.signature, network.input_size)
     if layout.on_gpu and reading.largest_batch != 1:
         source = source.with_free_batch(reading, size)
     batching = source.batching(reading, size)
-    if batching.is_free and batching.limit > (reading.largest_batch or batching.limit):
-        batching = replace(
-            batching, limit=reading.largest_batch or 1, reason="it was exported for no more"
-        )
+    if batching.is_free and reading.largest_batch and batching.limit > reading.largest_batch:
+        reason = "it was exported for no more"
+        batching = replace(batching, limit=reading.largest_batch, reason=reason)
     is_of_any_size = size_varies(settings) or len({e.size for e in examples}) > 1
     if is_of_any_size and batching.limit > 1 and not layout.on_gpu:  # A front model sorts them.
         reason = "the input's size follows each image's"
         batching = replace(batching, limit=1, reason=reason, across_requests=batching.limit)
-    original = Served(
-        source.path, source.signature, reading, settings, batching, (), source.graph_edits
-    )
+    original = Served(source.path, source.signature, reading, settings, batching)
+    original = replace(original, graph_edits=source.graph_edits)
     if evidence:
         original = replace(original, examples=evidence.kept, function_files=evidence.function_files)
     return Plan(source, layout, plugin, post, result, original, size, other, question, advice)
@@ -241,9 +233,7 @@ def _headline(plan: Plan) -> str:
 
 
 def _megabytes(network: Served, size: Size, pixel_type: str) -> float:
-    tensors = [
-        Tensor("", pixel_type, (network.signature.channels, *size)),
-        *network.reading.outputs,
-    ]
+    pixels = Tensor("", pixel_type, (network.signature.channels, *size))
+    tensors = [pixels, *network.reading.outputs]
     sizes = [math.prod(t.shape) * np.dtype(numpy_type(t.data_type)).itemsize for t in tensors]
     return sum(sizes) / 1e6

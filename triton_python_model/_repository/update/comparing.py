@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from triton_python_model._local.fake.monitoring import diverted_log
+from triton_python_model._local.fake.monitoring import filtered_log
 from triton_python_model._local.runtime.local_model import LoadError
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
 from triton_python_model._repository.update.planning import Given
@@ -60,10 +60,8 @@ def _loss(pairs: Sequence[Pair], lines: _Lines) -> str | None:
 def _renaming(pairs: Sequence[Pair], written: Written, *, file_names_them: bool) -> str | None:
     """A class that is gone cannot keep its name, and the file may give a class another."""
     old, new = written.old_names.names, written.new_names.names
-    gone, restated = (
-        set(old) - set(new),
-        set(zip(old, new, strict=False) if file_names_them else ()),
-    )
+    gone = set(old) - set(new)
+    restated = set(zip(old, new, strict=False) if file_names_them else ())
     kept = [(_name(pair.a), _name(pair.b)) for pair in pairs if pair.a and pair.b]
     renamed = [(a, b) for a, b in kept if a != b and a not in gone and (a, b) not in restated]
     if len(renamed) <= len(kept) / 2:
@@ -84,7 +82,7 @@ def _report(lines: _Lines) -> list[str]:
 
 
 def _answers(model: Path, photos: Sequence[Path]) -> Iterator[Json | None]:
-    with Runner(model.parent) as runner, diverted_log(lambda _: None):
+    with Runner(model.parent) as runner, filtered_log():
         predictor = Predictor(runner.with_inner_models(model.name))
         for photo in photos:
             try:
@@ -96,10 +94,8 @@ def _answers(model: Path, photos: Sequence[Path]) -> Iterator[Json | None]:
 def _pairs(a: Json, b: Json) -> list[Pair]:
     pairs = pairs_of(a["task_outputs"][0], b["task_outputs"][0], Tolerances())
     # Of a semantic answer, the largest region is the background, which any weights find.
-    regions = [
-        (rle.area(p.a["rle"]), p) for p in pairs if p.a and p.a.keys() == {"rle", "category"}
-    ]
-    background = max(regions, key=lambda region: region[0], default=(0, None))[1]
+    regions = [pair for pair in pairs if pair.a and pair.a.keys() == {"rle", "category"}]
+    background = max(regions, key=lambda pair: rle.area((pair.a or {})["rle"]), default=None)
     return [pair for pair in pairs if pair is not background]
 
 

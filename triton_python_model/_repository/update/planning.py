@@ -30,7 +30,6 @@ from triton_python_model._repository.new.plan import Plan, make_plan
 from triton_python_model._repository.onnx_file import stated_names
 from triton_python_model._repository.pbtxt import comments_of
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, OF_PIXELS, has_a_size
-from triton_python_model.backend.config import ModelConfig
 from triton_python_model.backend.loading import LABEL_FILE
 from triton_python_model.errors import ConfigError
 from triton_python_model.labels import Labels
@@ -89,7 +88,7 @@ def plan_names(now: InService, old: Source, given: Given) -> Served:
     with suppress(ConfigError):  # Its preset may add a name, such as the background's.
         classes = plan_weights(now, old, old, given)[1].reading.classes
     classes.expect(len(now.labels) or len(classes))
-    parameters = ModelConfig.from_dict(now.network.config).parameters
+    parameters = now.network.model_config.parameters
     if task := (told := Network(metadata=parameters)).task:
         parameters = {**parameters, **client_parameters(told, task, classes.names)}
     outputs = as_tensors(old.signature.outputs[name] for name in now.outputs)
@@ -103,10 +102,8 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
     """What `new` would make of the file, and the version with the user's settings and names."""
     chosen, evidence = given.chosen, given.evidence
     ours = now.layout.unfit(_configured(now), old.metadata)
-    typed = {key: choice.value for key, choice in ours.items() if choice.source == CHOSEN}
-    typed = {
-        k: v for k, v in typed.items() if k not in _SIZES and not (evidence and k in OF_PIXELS)
-    }
+    superseded = {*_SIZES, *(OF_PIXELS if evidence else ())}
+    typed = {k: c.value for k, c in ours.items() if c.source == CHOSEN and k not in superseded}
     preset = preset_of(type(now.post))
     height, width = old.signature.sides
     size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
@@ -117,14 +114,11 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
             height, width = shape[-2:] if old.signature.is_channels_first else shape[-3:-1]
             size = Choice(f"{height},{width}", ASSUMED)
 
-    def planned(network: Source, chosen: Mapping[str, str], **more: Any) -> Plan:
-        options: dict[str, Any] = {
-            "preset": preset,
-            "task": None if preset else "unspecified",
-        } | more
+    def planned(network: Source, chosen: Mapping[str, str], **options: Any) -> Plan:
+        options |= {"preset": preset} if preset else {"task": "unspecified"}
         if network.signature.outputs.keys() >= set(now.outputs):
             options["outputs"] = now.outputs
-        is_shown = more.get("evidence") and (evidence.program or evidence.function)
+        is_shown = options.get("evidence") and (evidence.program or evidence.function)
         if -1 not in network.signature.sides or not size or "size" in chosen or is_shown:
             return make_plan(network, now.layout, chosen=chosen, **options)
         with suppress(ConfigError):
@@ -135,22 +129,15 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
         plan.original.settings["size"] = size  # It was not typed, and keeps its source.
         return plan
 
-    plan = planned(
-        new,
-        typed | dict(chosen),
-        label_file=given.labels,
-        evidence=evidence,
-        hooks_result=result_class(type(now.post)),
-    )
+    all_chosen, result = typed | dict(chosen), result_class(type(now.post))
+    plan = planned(new, all_chosen, label_file=given.labels, evidence=evidence, hooks_result=result)
     sources = {TRIAL, *(choice.source for choice in plan.original.settings.values())} - {CHOSEN}
     base, is_another_kind = {k: c for k, c in ours.items() if c.source in sources}, False
     base |= stated_preprocessing(Network(metadata=old.metadata)) or {}
     with suppress(ConfigError):  # A graph that `new` has edited cannot be planned for.
         before = planned(old, typed)
-        base, is_another_kind = (
-            base | before.original.settings,
-            bool(plan.other_family and not before.other_family),
-        )
+        base |= before.original.settings
+        is_another_kind = bool(plan.other_family and not before.other_family)
     other, reading = plan.other_family.partition(" For that,")[0], plan.original.reading
     if is_another_kind or len(reading.outputs) != len(now.outputs):
         raise ConfigError(

@@ -10,7 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from triton_python_model._local.repository.config import parse_config
-from triton_python_model._local.repository.folders import CONFIG_FILE, model_paths, version_numbers
+from triton_python_model._local.repository.folders import (
+    CONFIG_FILE,
+    model_paths,
+    python_files,
+    version_numbers,
+)
 from triton_python_model._repository.dockerfile import stop_copying
 from triton_python_model._repository.pbtxt import edited
 from triton_python_model._repository.saving import replace_file
@@ -63,8 +68,7 @@ def retire(entry: Path) -> list[str]:
 
 def _names_in(model: Path) -> Iterator[str]:
     """What this model may call or read: each string, or part of a path, in its configs and code."""
-    code = [*model.glob("*.py"), *model.glob("[0-9]*/**/*.py")]
-    for file in (*model.glob(CONFIG_FILE), *kept_configs(model), *code):
+    for file in (*model.glob(CONFIG_FILE), *kept_configs(model), *python_files(model)):
         yield from re.findall(r"""["'/]([\w.-]+)(?=["'/])""", file.read_text("utf-8", "replace"))
 
 

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import tempfile
 import time
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from triton_python_model._local.repository.folders import (
     CONFIG_FILE,
     ENSEMBLE,
     ModelFolder,
+    model_folders,
     model_paths,
     precompile,
 )
@@ -26,6 +28,7 @@ from triton_python_model._repository.dockerfile import (
     update_dockerfile,
 )
 from triton_python_model._repository.layouts import in_service
+from triton_python_model._repository.network import Source
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
 from triton_python_model._repository.new.onnx_network import OnnxNetwork, open_onnx
 from triton_python_model._repository.pbtxt import pinned
@@ -51,16 +54,9 @@ from triton_python_model._text import read_text
 from triton_python_model.errors import ConfigError, InvalidInputError
 
 
-def update(
-    repository: Path,
-    model: str | None,
-    to: Given | int,
-    photos: Sequence[Path],
-    *,
-    accept_changes: bool = False,
-    dry_run: bool = False,
-) -> list[str]:
-    """Put new weights, new names or an earlier version in service, and give the lines to print."""
+def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> list[str]:
+    """Put new weights, new names or an earlier version in service. Returns the lines to print."""
+    repository, model, dry_run = arguments.repository, arguments.model, arguments.dry_run
     with unwinding_on_termination(), alone_in(repository), tempfile.TemporaryDirectory() as scratch:
         entry = _entry_folder(repository, model)
         name, (current,) = entry.path.name, entry.versions
@@ -79,7 +75,7 @@ def update(
         if isinstance(to, Given):
             report, fault = compare_versions(entry.path, draft / name, new, to, photos)
             lines += report
-            if fault and not accept_changes:
+            if fault and not arguments.accept_changes:
                 stays = f"{name} stays at version {current}. The new one would have:"
                 anyway = ["To put it in all the same:", to.command.plus("--accept-changes")]
                 raise ConfigError("\n".join([stays, *lines, fault, *anyway]))
@@ -106,11 +102,8 @@ def update(
 
 def _entry_folder(repository: Path, name: str | None) -> ModelFolder:
     """The model to update. A cascade or a tiled model follows the one that it calls."""
-    having = {
-        f.path.name: f
-        for f in map(ModelFolder.read, model_paths(repository))
-        if f.serves_a_network or own_networks(f)
-    }
+    folders = model_folders(repository)
+    having = {f.path.name: f for f in folders if f.serves_a_network or own_networks(f)}
     if name is None and len(having) == 1:
         (name,) = having
     if name not in having:
@@ -147,23 +140,19 @@ def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
         raise ConfigError(f"{name} must have one PreImageModel, one network and one task's model")
     has_onnx = given.files or (given.evidence.program and not given.config)
     if (given.config and not now.layout.steps) or (has_onnx and not now.is_onnx):
-        flag = (
-            "--onnx" if now.is_onnx else "--config, and the config.pbtxt beside its version folder"
-        )
+        of_a_config = "--config, and the config.pbtxt beside its version folder"
+        flag = "--onnx" if now.is_onnx else of_a_config
         raise InvalidInputError(f"for {name}, give the new network with {flag}")
     own_config = now.network.path / CONFIG_FILE
     old = OnnxNetwork(now.weights) if now.is_onnx else ConfiguredNetwork(own_config, draft)
     if not given.has_a_network:
-        return write_version(
-            Difference(now, old.signature, plan_names(now, old, given)), old, draft
-        )
+        renamed = plan_names(now, old, given)
+        return write_version(Difference(now, old.signature, renamed), old, draft)
 
-    file = next(iter(given.files), None)
-    new = (
-        ConfiguredNetwork(given.config, draft, on_gpu=now.layout.on_gpu)
-        if given.config
-        else open_onnx(file, given.evidence)
-    )
+    if given.config:
+        new: Source = ConfiguredNetwork(given.config, draft, on_gpu=now.layout.on_gpu)
+    else:
+        new = open_onnx(given.files, given.evidence)
     plan, network = plan_weights(now, old, new, given)
     written = write_version(Difference(now, old.signature, network), new, draft)
     labels = entry.path.parent / now.layout.names.post / now.labels.source
@@ -226,12 +215,8 @@ def _put_in_service(entry: ModelFolder, version: int, draft: Path, extras: Seque
     shutil.rmtree(staging, ignore_errors=True)
     try:
         for index, part in enumerate(added):
-            shutil.copytree(
-                part,
-                staging / str(index),
-                ignore=shutil.ignore_patterns("__pycache__"),
-                copy_function=_copy_durably,
-            )
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(part, staging / str(index), ignore=ignore, copy_function=_copy_durably)
             if any(repository.glob("*/*/__pycache__")):  # A Triton that writes them serves this.
                 precompile(staging / str(index))
         for index, part in enumerate(added):

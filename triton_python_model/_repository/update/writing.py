@@ -23,7 +23,6 @@ from triton_python_model._local.repository.rules import stray_label_faults
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of
 from triton_python_model._repository.dockerfile import extras_for
-from triton_python_model._repository.examples.function import write_files
 from triton_python_model._repository.layouts import copy_folder
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.choosing import Plugin, choose_assembly, preset_of
@@ -42,6 +41,7 @@ from triton_python_model._repository.pbtxt import (
     quote,
     with_sources,
 )
+from triton_python_model._repository.saving import write_files
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
 from triton_python_model._repository.update.planning import Difference, Given
 from triton_python_model._repository.versions import RETIRED
@@ -124,9 +124,7 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
             if labelled or model == names.post:
                 (folder / LABEL_FILE).write_text(label_lines(network.reading.classes), "utf-8")
         text = _as_text(change, model, config, copies)
-        (folder / CONFIG_FILE).write_text(
-            text if model in copies else pinned(text, number), "utf-8"
-        )
+        write_files(folder, {CONFIG_FILE: text if model in copies else pinned(text, number)})
         if model == names.pre:
             write_examples(folder, network)
             version = folder / str(version_numbers(folder)[-1]) if model in copies else folder
@@ -190,7 +188,7 @@ def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
     """The ONNX models that its settings name, by setting."""
     paths = {path.name: path for path in model_paths(pipeline.path.parent)}
     is_pipeline = pipeline.kind == PYTHON and not pipeline.serves_a_network
-    settings = ModelConfig.from_dict(pipeline.config).parameters if is_pipeline else {}
+    settings = pipeline.model_config.parameters if is_pipeline else {}
     named = {key: ModelFolder.read(paths[name]) for key, name in settings.items() if name in paths}
     return {key: folder for key, folder in named.items() if folder.kind == ONNX}
 
@@ -232,15 +230,14 @@ def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Writ
         if choice != before.settings.get(key, choice if choice.source in _USUAL else None):
             settings[key] = choice
     given.command.refuse_guesses({k: c for k, c in settings.items() if k not in chosen}, None)
-    now, places = ModelConfig.from_dict(entry.config).parameters, Settings()
+    now, places = entry.model_config.parameters, Settings()
     for file, text in after.files.items():
         # All versions share the model's folder, so only a setting can give each its own file.
         keys = [key for key, kind in declarations(model_class).items() if kind.default == file]
         was = read_text(entry.path / (now.get(keys[0], file) if keys else file))
         text = text if labels or text != before.files.get(file) else was  # The user's edits stay.
         if keys:
-            (own / file).parent.mkdir(parents=True, exist_ok=True)
-            (own / file).write_text(text, encoding="utf-8")
+            write_files(own, {file: text})
             places |= settings_from("--onnx", **{keys[0]: f"{number}/{file}"})
         elif text != was:
             raise ConfigError(f"{file} would change, but no setting of {name} says where it lies")
