@@ -127,7 +127,7 @@ def test_a_sound_repository_passes(sound):
     assert (run.returncode, run.stdout) == (0, f"{sound}: errors: 0, warnings: 0\n")
     constant, assumed, last = run.stderr.splitlines()
     assert constant.startswith("note: ensemble: its network gives the same for all of our photos.")
-    assert assumed.startswith("note: pre: nothing has proved resize, ")
+    assert assumed.startswith("note: pre: nothing has verified resize, ")
     assert last == f"The core in use: {core.IN_USE}."
 
 

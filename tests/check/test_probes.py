@@ -89,7 +89,7 @@ def test_a_constant_network_is_judged_only_on_the_users_photos(tmp_path, capfd):
     printed = capfd.readouterr()
     assert "errors: 0, warnings: 0" in printed.out
     assert "gives the same for all of our photos" in printed.err
-    assert "note: pre: nothing has proved resize," in printed.err
+    assert "note: pre: nothing has verified resize," in printed.err
     assert main(["check", str(made), "--photos", str(PHOTOS)]) == 0
     assert "warning: ensemble: every photo gets the same answer" in capfd.readouterr().out
     assert main(["check", str(made), "--photos", str(made / "Dockerfile")]) == 1

@@ -193,7 +193,7 @@ def test_lines_that_windows_or_pandas_has_rewritten(compare):
 
 def test_nothing_is_not_agreement(compare):
     assert "nothing was compared" in compare(saved("a"), saved("b"))["error"]
-    assert "gone is no file" in compare("a", "gone")["error"]
+    assert "gone is not a file" in compare("a", "gone")["error"]
 
 
 @pytest.mark.parametrize("result", [FOUND, masked(MASK), POSE])

@@ -346,7 +346,7 @@ def test_to_coco():
         ("[]", "lists no images"),
         (
             json.dumps(dataset()).replace("8, 6]", '"8", 6]'),
-            r"bbox of annotations\[0\] is not numbers",
+            r"bbox of annotations\[0\] is not numeric",
         ),
         (json.dumps(dataset()).replace('"height"', '"h"'), r"images\[0\] lacks \['height'\]"),
         (
@@ -430,7 +430,7 @@ def test_oriented_boxes_are_scored_by_their_outlines(annotation, found, figure):
         ({"bbox": [1, 1, 5, 5], "segmentation": "[[1, 1, 5, 5, 1, 5]]"}, "neither polygons nor"),
         ({"segmentation": {"size": [5, 5], "counts": [25]}}, r"RLE of the size \[400, 400\]"),
         ({"bbox": [1, 1, 5, 5], "keypoints": [0.1, 0.5, 2]}, "fractions"),
-        ({"bbox": [1, 1, 5, 5], "area": [25]}, "the area of .* is not numbers"),
+        ({"bbox": [1, 1, 5, 5], "area": [25]}, "the area of .* is not numeric"),
         ({"bbox": [1, 1, 5, 5], "keypoints": [1, 1]}, "has keypoints"),
         ({"bbox": [1, 1, 5, 5], "attributes": {"rotation": "left"}}, "has a rotation"),
     ],
@@ -477,4 +477,4 @@ def test_a_classifier_on_folders(tmp_path):
     (tmp_path / "sorted/g").rename(tmp_path / "sorted/gee")
     assert "['gee'] are not among the model's names" in command(*line).stderr
     (tmp_path / "sorted/loose.png").write_bytes(encoded(pixels(0)))
-    assert "loose.png is in no folder of a class" in command(*line).stderr
+    assert "loose.png is not in a class's folder" in command(*line).stderr

@@ -41,7 +41,7 @@ def plan(tmp_path):
 def test_the_network_is_copied_under_its_new_name(plan, tmp_path, capsys):
     before = files(plan)
     made = new(tmp_path / "made", "--config", plan / "config.pbtxt", "--preset", "yolo-detection")
-    assert "could not be tried" in capsys.readouterr().out
+    assert "could not be run" in capsys.readouterr().out
     renamed = PLAN.replace('\nname: "yolo"', '\nname: "infer"').encode()
     assert files(made / "infer") == before | {"config.pbtxt": renamed}
     assert files(plan) == before

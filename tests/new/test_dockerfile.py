@@ -138,7 +138,7 @@ def test_adding_changes_only_its_list_of_models(tmp_path, capsys):
     last, before = 'COPY --chown=1000:1000 ["pre", "/models/pre"]\n', file.read_text()
     new(file.parent, "--tiled", "ensemble", "--name", "added", "--release", "25.01")
     assert file.read_text() == before.replace(last, last + last.replace("pre", "added"))
-    assert "see to it that it builds on release 25.01" in capsys.readouterr().err
+    assert "make sure that it builds on release 25.01" in capsys.readouterr().err
 
 
 # In each, "+" marks where the new line belongs.
@@ -178,4 +178,4 @@ def test_where_only_another_stage_lists_models_the_user_is_told(tmp_path, capsys
     (tmp_path / "Dockerfile").write_text(text)
     update_dockerfile(tmp_path, ["added"], [], None)
     assert (tmp_path / "Dockerfile").read_text() == text
-    assert "see to it that it copies added" in capsys.readouterr().err
+    assert "make sure that it copies added" in capsys.readouterr().err

@@ -139,11 +139,11 @@ def _one_pixel(x):
         (_changed(lambda x: np.where(x > 2, np.nan, x)), "NaN"),
         (_changed(lambda x: x * 0), "nearly blank"),
         (_changed(lambda x: x.astype(str)), "must have 1 to"),
-        (_changed(lambda x: np.array([x, None], object)), "not a whole .npy file of numbers"),
-        (lambda f: f.write_bytes(pickle.dumps(np.load(f))), "not a whole .npy"),
-        (lambda f: f.write_bytes(f.read_bytes()[:-100]), "not a whole .npy"),
-        (lambda f: f.write_bytes(f.read_bytes()[:20]), "not a whole .npy"),
-        (lambda f: f.write_bytes(b""), "not a whole .npy"),
+        (_changed(lambda x: np.array([x, None], object)), "not a complete .npy file of numbers"),
+        (lambda f: f.write_bytes(pickle.dumps(np.load(f))), "not a complete .npy"),
+        (lambda f: f.write_bytes(f.read_bytes()[:-100]), "not a complete .npy"),
+        (lambda f: f.write_bytes(f.read_bytes()[:20]), "not a complete .npy"),
+        (lambda f: f.write_bytes(b""), "not a complete .npy"),
         (_changed(lambda x: np.sign(x) * np.abs(x) ** 0.9), "nearest is resize=letterbox"),
         (_changed(lambda x: np.roll(x, 1, axis=2)), "no recipe turns"),
         (_changed(_one_pixel), "2.3 grey levels, in 1 of 4,096 pixels, within rows 30 to 30"),
@@ -162,7 +162,7 @@ def test_a_tensor_of_a_photo_that_was_not_set_upright(tmp_path):
     exif[0x0112] = 6
     Image.open(COFFEE).save(turned := tmp_path / "turned.png", exif=exif)
     flags = example(tmp_path, Recipe((64, 64)), COFFEE)
-    with pytest.raises(ConfigError, match="stored turned"):
+    with pytest.raises(ConfigError, match="has an EXIF rotation"):
         create(tmp_path, LOGITS, "--example", turned, flags[-1])
 
 
@@ -186,7 +186,7 @@ def test_check_replays_the_example(flags, tmp_path):
     config = made / "pre/config.pbtxt"
     config.write_text(config.read_text().replace('"top_left"', '"center"'))
     (finding,) = check_repository(made)
-    assert re.match("error: pre: example_1.npy does not hold: .* grey levels", str(finding))
+    assert re.match("error: pre: example_1.npy does not match: .* grey levels", str(finding))
 
 
 @pytest.mark.slow
@@ -196,7 +196,7 @@ def test_the_generated_test_replays_it_too(tmp_path):
     config.write_text(config.read_text().replace('"bgr"', '"rgb"'))
     done = subprocess.run([sys.executable, "-m", "pytest", made], capture_output=True, text=True)
     assert "1 failed, 2 passed" in done.stdout
-    assert "example_1.npy does not hold" in done.stdout
+    assert "example_1.npy does not match" in done.stdout
 
 
 def test_an_example_in_fp16_settles_plain_numbers(tmp_path):

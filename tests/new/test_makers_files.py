@@ -145,7 +145,7 @@ def test_an_example_that_was_placed_by_hand_is_proof(tmp_path):
 
     def is_doubted():
         return any(
-            "nothing has proved" in f.message for f in check_repository(made, photos=[COFFEE])
+            "nothing has verified" in f.message for f in check_repository(made, photos=[COFFEE])
         )
 
     assert is_doubted()

@@ -37,7 +37,7 @@ def test_a_sequence_is_left_out_and_a_scalar_has_dims_of_1(odd, tmp_path):
     assert faults(odd) == []
     shutil.copyfile(tmp_path / "n.onnx", odd / "infer/1/model.onnx")
     (fault,) = faults(odd)
-    assert fault.level == "error" and "output 'parts' is no tensor" in fault.message
+    assert fault.level == "error" and "output 'parts' is not a tensor" in fault.message
 
 
 @pytest.mark.server
@@ -45,7 +45,7 @@ def test_the_stand_in_serves_the_scalar_and_refuses_the_sequence(odd, tmp_path):
     with Sides(odd) as sides:
         assert "'shape': [1]" in str(sides.named("grpc")["ensemble"].predict(PHOTO))
     shutil.copyfile(tmp_path / "n.onnx", odd / "infer/1/model.onnx")
-    with Sides(odd) as sides, pytest.raises(ServerError, match="'parts' is no tensor"):
+    with Sides(odd) as sides, pytest.raises(ServerError, match="'parts' is not a tensor"):
         sides.server  # noqa: B018
 
 

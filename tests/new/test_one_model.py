@@ -160,7 +160,9 @@ def test_it_is_one_folder_and_the_dockerfile_installs_the_runtime(proved):
 def test_check_replays_its_example(proved):
     edit(proved / "ensemble/config.pbtxt", '"bgr"', '"rgb"')
     (fault,) = faults(proved)
-    assert fault.message.startswith("example_1.npy does not hold: the network's input would be off")
+    assert fault.message.startswith(
+        "example_1.npy does not match: the network's input would be off"
+    )
 
 
 def test_a_misspelt_parameter_of_either_step_is_named(proved):

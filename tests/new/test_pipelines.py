@@ -81,9 +81,9 @@ def test_check_finds_a_circle_through_two_pipelines(shop):
     write_preset(shop, "b", "Tiled", model="a")
     assert [str(finding) for finding in check_repository(shop)] == [
         "warning: a: the Dockerfile does not copy it into the image.",
-        "error: a: the calls go in a circle: a -> b -> a. Break it.",
+        "error: a: the calls form a cycle: a -> b -> a. Break it.",
         "warning: b: the Dockerfile does not copy it into the image.",
-        "error: b: the calls go in a circle: b -> a -> b. Break it.",
+        "error: b: the calls form a cycle: b -> a -> b. Break it.",
     ]
 
 

@@ -18,7 +18,7 @@ from tests.support.weights import detector, score_of, update
 from triton_python_model._local.repository.config import parse_config
 from triton_python_model._local.repository.entry import entry_model
 from triton_python_model._repository.pbtxt import edited
-from triton_python_model._repository.saving import alone_in
+from triton_python_model._repository.saving import update_lock
 from triton_python_model.errors import ConfigError
 from triton_python_model.testing import load_model
 
@@ -88,7 +88,7 @@ def test_it_says_what_changed(capsys):
     update(models, *retrained(["ant", *OLD[1:][::-1]]), "--photos", PHOTOS)
     printed = capsys.readouterr().out
     assert "moved: 'hen', 'cow', 'owl', 'dog'; new: 'ant'; gone: 'cat'" in printed
-    assert "The way back: triton-model update models --to-version 2" in printed
+    assert "To roll back: triton-model update models --to-version 2" in printed
     assert "Images: 4 of 4 differ" in printed and "to edit: pre_v3, infer_v3, post_v3" in printed
 
 
@@ -129,8 +129,8 @@ def test_each_version_is_held_to_its_own_example(layout, tmp_path):
     pre = models / ("ensemble" if layout in ONE_MODEL else "pre_v3")
     assert (parameters(pre)["resize"], faults(models)) == ("stretch", [])
     rewrite(pre / "config.pbtxt", '"stretch"', '"letterbox"')
-    assert "example_1.npy does not hold" in str(faults(models))
-    with pytest.raises(ConfigError, match="does not hold"):
+    assert "example_1.npy does not match" in str(faults(models))
+    with pytest.raises(ConfigError, match="does not match"):
         update(models, *retrained(OLD))
 
 
@@ -187,7 +187,7 @@ def test_a_refusal_changes_nothing():
     }.items():
         with pytest.raises(ConfigError, match=cause):
             update(models, *flags())
-    with alone_in(models), pytest.raises(ConfigError, match="another update"):
+    with update_lock(models), pytest.raises(ConfigError, match="another update"):
         update(models, "--model=find", *retrained())
     assert files_of(models) == before
 

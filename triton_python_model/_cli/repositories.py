@@ -32,12 +32,12 @@ from triton_python_model.formats.base import TASK_PLUGINS
 from triton_python_model.presets._registry import PRESETS
 from triton_python_model.presets.kit import settings_from
 
-# Flags that are short for the preset of their name, with these of its settings.
+# Each of these flags selects the preset of the same name. Its values fill these settings.
 _SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
 
 
 def new(parser: ArgumentParser) -> Main:
-    """Write a whole repository round a network, or add to one."""
+    """Write a model repository around a network, or add a model to one."""
     parser.add_argument("directory", type=Path, metavar="DIRECTORY", help="the repository to write")
     what = _add_network_options(parser).add_argument
     meaning = "add a pipeline that runs the model SECOND on each object that FIRST finds"
@@ -65,7 +65,7 @@ def update(parser: ArgumentParser) -> Main:
     add = parser.add_argument
     add("repository", type=Path, metavar="REPOSITORY", help="the repository to change")
     what = _add_network_options(parser).add_argument
-    what("--to-version", type=options.positive, metavar="N", help="roll back or forward to this")
+    what("--to-version", type=options.positive, metavar="N", help="return to an earlier version")
     add("--model", help="the model to update, if there are several")
     meaning = "check and compare the two versions on these (default: three sample photos)"
     add("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
@@ -128,7 +128,7 @@ def _new(arguments: Namespace) -> int:
             models = dict(zip(keys, [values] if isinstance(values, str) else values, strict=True))
             typed, given = flag, settings_from(f"--{flag}", **models) | given
     preset = None if typed is None else named(PRESETS, typed)
-    if arguments.task:  # Before the user's program takes its time.
+    if arguments.task:  # Refuse an unknown task before running the user's slow program.
         named(TASK_PLUGINS, arguments.task)
     is_pipeline = bool(preset.offered.assemble) if preset else len(files) > 1
     if not (is_pipeline or files or arguments.config or arguments.from_command):
@@ -152,7 +152,10 @@ def _new(arguments: Namespace) -> int:
                 f"--{flag} is for one network. Pass it when you add that network."
             )
     if (arguments.config or arguments.task) if is_pipeline else len(files) > 1:
-        raise InvalidInputError("several --onnx files and the preset of a pipeline go together")
+        raise InvalidInputError(
+            "several --onnx files need the preset of a pipeline, and a pipeline takes "
+            "neither --config nor --task"
+        )
     command = Command(arguments.words, arguments.assume)
     if is_pipeline:
         name, lines = add_pipeline(arguments, preset, given, command)

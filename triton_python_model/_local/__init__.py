@@ -1,1 +1,1 @@
-"""Private: running models here, in this process or on a `tritonserver` of our own."""
+"""Running models locally: in this process, or on a `tritonserver` that this library starts."""

@@ -165,7 +165,7 @@ def _from_template(repository: Path, release: str) -> str:
 
 
 def _with_copies(text: str, models: Sequence[str]) -> str | None:
-    """None if the server's image does not copy its models one by one."""
+    """Add COPY lines for the models. Returns None if models are not copied one by one."""
     by_stage = [list(filter(_model_copied_by, stage)) for stage in _serving_stages(text)]
     # What the earliest of those stages copies, all the later ones have.
     earliest = next(filter(None, by_stage), None)
@@ -190,11 +190,11 @@ def _copies(models: Sequence[str], flags: str, line_end: str) -> str:
 def _http_cap(repository: Path, models: Sequence[str]) -> int:
     limits = [MAX_FILE_BYTES]
     for name in models:
-        with suppress(KeyError, ValueError, OverflowError):  # It sets none, or cannot load.
+        with suppress(KeyError, ValueError, OverflowError):  # It sets no limit, or cannot load.
             parameters = ModelFolder.read(repository / name).config["parameters"]
             limits.append(int(float(parameters["max_file_bytes"]["string_value"])))
     return max(limits) * 3 // 2  # Base64 adds a third; the rest is for line breaks and JSON.
 
 
 def _remind(file: Path, what: str) -> None:
-    print(f"{file} is your own, so see to it that it {what}.", file=sys.stderr)
+    print(f"{file} has been customised, so make sure that it {what}.", file=sys.stderr)

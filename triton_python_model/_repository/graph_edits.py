@@ -48,7 +48,7 @@ class Served:
     settings: Settings
     batching: Batching
     examples: Sequence[Example] = ()
-    graph_edits: Sequence[Edit] = ()  # They give the file's copy this signature.
+    graph_edits: Sequence[Edit] = ()  # Applied to a copy of the file, they give `signature`.
     notes: Sequence[str] = ()  # For the user: what the layout has changed.
     function_files: Mapping[str, bytes] = field(default_factory=dict)  # Of its `input_function`.
 
@@ -95,7 +95,7 @@ class Uint8Pixels(GraphEdit):
             settings |= settings_from(self.flag, pad_value=values["pad_value"][order])
 
         name = unused_name(read_model(network.file), f"{image.name}_uint8")
-        dims = (*image.dims[:-3], *signature.sides, signature.channels)
+        dims = (*image.dims[:-3], *signature.size, signature.channels)
         edit = partial(_take_uint8, new_name=name, signature=signature, values=values)
         record = partial(add_metadata, key=self.key, value=moved)
         examples = [replace(e, planes=as_levels(e.planes, values)[order]) for e in network.examples]

@@ -1,4 +1,4 @@
-"""No guess is written without `--assume`. A refusal gives the commands that would go through."""
+"""No guess is written without `--assume`. The error suggests commands that would succeed."""
 
 import shlex
 from collections.abc import Sequence
@@ -16,17 +16,17 @@ _SAVE_A_TENSOR = (
 
 @dataclass(frozen=True)
 class Command:
-    """The one that the user typed, without the program's name."""
+    """The command that the user typed, without the program's name."""
 
     words: Sequence[str]
     may_assume: bool
 
     def plus(self, *flags: str) -> str:
-        """As a line to paste, with more flags."""
+        """The command with more flags, as a line to paste."""
         return f"    {shlex.join(['triton-model', *self.words, *flags])}"
 
     def without(self, *flags: str) -> "Command":
-        """Each of these flags takes one value."""
+        """The command without these flags, each of which takes one value."""
         before = [None, *self.words]
         kept = (
             word
@@ -42,7 +42,10 @@ class Command:
         )
 
     def refuse_guesses(self, settings: Settings, question: str | None) -> None:
-        """`question` is what the examples leave open. It is None where no example can be given."""
+        """Raise ConfigError if a setting is a guess, unless `--assume` was given.
+
+        `question` is what the examples leave open. It is None where no example can be given.
+        """
         guesses = {name: c.value for name, c in settings.items() if c.source == ASSUMED}
         if not guesses or self.may_assume:
             return
@@ -57,15 +60,15 @@ class Command:
             given = sum(word == "--example" for word in self.words)
             photo, tensor = (f"{stem}{given + 1 if given else ''}" for stem in ("photo", "input"))
             lines += [
-                "If a program of yours runs this network with ONNX Runtime, name it in this:",
+                "If a program of yours runs this network with ONNX Runtime, run:",
                 self.plus("--from-command", "python PROGRAM.py {photo}"),
                 _SAVE_A_TENSOR.format(file=f"{tensor}.npy"),
                 self.plus("--example", f"{photo}.jpg", f"{tensor}.npy"),
             ]
         lines += [
-            "If you know them, put the right values in this:",
+            "If you know the right values, put them in this command:",
             self.plus(*(word for pair in pairs for word in ("--set", pair))),
-            "To serve the guesses all the same:",
+            "To serve the guesses anyway:",
             self.plus("--assume"),
             *[self.offer_a_function()] * bool(is_of_pixels),
         ]

@@ -65,7 +65,7 @@ _START = re.compile(
 _FIELDS = re.compile(r"""\t|^"?\d+"?[,;]\D|([,;]|\D:) *\d+$|\w *= *\S|( +\d+){3}$""")
 
 
-def doubtful_line(names: Sequence[str]) -> int | None:
+def suspicious_line(names: Sequence[str]) -> int | None:
     """The number of the first line that seems to be more than a name, or something else."""
     lines = {number: line for number, line in enumerate(names, 1) if line}
     if all(len(line) == 1 for line in lines.values()):
@@ -89,7 +89,7 @@ def doubtful_line(names: Sequence[str]) -> int | None:
 
 
 def _are_indices(lines: Collection[re.Match[str]], first: int) -> bool:
-    """Indices start by `first` and lie close, and their names differ, unlike `size 1`, `size 2`."""
+    """Whether numbers are indices: dense, starting by `first`, and not as in `size 1`, `size 2`."""
     numbers = [int(line["index"]) for line in lines]
     close = min(numbers) <= first and max(numbers) < 10 * len(numbers)
     return close and len(_stems(lines) - {""}) > 0.75 * len(lines)
@@ -100,7 +100,7 @@ def _stems(lines: Collection[re.Match[str]]) -> set[str]:
 
 
 def names_in_lines(file: Labels) -> list[str]:
-    """The names in index order, without any indices or synsets. Raises for doubtful lines."""
+    """The names in index order, without indices or synsets. Raises for an ambiguous line."""
     plain, source = list(file.names), file.source
     lines = {f"{source}, line {n}": line for n, line in enumerate(plain, 1) if line}
     if all(map(SYNSET.fullmatch, lines.values())):
@@ -121,7 +121,7 @@ def names_in_lines(file: Labels) -> list[str]:
                 f"For indices, write `{first['index']}: {first['name']}` on each line. "
                 f"Otherwise: {AS_LIST}"
             )
-    if number := doubtful_line(plain):
+    if number := suspicious_line(plain):
         raise ConfigError(
             f"{source}, line {number}: {describe(plain[number - 1])} is not a plain name. Write "
             "only a name on each line, or an index and a name, as in `0: cat`. If the file is "

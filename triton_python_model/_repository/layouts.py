@@ -58,7 +58,7 @@ _LARGEST_FRONT_BATCH = 8
 
 
 class Names(NamedTuple):
-    """Of the four models that serve one network. In some layouts, one model is several of them."""
+    """The names of the four models that serve a network. In some layouts, several are equal."""
 
     pre: str = "pre"
     network: str = "infer"
@@ -82,7 +82,7 @@ class Layout(ABC):
     edits: Sequence[GraphEdit] = ()
 
     device: ClassVar[str | None] = None  # The value of `--device` that writes it.
-    own_stages: ClassVar[Sequence[type]] = ()  # Those with settings, besides the two steps.
+    own_stages: ClassVar[Sequence[type]] = ()  # Classes with settings, besides pre and post.
     extra: ClassVar[str] = ""  # The extra of this library that the server needs.
 
     @property
@@ -95,7 +95,7 @@ class Layout(ABC):
         return self.device == "gpu"
 
     def fit(self, network: Served) -> Served:
-        """The user's network, as this layout holds it."""
+        """Adapt the user's network and its settings to this layout."""
         for edit in self.edits:
             network = edit.apply(network)
         return network
@@ -154,7 +154,7 @@ class InService:
 
     @property
     def version_folder(self) -> Path:
-        """The one that has the weights."""
+        """The version folder that holds the weights."""
         return self.network.path / self.weights.relative_to(self.network.path).parts[0]
 
     @property
@@ -163,7 +163,7 @@ class InService:
 
     @property
     def examples(self) -> list[Path]:
-        """Each tensor and its photo."""
+        """The files of its examples: each tensor and its photo."""
         tensors = examples_of(self.pre) if self.pre else []
         return [file for tensor in tensors for file in tensor.parent.glob(f"{tensor.stem}.*")]
 
@@ -191,7 +191,7 @@ class Ensemble(Layout):
 
     @classmethod
     def find(cls, config: ModelConfig, runner: Runner) -> InService | None:
-        """If it has one network and one task's model. The network may be of any backend."""
+        """Recognise an ensemble with one task's model and one network, of any backend."""
         steps = {step.model: step for step in steps_of(config)}
         folders = {name: ModelFolder.read(runner.path / name) for name in steps}
         loaded = {n: runner.model(n, steps[n].version) for n in steps if folders[n].kind == PYTHON}
@@ -306,7 +306,7 @@ def _post_config(network: Served, settings: Settings) -> str:
 
 
 def _limit(batching: Batching) -> int:
-    """Round a fixed batch, Triton batches nothing, and the dims spell out the batch axis."""
+    """The Python models' max_batch_size. With a fixed batch it is 0, and dims have that axis."""
     return 0 if batching.fixed else batching.limit
 
 
@@ -327,7 +327,7 @@ class OneModel(Layout):
         signature = network.signature
         # The ensemble's `pre` has these in its dims.
         stated: dict[str, object] = {"layout": "chw" if signature.is_channels_first else "hwc"}
-        stated |= {} if -1 in signature.sides else {"size": signature.sides}
+        stated |= {} if -1 in signature.size else {"size": signature.size}
         settings = settings_from("the network's input", **stated) | network.settings
         return replace(network, settings=settings)
 
@@ -339,7 +339,7 @@ class OneModel(Layout):
         return {f"{self.names.ensemble}/{CONFIG_FILE}": config}
 
     def _with_network(self, settings: Settings, **values: object) -> Settings:
-        """With those that say where the network is, and what it takes and gives."""
+        """Add the settings that say where the network is, and what it takes and returns."""
         if typed := [key for key in values if key in settings and settings[key].source == CHOSEN]:
             raise ConfigError(f"{typed[0]} follows from the network, so --set cannot change it")
         return settings | settings_from(f"--device {self.device}", **values)
@@ -405,7 +405,7 @@ class FrontModel(OneModel):
             batching = replace(batching, limit=_LARGEST_FRONT_BATCH, reason="Triton joins them")
 
         def as_called(specs: Sequence[TensorSpec]) -> str | list[str]:
-            """A config gives a scalar the dims [1]."""
+            """The tensors as a BLS call sees them. A config gives a scalar the dims [1]."""
             least = 1 + bool(batching.network_limit)
             whole = [replace(s, dims=s.dims + (1,) * (least - len(s.dims))) for s in specs]
             return _as_list([spec.to_text() for spec in whole])
@@ -434,12 +434,12 @@ class FrontModel(OneModel):
 
 
 def _as_list(items: list[str]) -> str | list[str]:
-    """A list with commas cannot hold every name."""
+    """Use JSON if a name could not be written in a comma-separated list."""
     return items if re.fullmatch(r"[\w./:-]*", "".join(items)) else json.dumps(items)
 
 
 def layout_for(device: str | None, uint8: bool, name: str | None) -> Layout:
-    """For the flags of `new`."""
+    """The layout that these flags of `new` ask for."""
     names, edits = Names.of(name), [UINT8] * uint8
     if device == "cpu":
         return InProcess(Names.one_model(names.ensemble, names.ensemble), edits)

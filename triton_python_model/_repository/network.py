@@ -25,8 +25,8 @@ class Batching:
 
     limit: int  # The ensemble's max_batch_size. 0: some tensor has no batch axis.
     reason: str
-    is_free: bool = False  # The network takes any number up to the limit,
-    fixed: int = 0  # or exactly this many, which is above 1.
+    is_free: bool = False  # Whether the network takes any batch size up to the limit.
+    fixed: int = 0  # If set, the network takes exactly this batch size, which is above 1.
     across_requests: int = 0  # If set, Triton may still join this many inputs of one size.
     warm_up_size: Size | None = None  # Set if the network takes zeros of this size.
 
@@ -51,7 +51,7 @@ class Signature:
         images = image_inputs(inputs)
         extras = [spec for spec in inputs if spec not in images]
         if len(images) == 1 and images[0].dims[-3:] == (-1, -1, -1):
-            # Hugging Face's exporter leaves even the channels open. The trial tests this guess.
+            # Hugging Face's exporter leaves even the channels open. A test run checks this guess.
             images = [replace(images[0], dims=(*images[0].dims[:-3], 3, -1, -1))]
         if len(images) != 1 or not _is_image(images[0]):
             raise ConfigError(
@@ -80,8 +80,8 @@ class Signature:
         return self.image.dims[-3 if self.is_channels_first else -1]
 
     @property
-    def sides(self) -> Size:
-        """The input's height and width; -1 where they are open."""
+    def size(self) -> Size:
+        """The input's height and width, with -1 for a dynamic one."""
         height, width = self.image.dims[-2:] if self.is_channels_first else self.image.dims[-3:-1]
         return height, width
 
@@ -111,10 +111,10 @@ class Source(ABC):
 
     @abstractmethod
     def describe(self, known: Network, size: Size | None) -> Network:
-        """What the user has made `known`, and all else that the presets may know of it."""
+        """Add what the network's files show to what the user has made `known`, for the presets."""
 
     def with_free_batch(self, reading: Reading, size: Size) -> Source:
-        """As it would be with a batch of any size, where that can be done and proved."""
+        """This network with a dynamic batch axis, if that edit can be made and verified."""
         return self
 
     @abstractmethod
@@ -123,7 +123,7 @@ class Source(ABC):
 
 
 def static_batching(batch: int, outputs: Sequence[Shape]) -> Batching:
-    """For a network whose batch cannot vary, from its outputs' dims."""
+    """The batching of a network whose batch size is fixed, given its outputs' dims."""
     if batch == 1 and all(dims[:1] == (1,) for dims in outputs):
         return Batching(1, "the network's batch is fixed at 1")
     if batch <= 1:
@@ -140,8 +140,8 @@ def as_tensors(specs: Iterable[TensorSpec]) -> dict[str, Tensor]:
     return {spec.name: Tensor(spec.name, spec.data_type, spec.dims) for spec in specs}
 
 
-def side_files_in(folder: Path) -> dict[str, str]:
-    """One that is no text is given as empty. It matters only if a preset asks for it."""
+def config_files_in(folder: Path) -> dict[str, str]:
+    """Read the known config files. One that is not text is given as empty, and not refused."""
     found = dict.fromkeys((name for name in SIDE_FILES if (folder / name).is_file()), "")
     for name in found:
         with suppress(ConfigError):
@@ -155,5 +155,5 @@ def _is_image(spec: TensorSpec) -> bool:
 
 
 def texts_of(settings: Settings) -> dict[str, str]:
-    """As a config has them, without their sources."""
+    """The settings' values as a config has them, without their sources."""
     return {name: choice.value for name, choice in settings.items()}

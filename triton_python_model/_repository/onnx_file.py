@@ -36,7 +36,7 @@ def read_model(path: Path) -> Any:
 
 
 def parts(message: Any, kind: str) -> Iterator[Any]:
-    """All of a kind, such as "TensorProto": in the graph, its nodes' attributes and subgraphs."""
+    """Yield each message of a kind, such as "TensorProto", even in attributes and subgraphs."""
     if message.DESCRIPTOR.name == kind:
         yield message
     if message.DESCRIPTOR.name != "TensorProto":  # Listing its fields would copy its weights.
@@ -143,7 +143,7 @@ def add_constant(model: Any, name: str, values: Array) -> None:
 
 
 def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -> None:
-    """The graph, and any files that hold its weights, and a record of its class names."""
+    """Copy the graph, with these edits, and its weights, and record its class names."""
     version_folder.mkdir(parents=True, exist_ok=True)
     model = read_model(file)
     if names := names_in({entry.key: entry.value for entry in model.metadata_props}):
@@ -159,7 +159,9 @@ def copy_network(file: Path, version_folder: Path, edits: Sequence[Edit] = ()) -
         shutil.copyfile(file, version_folder / MODEL_FILE)
     for name in external_files(file):
         if (version_folder / name).exists():
-            raise ConfigError(f"the weights are in {name}, which another file must be called")
+            raise ConfigError(
+                f"the weights are in {name}, but that name is needed for another file"
+            )
         (version_folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file.parent / name, version_folder / name)
 

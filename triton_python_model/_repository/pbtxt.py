@@ -27,7 +27,7 @@ _ONE_THREAD = (
     f'parameters {{ key: "{THREADS}" value {{ string_value: "1" }} }}'
     "  # On a CPU, more would spin. To use more cores, add instances."
 )
-_ON_GPU = "instance_group { kind: KIND_GPU }"  # With no kind, it would fall to the CPU in silence.
+_ON_GPU = "instance_group { kind: KIND_GPU }"  # With no kind, it could silently use the CPU.
 _MOST_CORES = 8  # Instances use cores better than threads do, but each is a process.
 _REST_OF_LINE = re.compile(r"[ \t]*[,;]?[ \t]*(?:#(.*))?")
 
@@ -74,7 +74,7 @@ def ensemble_config(max_batch_size: int, steps: Iterable[Step]) -> str:
 
 
 def _warm_up(inputs: Sequence[TensorSpec]) -> str:
-    """With zeros. For no inputs, there is none."""
+    """A `model_warmup` block that sends zeros, or "" if there are no inputs."""
     lines = [
         f"  inputs {{ key: {quote(spec.name)} value {{ data_type: {spec.data_type} "
         f"dims: {list(spec.dims or [1])} zero_data: true }} }}"
@@ -111,14 +111,14 @@ def network_config(network: Served, *, on_gpu: bool) -> str:
 
 
 def bare_network_config(network: ModelConfig, *, on_gpu: bool = False) -> str:
-    """For an ONNX file that a pipeline calls with tensors of any size."""
+    """The config of an ONNX network that a pipeline calls with tensors of any size."""
     limit = PIPELINE_BATCH_SIZE if has_dynamic_batch(network) else 0
     inputs, outputs = (
         [as_configured(spec, limit) for spec in side.values()]
         for side in (network.inputs, network.outputs)
     )
     scheduling = DYNAMIC_BATCHING if limit else ""
-    if on_gpu:  # It plans its work for each new shape, and joining requests would make more.
+    if on_gpu:  # CUDA plans for each new shape, and dynamic batching would make more shapes.
         scheduling = _ON_GPU
     return model_config(_ONNX_PLATFORM, limit, inputs, outputs, scheduling, _ONE_THREAD)
 
@@ -132,7 +132,7 @@ def python_config(
     inputs: Sequence[TensorSpec] = (IMAGE,),
     outputs: Sequence[TensorSpec] = (JSON,),
 ) -> str:
-    """Each setting has its source as a comment. `device` is where its network runs."""
+    """The config of a Python model. Each setting has its source as a comment."""
     values = texts_of(settings)
     own = parameters(values, {name: choice.source for name, choice in settings.items()})
     switched_on = [name for name in ("strict_config", "warm_up_at_load") if name not in settings]
@@ -144,7 +144,7 @@ def python_config(
 
 
 def instances(device: str | None) -> int:
-    """For this machine. Before a GPU, one for each core works while another waits for it."""
+    """The instance count for this machine. It doubles for a GPU, since half are then waiting."""
     return min(usable_cores(), _MOST_CORES) * (2 if device == "gpu" else 1)
 
 
@@ -157,18 +157,18 @@ def as_configured(spec: TensorSpec, max_batch_size: int) -> TensorSpec:
 class _Field(NamedTuple):
     name: str
     start: int
-    end: int  # After any comment on its last line,
-    comment: str  # which is this.
+    end: int  # It includes any comment on the field's last line.
+    comment: str
     value: Any
 
 
 def comments_of(text: str) -> dict[str, str]:
-    """What stands after each parameter. `new` writes the source of its value there."""
+    """The comment after each parameter. `new` writes the source of the value there."""
     return {key: f.comment for f in _fields(text) if f.name == "parameters" for key in f.value}
 
 
 def edited(text: str, wanted: Json, comments: Mapping[str, str] | None = None) -> str:
-    """`wanted` is the whole config. `comments` replace those after the parameters that change."""
+    """Edit `text` to give the config `wanted`. `comments` go after parameters that change."""
     comments, now = comments or {}, parse_config(text)
     changed = [name for name in {**now, **wanted} if now.get(name) != wanted.get(name)]
     unwritten = {name: wanted[name] for name in changed if name in wanted}
@@ -196,12 +196,12 @@ def edited(text: str, wanted: Json, comments: Mapping[str, str] | None = None) -
     added += [_printed(name, value, "") for name, value in unwritten.items()]
     result = "\n".join(["".join([*parts, text[position:]]).rstrip(), *filter(None, added), ""])
     if parse_config(result) != wanted:
-        raise ConfigError(f"cannot change {', '.join(changed)} in a config that is written so")
+        raise ConfigError(f"cannot change {', '.join(changed)} in a config with this formatting")
     return result
 
 
 def _fields(text: str) -> Iterator[_Field]:
-    """The outermost ones."""
+    """Yield the top-level fields of a config."""
     depth, name = 0, None
     tokens = [token for token in PBTXT_TOKEN.finditer(text) if token[0][0] != "#"]
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):

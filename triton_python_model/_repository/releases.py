@@ -12,7 +12,7 @@ CURRENT_RELEASE = "26.07"  # The newest whose Python backend's source has been r
 
 
 class Runtime(NamedTuple):
-    """A version of ONNX Runtime, and the newest that it loads."""
+    """A version of ONNX Runtime, and the newest IR version and opset that it loads."""
 
     version: str
     ir_version: int
@@ -44,7 +44,7 @@ RUNTIMES = {release: runtime for runtime, releases in _RELEASES_OF.items() for r
 def require_release_name(text: str | None) -> None:
     if text is not None and not re.fullmatch(r"[0-9]{2}\.(0[1-9]|1[0-2])", text):
         raise InvalidInputError(
-            f"{text!r} is no release of Triton's container. Give a year and a month, such as "
+            f"{text!r} is not a release of Triton's container. Give a year and a month, such as "
             f"{CURRENT_RELEASE}."
         )
 

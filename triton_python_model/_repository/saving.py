@@ -55,8 +55,8 @@ def unwinding_on_termination() -> Iterator[None]:
 
 
 @contextmanager
-def alone_in(repository: Path) -> Iterator[None]:
-    """The system frees this lock when its process ends, in whatever way."""
+def update_lock(repository: Path) -> Iterator[None]:
+    """Lock the repository against other updates. The lock ends with the process, if not before."""
     if sys.platform == "win32":
         raise ConfigError("update does not run on Windows. Run it in WSL or in the container.")
     import fcntl

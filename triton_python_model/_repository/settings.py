@@ -25,7 +25,7 @@ def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Sig
     """A preset's settings, less what the network's input rules out, then the user's over them."""
     settings = dict(proposed) if "resize" in proposed else preprocessing_from(ASSUMED) | proposed
     unusable = set()
-    if -1 not in signature.sides:
+    if -1 not in signature.size:
         unusable |= {"size", "max_size"}
         if settings["resize"].value in _VARYING_MODES:
             settings |= settings_from(ASSUMED, resize="stretch")
@@ -43,7 +43,7 @@ def final_settings(proposed: Settings, chosen: Mapping[str, str], signature: Sig
 
 
 def with_solved(settings: Settings, solved: Settings) -> Settings:
-    """Examples settle all of the pixels. What the user typed was part of each recipe tried."""
+    """Replace the pre-processing with what the examples show. Values from `--set` stay."""
     kept = {n: c for n, c in settings.items() if n not in OF_PIXELS or c.source == CHOSEN}
     if "pad_position" in solved and "pad_value" not in solved:  # No example needed padding.
         solved = solved | {"pad_value": settings.get("pad_value", Choice("114", ASSUMED))}
@@ -51,7 +51,7 @@ def with_solved(settings: Settings, solved: Settings) -> Settings:
 
 
 def idle(settings: Settings) -> set[str]:
-    """Those that their way of resizing does not use."""
+    """The settings that the chosen resize mode does not use."""
     if FUNCTION in settings:
         return set()  # The model refuses those when it loads.
     used = set(RESIZE_MODES.get(settings["resize"].value, OF_SOME_MODES))
@@ -75,7 +75,7 @@ def has_a_size(settings: Settings) -> bool:
 
 def input_size(settings: Settings, signature: Signature, tried: Size) -> Size:
     """A size that the network will get."""
-    if -1 not in signature.sides or not has_a_size(settings):
+    if -1 not in signature.size or not has_a_size(settings):
         return tried
     if size := parse_size(settings["size"].value if "size" in settings else None):
         return size

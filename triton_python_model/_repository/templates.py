@@ -71,7 +71,7 @@ def model_with_hook(
 
 
 def _imports(*classes: type) -> str:
-    """Each from the outermost package that has it."""
+    """Import statements for these classes, each from the outermost package that exports it."""
     by_module: dict[str, list[str]] = {}
     for item in classes:
         parts = item.__module__.split(".")
@@ -123,7 +123,7 @@ def test_a_broken_file_is_refused(load_model):
 
 
 def hook_stub(result: type[Result]) -> str:
-    """Stored repositories have this very text, so a change to it would hide theirs."""
+    """The body of an unfilled hook. `check` looks for this exact text, so do not change it."""
     body = [f'raise NotImplementedError("{UNFILLED} {result.__name__}(...)")']
     if stub := _CALLS.get(result) or _empty_objects(result):
         body = [f"# TODO: {UNFILLED} the values below.", f"return {stub[0]}("]

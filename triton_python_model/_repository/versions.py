@@ -1,4 +1,4 @@
-"""Where a model keeps the versions that are out of service, as the way back.
+"""Where a model keeps the versions that are out of service, for rolling back.
 
 Such a version has its config in its own folder, where Triton does not read it. The models that
 only it calls lie in `RETIRED`, within the model's folder, where Triton does not load them.
@@ -24,12 +24,12 @@ def kept_configs(model: Path) -> list[Path]:
 
 
 def names_used_by(config: Path) -> set[str]:
-    """Those of an ensemble's steps, or the settings among which a pipeline names its callees."""
+    """The names of an ensemble's steps, or a pipeline's settings, which may name callees."""
     return set(names_in_use(_read(config)))
 
 
 def names_kept(model: Path) -> set[str]:
-    """Those that its versions out of service use."""
+    """The names that the model's out-of-service versions use."""
     return {name for config in kept_configs(model) for name in names_used_by(config)}
 
 

@@ -33,6 +33,8 @@ from triton_python_model.ops.boxes import ltwh_to_xyxy
 
 
 class Answers:
+    """One side's lines. They are kept in SQLite, since masks can make them too large for memory."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self._lines = sqlite3.connect("")  # With no name, it is a temporary file.
@@ -57,7 +59,7 @@ class Answers:
         self._lines.close()
 
     def read_lines(self) -> None:
-        """From a file that `run` or `predict` wrote, or one of plain answers."""
+        """Read a file that `run` or `predict` wrote, or a file of plain answers."""
         number = 1
         try:
             with _opened(self.name) as file:
@@ -80,7 +82,7 @@ class Answers:
             ) from None
 
     def read_coco(self, annotations: Json, folder: str, other: "Answers") -> None:
-        """Each annotated image takes the `other` side's path that ends in its file's name."""
+        """Read COCO results. An image takes the `other` side's path that ends in its file name."""
         sources = {file_of(image).parts: "" for image in annotations["images"]}
         for line in other:
             parts = PurePath(line["source"]).parts
@@ -120,7 +122,7 @@ def _is_coco(file: str) -> bool:
 
 
 def _opened(file: str, errors: str = "strict") -> Any:
-    """PowerShell's `>` writes UTF-16."""
+    """Open a file in the encoding that it has: PowerShell's `>` writes UTF-16."""
     with open(file, "rb") as start:
         return Path(file).open(encoding=json.detect_encoding(start.read(4)), errors=errors)
 
@@ -130,7 +132,7 @@ def _key(line: Json) -> str:
 
 
 def _from_coco(rows: list[Json], corner: tuple[int, int], poses_differ: bool) -> Result:
-    """Clipped to the image, as a model's answers are. What has no box gets the smallest."""
+    """One image's rows as a result, clipped to the image. A missing box is the points' hull."""
 
     def each(key: str) -> Any:
         return [row[key] for row in rows] if all(key in row for row in rows) else None
@@ -173,7 +175,7 @@ def read_sides(a: Answers, b: Answers, arguments: argparse.Namespace) -> tuple[i
 def _ask(side: Answers, stored: Answers | None, arguments: argparse.Namespace) -> int:
     """Fill a side with its model's answers, and count the images that fail."""
     if not (os.path.isdir(side.name) or ":" in side.name):
-        raise InvalidInputError(f"{side.name} is no file, no folder and no URL")
+        raise InvalidInputError(f"{side.name} is not a file, a folder or a URL")
     if arguments.images:
         sources = list(find_images(arguments.images, [arguments.draw])[0])
     elif stored:

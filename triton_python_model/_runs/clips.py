@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from triton_python_model._runs.outcomes import Outcome, Predict, attempt, map_in_flight
-from triton_python_model._runs.pictures import SIGNATURE, opaque_picture, whole_or_absent
+from triton_python_model._runs.pictures import SIGNATURE, atomic_write, opaque_picture
 from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats.base import Json
 from triton_python_model.video import Frame, read_frames
@@ -29,7 +29,7 @@ def predict_clip(
     faults: list[Exception] = []
 
     def frames_before_a_fault() -> Iterator[Frame]:
-        """Raised from here, the error would cost the frames that are in flight."""
+        """Hold back a decoding error. Raised here, it would lose the frames in flight."""
         try:
             yield from read_frames(source, every=every, skip=() if video else earlier)
         except InvalidInputError as error:
@@ -65,5 +65,5 @@ def predict_clip(
 def _video(file: str, source: str, every: int) -> Iterator[Callable[[Frame], None]]:
     with open_clip(source) as (_, stream):
         rate = frame_rate(stream) / every
-    with whole_or_absent(file) as unfinished, write_clip(unfinished, rate, SIGNATURE) as writer:
+    with atomic_write(file) as unfinished, write_clip(unfinished, rate, SIGNATURE) as writer:
         yield writer.add

@@ -136,7 +136,7 @@ def compare_sides(arguments: argparse.Namespace) -> int:
 
 
 def _draw(worst: Iterable[Differing], folder: Path) -> None:
-    """A on the left, and B on the right."""
+    """Save each differing image with A's answer on the left and B's on the right."""
     for rank, differing in enumerate(worst, 1):
         source, frame = differing.line["source"], differing.line.get("frame")
         name = f"{rank:02}_{Path(source).stem}{'' if frame is None else f'_{frame}'}.jpg"

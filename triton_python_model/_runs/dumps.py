@@ -41,9 +41,9 @@ class Dumps:
             self._calls.append((model, inputs | fed | given | outputs, fed))
 
     def saving(self, outcomes: Iterable[Outcome], names: Mapping[str, str]) -> Iterator[Outcome]:
-        """Each outcome must come before the next request starts. One that failed is saved too."""
+        """Save each outcome's tensors, even if it failed. Only one request may be in flight."""
         used: Counter[str] = Counter()
-        self._calls.clear()  # Those with which the model described itself.
+        self._calls.clear()  # Forget the calls with which the model described itself.
         for outcome in outcomes:
             frame = "" if outcome.frame is None else f".{outcome.frame}"
             self._save(self.folder / f"{_numbered(names[outcome.source] + frame, used)}.dump")
@@ -75,7 +75,7 @@ def _numbered(name: str, used: Counter[str]) -> str:
 
 
 def _pictures(inputs: Iterable[Array], pre: Any) -> Iterator[Image.Image]:
-    """With the normalisation of `pre` undone or, if that is unknown, stretched to full contrast."""
+    """Images of the inputs, with the normalisation of `pre` undone or else at full contrast."""
     pre = None if pre and pre.input_function else pre
     for array in inputs:
         layouts = layouts_of(array.shape[-3:], channels=(1, 3))

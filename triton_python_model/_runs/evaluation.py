@@ -107,14 +107,14 @@ def _images_by_class(top: Path) -> dict[str, str]:
     found = {file: Path(name).parts for file, name in find_images([str(top)])[0].items()}
     if loose := [file for file, parts in found.items() if len(parts) == 1]:
         raise InvalidInputError(
-            f"{loose[0]} is in no folder of a class. For a classifier, sort the images into "
+            f"{loose[0]} is not in a class's folder. For a classifier, sort the images into "
             "folders that are named after their classes. For objects, pass --annotations."
         )
     return {file: parts[0] for file, parts in found.items()}
 
 
 def _score_classes(truth: Collection[str], results: Iterable[Result]) -> dict[str, Any]:
-    """The same keys as an `Evaluation`, and the `confused` pairs."""
+    """Score a classifier. The result has the keys of an `Evaluation`, and `confused` pairs."""
     totals, right, wrong = Counter(truth), Counter[str](), Counter[tuple[str, str]]()
     folders, unmatched = set(map(plain_name, totals)), Counter[str]()
     in_top_five, has_five = 0, True  # A hook may fix its own top_k.

@@ -43,7 +43,7 @@ class OpenModel(NamedTuple):
 def any_model(
     target: str, arguments: argparse.Namespace
 ) -> tuple[AbstractContextManager[OpenModel], int]:
-    """A repository's or a URL's, and how many requests it may get at once."""
+    """Open a repository or a URL. Also returns how many requests it may get at once."""
     if os.path.isdir(target) or ":" not in target:
         return local_model(target, arguments), 1
     return remote_model(target, arguments), arguments.in_flight
@@ -96,7 +96,7 @@ def remote_model(url: str, arguments: argparse.Namespace) -> Iterator[OpenModel]
 
 
 def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
-    """0.5 and .50 are one value. Headers are left out, since they may be secrets."""
+    """The model and the parameters, where 0.5 equals .50. Headers are omitted as secrets."""
     sent = {fold(name): value for name, value in arguments.parameter}
     for name, value in sent.items():
         with suppress(ValueError):
@@ -107,7 +107,7 @@ def _asked(model: str, arguments: argparse.Namespace) -> dict[str, object]:
 def _predict_with(
     model: Predictor, describe: Callable[[], Json], arguments: argparse.Namespace
 ) -> Callable[..., Json]:
-    # What is wrong for every image is said once.
+    # A fault that would affect every image is reported once, here.
     image_input(model._config)
     sent = dict(arguments.parameter)
     if sent and (fault := parameter_fault(sent, describe())):
@@ -139,11 +139,14 @@ def _each_traceback_once() -> AbstractContextManager[None]:
 
 
 class ModelChangedError(TritonModelError):
-    """It ends the run, and is no failure of one image."""
+    """The server switched versions. This ends the run, unlike the failure of one image."""
 
 
 class Versions:
-    """Those of a model, its steps and its callees. What the server keeps to itself is left out."""
+    """The versions of a served model, its steps and its callees, so that no run mixes two.
+
+    Models that the server does not reveal are left out.
+    """
 
     def __init__(self, connection: Connection, stack: ExitStack) -> None:
         self._connection = connection

@@ -31,7 +31,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Outcome:
-    """For a file, or for one `frame` of it."""
+    """The answer or the error for a file, or for one `frame` of it."""
 
     source: str
     document: Json | None = None
@@ -41,7 +41,7 @@ class Outcome:
 
     @property
     def line(self) -> Json:
-        """For a result file."""
+        """The line to write to a result file."""
         place = {k: v for k, v in (("frame", self.frame), ("time", self.time)) if v is not None}
         return {"source": self.source, **place, **(self.document or {})}
 
@@ -82,7 +82,7 @@ def attempt(blank: Outcome, work: Callable[[], Json]) -> Outcome:
 def until_the_model_fails(outcomes: Iterable[Outcome], limit: int) -> Iterator[Outcome]:
     """Ends with an error after `limit` failures of the model with no result between them.
 
-    Those that are an image's own do not count: a folder may hold any number of bad files.
+    Failures that an image caused do not count: a folder may hold any number of bad files.
     """
     in_a_row = 0
     for outcome in outcomes:
@@ -146,7 +146,7 @@ def map_in_flight(
 
 
 def _result_of(future: Future[R]) -> R:
-    """Ctrl-C may land on another thread. Python acts on it only when this one wakes."""
+    """Wait in short steps: Python handles Ctrl-C only when the main thread wakes."""
     while not future.done():
         wait([future], timeout=0.1)
     return future.result()

@@ -31,7 +31,7 @@ def has_pages(source: str) -> bool:
 
 
 def read_pages(source: str, skip: Container[int] = ()) -> Iterator[Page]:
-    """Each as a file of its own, bar those numbered in `skip`. A file of one image is page 0."""
+    """Yield each page as a file of its own, except those in `skip`. A single image is page 0."""
     with _open_if_several(source) as opened:
         if not opened:
             if 0 not in skip:
@@ -57,7 +57,7 @@ def read_pages(source: str, skip: Container[int] = ()) -> Iterator[Page]:
 
 @contextmanager
 def _open_if_several(source: str) -> Iterator[tuple[Image.Image, Sequence[int]] | None]:
-    """None too for a file that does not open: it is sent whole, and gets its error then."""
+    """Yield None for a single image, or a file that does not open. Those are sent whole."""
     opened = None
     with ExitStack() as stack:
         with suppress(InvalidInputError), images.as_input_errors(None):

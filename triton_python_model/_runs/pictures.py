@@ -1,4 +1,4 @@
-"""The pictures and videos that `--draw` saves. They are signed, to tell them from people's own."""
+"""The pictures and videos that `--draw` saves. A tag in each tells them from the originals."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -34,19 +34,19 @@ def is_our_picture(file: str) -> bool:
 
 
 def save_picture(picture: Image.Image, file: str) -> None:
-    """Signed, so that a later run can tell it from an original."""
+    """Save a picture with the tag by which a later run tells it from an original."""
     if picture.mode == "RGBA" and not file.lower().endswith((".png", ".webp")):
         file += ".png"  # A cut-out, which a JPEG cannot hold.
         _refuse_to_replace(file)
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = SIGNATURE
-    with whole_or_absent(file) as unfinished:
+    with atomic_write(file) as unfinished:
         picture.save(unfinished, quality=90, exif=exif)
 
 
 @contextmanager
-def whole_or_absent(file: str) -> Iterator[str]:
-    """A hidden file to write, which takes the place of `file` if all goes well."""
+def atomic_write(file: str) -> Iterator[str]:
+    """Yield the path of a hidden file, which replaces `file` if the block succeeds."""
     folder, name = os.path.split(file)
     os.makedirs(folder, exist_ok=True)
     unfinished = os.path.join(folder, f".{name}")
@@ -94,7 +94,7 @@ def _refuse_to_replace(path: str, *, is_a_source: bool = False) -> None:
 
 
 def opaque_picture(image: Any, document: Json | None) -> Image.Image:
-    """For a video, or beside another. Any answer, and none, gives a picture of the same size."""
+    """Draw an answer, or none, as an RGB picture whose size does not depend on the answer."""
     if document:
         picture = draw(image, parse_document(document)[0])
         if picture.mode == "RGB":

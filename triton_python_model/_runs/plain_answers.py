@@ -24,7 +24,7 @@ EXAMPLES = """It takes JSON lines like any one of these, with boxes as corners i
 
 
 def from_plain(line: Json) -> Json:
-    """As a line of a result file. Raises LineError."""
+    """Convert a plain answer to a line of a result file. Raises LineError."""
     if "boxes" not in line and (odd := [key for key in line if "box" in key.lower()]):
         raise LineError(f'it has "{odd[0]}" in place of "boxes"')
     if "boxes" not in line and "text" in line:
@@ -129,7 +129,7 @@ def _kind(body: Json) -> str:
 
 
 def drawable(line: Json) -> Json | None:
-    """A plain line as its task's, with any indices for names. Text alone has no place."""
+    """Convert a plain line to a document that can be drawn. Text alone gives None."""
     if line["task"] != PLAIN:
         return line
     body = line["task_outputs"][0][PLAIN]

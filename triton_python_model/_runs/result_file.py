@@ -24,7 +24,7 @@ Provenance = Mapping[str, object]
 
 
 class LineError(ValueError):
-    """Why a line is no result. Its reader adds the file's name and the line's number."""
+    """Why a line is not a result. The reader adds the file's name and the line's number."""
 
 
 class EarlierFrames(Mapping[int, Json]):
@@ -79,7 +79,7 @@ class Done:
 
 
 def parse_line(text: str) -> Json:
-    """A line, as another program may have saved it. Raises LineError."""
+    """Parse a line, which another program may have rewritten. Raises LineError."""
     try:
         line = json.loads(text.lstrip("\ufeff"))  # Files that were joined have one in the middle.
     except json.JSONDecodeError as error:
@@ -214,7 +214,7 @@ def _record_or_compare(results: Path, provenance: Provenance, done: Done, has_li
 
 
 def files_digest(models: Iterable[LocalModel]) -> str:
-    """Of their weights, code, configs and labels."""
+    """A short hash of the models' weights, code, configs and labels."""
     total = hashlib.sha256()
     for folder in sorted({model.folder for model in models}):
         for file in sorted(folder.rglob("*")):

@@ -116,7 +116,7 @@ def outcomes_of(
 
 
 def _of_one_task(outcomes: Iterable[Outcome], earlier: set[str]) -> Iterator[Outcome]:
-    """Even a file that does not say where it came from shows this much."""
+    """Refuse to add another task's results to a file, even if its provenance is unknown."""
     for outcome in outcomes:
         if earlier and outcome.document and (task := outcome.document["task"]) not in earlier:
             raise InvalidInputError(
@@ -127,7 +127,7 @@ def _of_one_task(outcomes: Iterable[Outcome], earlier: set[str]) -> Iterator[Out
 
 
 def _write(outcomes: Iterable[Outcome], output: BinaryIO) -> tuple[Counter[str], Counter[str]]:
-    """A line or an error for each. Counts all of them, and those that failed, by their kind."""
+    """Write a line or an error for each outcome. Returns the counts tried and failed, by kind."""
     tried, failed = Counter[str](), Counter[str]()
     for outcome in outcomes:
         name, whole = name_of(outcome.line), "videos" if is_clip(outcome.source) else "images"

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def with_progress(items: Iterable[T], total: int | None, unit: str = "image") -> Iterable[T]:
-    """A bar, if standard error is a terminal."""
+    """Show a progress bar while iterating, if standard error is a terminal."""
     with needs_extra("client"):
         from tqdm import tqdm
     bar: Iterable[T] = tqdm(items, total=total, unit=unit, disable=None, delay=1, leave=False)
@@ -21,7 +21,7 @@ def with_progress(items: Iterable[T], total: int | None, unit: str = "image") ->
 
 
 def report(message: str) -> None:
-    """A line, clear of any progress bar."""
+    """Print a line to standard error, without disturbing a progress bar."""
     with needs_extra("client"):
         from tqdm import tqdm
     tqdm.write(printable(message, keep_lines=True), file=sys.stderr)
@@ -29,7 +29,7 @@ def report(message: str) -> None:
 
 @contextmanager
 def reserved_stdout() -> Iterator[BinaryIO]:
-    """Standard output for the caller alone. What a model prints, even from C, goes to stderr."""
+    """Yield the real standard output. What a model prints, even from C, goes to stderr."""
     sys.stdout.flush()
     with open(os.dup(1), "wb") as reserved, redirect_stdout(sys.stderr):
         os.dup2(2, 1)

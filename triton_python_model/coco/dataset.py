@@ -22,9 +22,13 @@ _WHOLE_KEYS = {"height", "width", "id", "image_id", "category_id", "iscrowd"}
 
 
 def read_annotations(path: str | os.PathLike[str], *, may_be_empty: bool = False) -> Json:
-    """A COCO annotations file, in any encoding that Windows tools save.
+    """Read and validate a COCO annotations file, in UTF-8 or UTF-16.
 
-    With `may_be_empty`, it need only list images and categories.
+    With `may_be_empty`, it need only list images and categories. Returns the parsed JSON.
+
+    Raises:
+        InvalidInputError: It is not valid COCO, or it would give wrong figures.
+        ConfigError: The file cannot be read as text.
     """
     required = {
         "images": {"id", "file_name", "height", "width"},
@@ -48,7 +52,7 @@ def read_annotations(path: str | os.PathLike[str], *, may_be_empty: bool = False
             for key in item.keys() & _NUMERIC_KEYS:
                 if not _are_numbers(item[key] if key == "bbox" else [item[key]]):
                     raise InvalidInputError(
-                        f"{path}: the {key} of {section}[{index}] is not numbers"
+                        f"{path}: the {key} of {section}[{index}] is not numeric"
                     )
             for key in item.keys() & _WHOLE_KEYS:
                 if isinstance(item[key], float) and item[key].is_integer():  # As pandas writes.
@@ -103,7 +107,7 @@ def check_images(annotations: Mapping[str, Any]) -> None:
 
 
 def without_blanks(item: Mapping[str, Any]) -> Json:
-    """A copy without the keys whose values are a tool's way to say "none"."""
+    """A copy without the keys whose values are None or empty, as some tools write them."""
     return {k: v for k, v in item.items() if isinstance(v, Real) or v not in (None, [], [[]], {})}
 
 
@@ -128,7 +132,7 @@ def check_box_form(items: Sequence[Json], images: Sequence[Json]) -> None:
     boxes = np.array([item["bbox"] for item in items], float)
     start, side = boxes[:, :2], boxes[:, 2:]
     limit = np.array([sizes[item["image_id"]] for item in items]) + 1
-    # A sound box may pass the edge a little, and a few may pass it far.
+    # A valid box may pass the edge a little, and a few may pass it far.
     leaves = (start + 0.9 * side > limit).any(axis=1)
     as_corners = (start <= side) & (side <= 1.05 * limit)
     as_centres = (side / 2 <= start + 1) & (start + side / 2 <= limit)
@@ -168,7 +172,7 @@ def _fault_of(item: Mapping[str, Any], size: list[int] | None) -> str | None:
         if box and max(box) > 2 and _are_fractions(values):
             return "points that seem to be fractions of the image. Give pixels, as its bbox has."
     if isinstance(attributes, dict) and not _are_numbers([attributes.get("rotation") or 0]):
-        return "a rotation that is no number of degrees"
+        return "a rotation that is not a number of degrees"
     return None
 
 

@@ -40,15 +40,22 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`metrics` has "boxes", "masks" or "keypoints". A figure that has no objects is None."""
+    """The figures that `evaluate` returns.
+
+    Attributes:
+        metrics: mAP and COCO's other figures, under "boxes", "masks" or "keypoints". A figure
+            is None if there are no objects to measure it on.
+        unmatched: How often the model predicted each class that the annotations lack.
+        never_predicted: The annotated categories that the model never predicted.
+        per_class: For each key of `metrics`, the mAP of each annotated category.
+        best_f1: For each class that was ever predicted correctly, the `confidence` threshold with
+            the best `f1`, and the number of `annotated` objects on which that rests.
+    """
 
     metrics: Mapping[str, Mapping[str, float | None]]
-    unmatched: Mapping[str, int]  # The model's categories that the annotations lack, with counts.
-    never_predicted: Sequence[str]  # Annotated categories that the model never named.
-    # For each kind in `metrics`, the mAP of each category that has annotations.
+    unmatched: Mapping[str, int]
+    never_predicted: Sequence[str]
     per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    # For each of the model's classes that was ever right: the `confidence` with the best `f1`, and
-    # the number of objects, `annotated`, on which that rests.
     best_f1: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
@@ -58,9 +65,13 @@ def to_coco(
     category_ids: Mapping[str, int],
     image_size: Size | None = None,
 ) -> list[Json]:
-    """One image's rows for a COCO results file. Masks need the image's (height, width).
+    """Convert one image's detections, instances or keypoints to rows of a COCO results file.
 
-    Keypoints without labels take the one category in `category_ids`.
+    `category_ids` maps class names to ids; keypoints without labels take its only category.
+    Masks need `image_size`, as (height, width). Returns a dict for each object.
+
+    Raises:
+        InvalidInputError: The result is of another task, or an id or the size is missing.
     """
     found = _scorable(result)
     if found.labels is None or (isinstance(found, Keypoints) and len(category_ids) == 1):
@@ -96,11 +107,15 @@ def evaluate(
     sigmas: Sequence[float] | None = None,
     class_names: Sequence[str] = (),
 ) -> Evaluation:
-    """Score a result for each of the annotations' images, in their order.
+    """Score `results`, one for each of the annotations' images in order, as an `Evaluation`.
 
     Categories match by name, whatever the letter case, and with "_" as a space. `sigmas` are the
-    keypoints' spreads; COCO's 17 have a default. If the results have names that the annotations
-    lack, each annotated category must be among the results' names or the model's `class_names`.
+    keypoints' OKS sigmas; COCO's 17 keypoints have a default. `class_names` are the model's.
+
+    Raises:
+        InvalidInputError: The annotations or the results cannot be scored. Also if the results
+            have a name that the annotations lack, while an annotated category is neither
+            predicted nor in `class_names`: the two may be one class, spelt differently.
     """
     check_images(annotations)
     annotations = {**annotations, "annotations": checked_objects(annotations)}
@@ -197,13 +212,13 @@ def _score(
 
 
 def _most_of_a_category(items: Iterable[Json]) -> int:
-    """In one image. Crowds, and poses with no point, are not there to be found."""
+    """The most objects of one category in one image, without crowds and empty poses."""
     counted = (item for item in items if not item.get("iscrowd") and item.get("num_keypoints", 1))
     return max(Counter((i["image_id"], i["category_id"]) for i in counted).values(), default=0)
 
 
 def _figures(run: Any) -> dict[str, float | None]:
-    """Those of `COCOeval.summarize`, which works only at COCO's own limit of objects."""
+    """The figures of `COCOeval.summarize`, which works only at COCO's own limit of objects."""
     # The axes are overlap, recall, category, size and limit. The first size is all of them.
     precision, recall = run.eval["precision"][..., -1], run.eval["recall"][:, :, 0]
     tables = {"mAP": precision[..., 0], "AP50": precision[0, ..., 0], "AP75": precision[5, ..., 0]}
@@ -227,7 +242,7 @@ def _best_f1(run: Any) -> Iterator[tuple[Any, dict[str, float]]]:
         order = np.argsort(-scores, kind="stable")
         scores, right = np.append(scores[order], np.float32(0)), np.cumsum(is_right[order])
         f1 = 2 * right / (np.arange(1, len(right) + 1) + annotated)
-        f1[scores[:-1] <= scores[1:]] = 0  # No confidence parts two equal scores.
+        f1[scores[:-1] <= scores[1:]] = 0  # No threshold separates two equal scores.
         if f1.any():
             last = int(f1.argmax())
             confidence = _just_below(scores[last], scores[last + 1])
@@ -273,7 +288,7 @@ def _corners(*centre_size_and_angle: float) -> Array:
 
 
 def _polygon_box(item: Mapping[str, Any]) -> Array | None:
-    """An annotation's polygon if it has four corners, and else the smallest rectangle round it."""
+    """An annotation's polygon if it has four corners, and else the smallest rectangle around it."""
     if not (isinstance(polygons := item.get("segmentation"), list) and polygons):
         return None
     points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in polygons]).astype(float)

@@ -45,7 +45,7 @@ class Difference(NamedTuple):
     path: str = ""  # Of the value in the JSON.
 
     def severity(self, limits: Tolerances) -> float:
-        """In tolerances, so that above 1 is too much."""
+        """The difference as a multiple of its tolerance, so that above 1 is too much."""
         if not self.measure:
             return _UNMEASURED
         value, limit = self.value, getattr(limits, self.measure)
@@ -80,10 +80,13 @@ def assert_documents_close(
     pixels: float = 0.01,
     mask_iou: float = 1.0,
 ) -> None:
-    """Fail, with a line for each difference, unless the documents agree. Order counts.
+    """Assert that two result documents, as `predict` returns them, agree. Order counts.
 
-    Coordinates may differ by `pixels` and other numbers by `tolerance`. Masks need `mask_iou`.
-    For a map, `tolerance` is a share of its range.
+    Coordinates may differ by `pixels` and other numbers by `tolerance`. Masks need an IoU of at
+    least `mask_iou`. For a map, `tolerance` is a share of its range.
+
+    Raises:
+        AssertionError: They differ. The message has a line for each difference.
     """
     __tracebackhide__ = True
     limits = Tolerances(tolerance, pixels, mask_iou, by_position=True)
@@ -100,7 +103,7 @@ def assert_documents_close(
 
 
 def pairs_of(a: Json, b: Json, limits: Tolerances) -> list[Pair]:
-    """For two entries of `task_outputs`. An answer that lists no objects counts as one."""
+    """Pair the objects of two `task_outputs` entries. An answer without a list is one object."""
     lists: list[Any] = []
     for (body,) in (a.values(), b.values()):
         first = next(iter(body.values()), None)
@@ -120,7 +123,7 @@ def _lists_objects(value: Any) -> bool:
 def _paired(
     a: list[Json], b: list[Json], limits: Tolerances, threshold: float | None
 ) -> list[Pair]:
-    """One to one, the most alike first."""
+    """Match objects one to one, the most similar first."""
     # A pair is at least as far apart as its boxes, so most are never compared in full.
     queue: list[tuple[float, int, int, int, Pair | None]] = [
         (_box_difference(a[i].get(_BOX), b[j].get(_BOX)).severity(limits), rank, i, j, None)
@@ -206,12 +209,12 @@ def _key_differences(
         elif key == "rle":
             iou = _mask_iou(a, b)
             yield Difference("mask_iou", iou, f"the masks' IoU is {iou:.3f}", inner)
-        elif not (is_depth and key in ("minimum", "maximum")):  # The map's own takes those in.
+        elif not (is_depth and key in ("minimum", "maximum")):  # "png" has covered those.
             yield from _differences(a[key], b[key], inner, limits)
 
 
 def _by_meaning(a: Any, b: Any, key: str, limits: Tolerances) -> list[Difference] | None:
-    """For a box, points, objects in any order, or an array. For anything else, None."""
+    """Compare a box, points, an unordered list of objects, or an array. Otherwise None."""
     if key == _BOX:
         return [_box_difference(a, b)]
     if key in ("corners", "keypoints") and len(a) == len(b):

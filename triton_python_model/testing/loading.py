@@ -23,7 +23,7 @@ Config = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class LoadedModel(Predictor):
-    """A model in this process. Close it, or use it in `with`, to run its `finalize`."""
+    """A model in this process, from `load_model`. `close`, or `with`, runs its `finalize`."""
 
     def __init__(self, model: LocalModel, resources: ExitStack, raise_errors: bool) -> None:
         super().__init__(model)
@@ -40,7 +40,10 @@ class LoadedModel(Predictor):
         return self._model.instance
 
     def execute(self, requests: Sequence[InferenceRequest]) -> list[InferenceResponse]:
-        """A response for each request, batched together wherever Triton could."""
+        """Run requests from `make_request`, batched as Triton could. Returns a response for each.
+
+        With `raise_errors`, an exception in the model's code is raised here.
+        """
         __tracebackhide__ = True
         responses = self._model.execute(requests)
         for error in filter(None, (response.error() for response in responses)):
@@ -80,6 +83,12 @@ def load_model(
     `raise_errors`, an exception in the model's code reaches the caller as itself. Without, it
     becomes the error response that Triton would send.
 
+    Returns:
+        The model, at `version` or else at the latest version that its config serves.
+
+    Raises:
+        ConfigError: The config is invalid, or the model fails to load.
+
     Examples:
         >>> with load_model("example_models/unspecified/post") as model:
         ...     model.predict({"embedding": [[3, 4]]})["task"]
@@ -115,6 +124,10 @@ def make_request(
     outputs: Sequence[str] = (),
     request_id: str = "",
 ) -> InferenceRequest:
-    """A request for `execute`. Arrays carry the batch axis; every header is forwarded."""
+    """Build a request for `LoadedModel.execute`, or for a model's own `execute`.
+
+    `inputs` maps names to arrays that include the batch axis. `outputs` names the outputs to
+    return. Every header is forwarded as a parameter.
+    """
     arrays = {name: as_sent(values) for name, values in inputs.items()}
     return messages.client_request(arrays, outputs, forwarded(parameters, headers), request_id)

@@ -24,5 +24,5 @@ def load_model(request: pytest.FixtureRequest) -> Iterator[Callable[..., testing
 
 @pytest.fixture
 def make_request() -> Callable[..., Any]:
-    """`make_request`."""
+    """The function `triton_python_model.testing.make_request`."""
     return testing.make_request

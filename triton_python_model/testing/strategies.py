@@ -26,10 +26,11 @@ def valid_inputs(
     max_side: int = 8,
     elements: Mapping[str, SearchStrategy[Any]] | None = None,
 ) -> SearchStrategy[dict[str, Array]]:
-    """Draws dicts of arrays for `infer`, `predict` or `make_request`, from a model or its config.
+    """Return a Hypothesis strategy for dicts of input arrays that a model or a config accepts.
 
-    Free sizes go up to `max_side`, and floats from -1000 to 1000. `geometry` is a real one, and a
-    string input named `image` holds PNG files. `elements` gives an input's own values.
+    Dynamic sizes go up to `max_side`, and floats from -1000 to 1000. An input named `geometry`
+    holds a valid one, and a string input named `image` holds PNG files. `elements` maps an input's
+    name to a strategy for its values. Raises MissingExtraError without Hypothesis.
     """
     with needs_extra("all"):
         from hypothesis import strategies as st

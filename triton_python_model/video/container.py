@@ -71,7 +71,7 @@ def estimated_frame_count(path: str) -> int | None:
 
 
 def _main_stream(container: InputContainer) -> av.VideoStream:
-    """The first that is marked as the default, or else the first. Cover art does not count."""
+    """The first default video stream, or else the first of any. Cover art does not count."""
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         only_sound = ", only sound" if container.streams.audio else ""
@@ -173,7 +173,7 @@ def _ends_inside_a_fragment(file: BinaryIO, start: bytes, size: int) -> bool:
 
 
 def _flv_length(file: BinaryIO, start: bytes, tag: int) -> float:
-    """As its header gives it. A live recording's does not, so its tags are followed to the end."""
+    """The file's length from its header or, for a live recording, from following its tags."""
     found = re.search(rb"\x08filesize\0(.{8})", start, re.DOTALL)
     if found and (length := float(struct.unpack(">d", found[1])[0])):
         return length

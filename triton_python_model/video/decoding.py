@@ -35,9 +35,13 @@ _log_settings = threading.Lock()
 
 @dataclass(frozen=True)
 class Frame:
-    """`index` counts from 0, and `time` is in seconds since frame 0. `image` is upright RGB.
+    """One decoded frame of a video.
 
-    `pixel_aspect` is a pixel's width over its height on a screen.
+    Attributes:
+        index: Its number, counted from 0.
+        time: The seconds since frame 0.
+        image: The picture, upright and in RGB.
+        pixel_aspect: A pixel's width divided by its height, on a screen.
     """
 
     index: int
@@ -49,9 +53,11 @@ class Frame:
 def read_frames(
     path: str | os.PathLike[str], *, every: int = 1, skip: Container[int] = ()
 ) -> Generator[Frame, None, None]:
-    """Frames 0, `every`, 2 * `every` and so on, one at a time, bar those numbered in `skip`.
+    """Yield a video file's frames 0, `every`, 2 * `every` and so on, except those in `skip`.
 
-    A damaged clip gives the frames before the damage, and then raises InvalidInputError.
+    Raises:
+        InvalidInputError: The file is not a readable video, or `every` is not a positive integer.
+            A damaged video first yields the frames before the damage.
     """
     if not isinstance(every, int) or every < 1:
         raise InvalidInputError(f"every must be a whole number from 1 up; got {describe(every)}")
@@ -95,7 +101,7 @@ class _Decoder:
             stream.codec_context.options = {"err_detect": "explode"}
 
     def timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Each with its time, which grows by one frame if a timestamp is missing or goes back."""
+        """Yield each frame with its time. A missing or backward timestamp adds one period."""
         time, last_stamp = -self._period, None
         for frame in self._frames():
             stamp = self._timestamp(frame)
@@ -115,7 +121,7 @@ class _Decoder:
         return tuple(map(int, found.groups())) if found else (0, 0, 0, 0)
 
     def _frames(self) -> Iterator[av.VideoFrame]:
-        """In the order in which they are shown. Raises _Damage after the last sound one."""
+        """Yield frames in display order. Raises _Damage after the last intact one."""
         previous = None
         for frame in _up_to_a_corrupt_one(self._with_stamps_in_order(self._decoded())):
             if self._signs_of_damage and previous and not self._follows(previous, frame):

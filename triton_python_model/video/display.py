@@ -53,7 +53,7 @@ class Display:
 
 
 def _matrix_signs(frame: av.VideoFrame) -> tuple[int, ...]:
-    """Those of the nearest quarter turn. `frame.rotation` would miss a mirror."""
+    """The display matrix's signs, at the nearest quarter turn. `rotation` would miss a mirror."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return 1, 0, 0, 1

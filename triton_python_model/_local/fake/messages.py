@@ -236,7 +236,7 @@ class InferenceRequest:
 
 
 class _Trace:
-    """As on a server that does not trace."""
+    """The trace of a request on a server that has tracing switched off."""
 
     def get_context(self, mode: str = "opentelemetry") -> None:
         return None
@@ -248,7 +248,7 @@ def client_request(
     parameters: Iterable[tuple[str, Any]] = (),
     request_id: str = "",
 ) -> InferenceRequest:
-    """A request from outside, whose parameters may be floats too."""
+    """Build a client's request. Unlike a BLS request, it may have float parameters."""
     tensors = [Tensor(name, array) for name, array in arrays.items()]
     request = InferenceRequest(request_id, 0, tensors, list(outputs), "")
     request._parameters = list(parameters)
@@ -267,7 +267,7 @@ def failure(error: InferenceError) -> InferenceResponse:
 
 
 def arrays_of(response: InferenceResponse) -> dict[str, Array]:
-    """A response's arrays as its receiver gets them. An error's cause is a model's exception."""
+    """Copy a response's arrays. An error response raises InferenceError, with its cause."""
     if (error := response.error()) is not None:
         raise InferenceError(error.message(), error.code().name) from error._cause
     return {tensor.name(): tensor._received() for tensor in response.output_tensors()}

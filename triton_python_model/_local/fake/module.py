@@ -107,7 +107,7 @@ def _refuse(name: str, /, *_: object, **__: object) -> None:
 _TYPE_NUMBERS = {name: number for number, name in enumerate(NUMPY_TYPES, 1)}
 _NUMPY_BY_NUMBER = dict(enumerate(NUMPY_TYPES.values(), 1))
 
-# What the module has from the start.
+# These are in the module even while `model.py` is being imported.
 _HELPERS = {
     "ModelConfig": ModelConfig,
     "TRITON_STRING_TO_NUMPY": {**NUMPY_TYPES, "TYPE_BOOL": bool},
@@ -154,7 +154,11 @@ _displaced: dict[str, ModuleType] = {}
 
 @contextmanager
 def fake_backend() -> Iterator[ModuleType]:
-    """Make `import triton_python_backend_utils` work for a while. Uses may overlap."""
+    """Make `import triton_python_backend_utils` work inside a `with` block.
+
+    Yields:
+        The stand-in module. Blocks may nest or overlap; the last to end removes the module.
+    """
     global _users
     with turn_to_run():
         _users += 1
@@ -175,7 +179,7 @@ def fake_backend() -> Iterator[ModuleType]:
 
 @contextmanager
 def before_classes_are_attached() -> Iterator[None]:
-    """The module as `model.py` finds it while it is imported.
+    """Hide the native classes, which Triton attaches only after it imports `model.py`.
 
     Other threads keep the classes: they may be those of the model that calls this one.
     """

@@ -30,8 +30,8 @@ _interpreter_lock = threading.RLock()
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.scopes: list[Scope] = []  # Those that this thread has entered.
-        self.calls = 0  # How many calls between models it is within.
+        self.scopes: list[Scope] = []  # The scopes that this thread has entered.
+        self.calls = 0  # The depth of nested BLS calls on this thread.
 
 
 _thread = _ThreadState()
@@ -69,7 +69,7 @@ class Scope:
         self._added_path: list[str] = []  # What the model's own code put on sys.path.
 
     def call_model(self, request: Any) -> Any:
-        """Any of the model's threads may call. They take turns."""
+        """Make a BLS call. Any of the model's threads may call, but only one at a time."""
         with self._calling:
             _thread.calls += 1
             try:
@@ -120,7 +120,7 @@ class Scope:
         return is_own_file or frame.f_locals.get("self", self) is self.instance
 
     def _adopt(self, new_modules: set[str]) -> None:
-        """Modules from the folders that the model added are its own too."""
+        """Treat modules from the folders that the model put on `sys.path` as its own."""
         folders = tuple(os.path.join(os.path.abspath(entry), "") for entry in self._added_path)
         for name in new_modules:
             module, top = sys.modules[name], name.partition(".")[0]
@@ -139,7 +139,7 @@ class Scope:
 
 @lru_cache(maxsize=32)
 def _starting_with(starts: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    """Each request asks the same, of thousands of modules once a large library is imported."""
+    """Cached, since each request would otherwise scan thousands of module names."""
     return [name for name in names if name.startswith(starts)]
 
 
@@ -157,6 +157,6 @@ def current_scope() -> Scope:
     running = _active[:]
     if not running:
         raise RuntimeError("this works only while a loaded model's code runs")
-    # A model started this thread. Its callee may be running too, so the thread's code tells whose.
+    # A model started this thread. Its callee may be running too, so the stack tells which it was.
     frames = [frame for frame, _ in traceback.walk_stack(None)]
     return next((scope for scope in running if any(map(scope._runs, frames))), running[0])

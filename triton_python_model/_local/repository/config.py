@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 def parse_config(config: str | Mapping[str, Any], where: str = "the config") -> Json:
-    """From pbtxt text or a dict. In a dict, a parameter may be a plain value."""
+    """Parse pbtxt text or a dict, whose parameters may be plain values. Raises ConfigError."""
     with needs_extra("client"):
         from google.protobuf import json_format, text_format
         from tritonclient.grpc.model_config_pb2 import ModelConfig as Schema

@@ -38,7 +38,7 @@ def inner_names(configs: Iterable[ModelConfig]) -> set[str]:
 
 
 def names_in_use(config: ModelConfig) -> list[str]:
-    """Those of its inner models, or the settings among which a pipeline names its callees."""
+    """The names of its inner models or, for a pipeline, its settings, which may name callees."""
     return [step.model for step in inner_models(config)] or list(config.parameters.values())
 
 
@@ -53,7 +53,7 @@ def running_order(config: ModelConfig) -> list[Step]:
 
 
 def ensemble_faults(config: ModelConfig, models: Mapping[str, ModelConfig]) -> Iterator[str]:
-    """`models` has the configs of those steps that could be read."""
+    """Yield the ensemble's faults. `models` has the configs of the steps that could be read."""
     steps = steps_of(config)
     if not steps:
         yield "the ensemble has no steps. Add them under ensemble_scheduling."
@@ -85,7 +85,7 @@ def _wiring_faults(config: ModelConfig, steps: list[Step]) -> Iterator[str]:
         if name not in used:
             yield f"nothing uses the tensor {name!r}. Map it to an input, or remove it."
     if not unproduced and len(running_order(config)) < len(steps):
-        yield "the steps wait for each other in a circle. Break it."
+        yield "the steps wait for each other in a cycle. Break it."
 
 
 def _step_faults(config: ModelConfig, step: Step, model: ModelConfig) -> Iterator[str]:

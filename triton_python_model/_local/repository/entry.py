@@ -10,7 +10,7 @@ from triton_python_model.backend.config import GEOMETRY
 from triton_python_model.errors import ConfigError
 from triton_python_model.presets._registry import PRESETS
 
-# No model is loaded here, so a pipeline is told by what its files import.
+# No model is loaded here, so a pipeline is recognised by what its files import.
 _IMPORTS_PIPELINE = re.compile(
     r"triton_python_model(\.| +import +)pipeline\b"
     r"|triton_python_model(\.| +import +(\([^)]*|.*)\b)Pipeline\b"
@@ -18,7 +18,7 @@ _IMPORTS_PIPELINE = re.compile(
 
 
 def entry_model(repository: Path) -> str:
-    """The one pipeline that no other calls. Else the outermost ensemble, or the only model."""
+    """The one pipeline that no other calls, or else the outermost ensemble or the only model."""
     folders = model_folders(repository)
     mentions = _pipelines_and_their_strings(folders)
     called = {name for caller, strings in mentions.items() for name in strings - {caller}}

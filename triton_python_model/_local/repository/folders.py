@@ -24,7 +24,7 @@ class _Backend(NamedTuple):
     model_file: str
 
 
-# Those that Triton can tell from a platform or a file, in the order in which it tries them.
+# The backends that Triton infers from a platform or a file, in the order in which it tries them.
 _BACKENDS = (
     _Backend("tensorflow", "tensorflow_savedmodel", "model.savedmodel"),
     _Backend("tensorflow", "tensorflow_graphdef", "model.graphdef"),
@@ -72,7 +72,7 @@ class ModelFolder:
 
     @property
     def versions(self) -> list[int]:
-        """Those that the version policy serves, rising."""
+        """The versions that the version policy serves, in ascending order."""
         found = version_numbers(self.path)
         policy = self.config.get("version_policy") or {"latest": {"num_versions": 1}}
         if "specific" in policy:
@@ -93,7 +93,7 @@ class ModelFolder:
         return onnx_graph_at(path) if self.kind == ONNX else path
 
     def _backend(self) -> _Backend | None:
-        """By the config's backend, its platform and the model's file, in that order."""
+        """Infer the backend from the config's backend, its platform or the model's file."""
         name, platform = self.config["backend"], self.config["platform"]
         if name:
             possible = [backend for backend in _BACKENDS if backend.name == name]
@@ -155,7 +155,7 @@ def python_files(model: Path) -> list[Path]:
 
 
 def has_byte_order_mark(file: Path) -> bool:
-    """Triton itself cannot read such a config."""
+    """Whether a config starts with a byte order mark, which Triton cannot read."""
     return file.is_file() and json.detect_encoding(file.read_bytes()) != "utf-8"
 
 

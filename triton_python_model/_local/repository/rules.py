@@ -115,10 +115,10 @@ def network_faults(config: ModelConfig, network: ModelConfig) -> Iterator[str]:
 
 
 def unsupported_outputs(network: ModelConfig) -> Iterator[str]:
-    """NVIDIA's backend refuses these, even if the config leaves them out."""
+    """NVIDIA's backend refuses outputs that are not tensors, even if the config omits them."""
     for name, spec in network.outputs.items():
         if "(" in spec.data_type:
-            yield f"the ONNX file's output {name!r} is no tensor. `new` and `update` leave it out."
+            yield f"the ONNX file's output {name!r} is not a tensor. `new` and `update` omit it."
 
 
 def native_backend_faults(config: ModelConfig, network: ModelConfig) -> Iterator[str]:

@@ -54,7 +54,7 @@ class LocalModel(ABC):
         request_id: str = "",
         class_count: int = 0,
     ) -> dict[str, Array]:
-        """One request, as a client makes it. Every header is forwarded."""
+        """Send one request as a client would, and return its outputs. Every header is forwarded."""
         sent = forwarded(parameters, headers)
         request = messages.client_request(arrays, outputs, sent, request_id)
         found = messages.arrays_of(self.execute([request])[0])
@@ -73,7 +73,7 @@ class LocalModel(ABC):
     def _run(self, requests: list[InferenceRequest]) -> list[InferenceResponse]: ...
 
     def _deliver(self, response: InferenceResponse, request: InferenceRequest) -> InferenceResponse:
-        """Only the requested outputs go out. Like Triton, this checks none of them."""
+        """Keep only the requested outputs. Like Triton, this checks none of them."""
         if response.has_error():
             return InferenceResponse(error=response.error())
         specs, full = self.config.outputs, self.config.full

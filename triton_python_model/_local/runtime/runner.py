@@ -28,7 +28,7 @@ NOT_IN_PROCESS = "only Python, ONNX and ensemble models run in process"
 
 
 class Runner(ExitStack):
-    """Closing it unloads its models."""
+    """Loads the models of one repository. Closing it unloads them."""
 
     def __init__(
         self, repository: str | os.PathLike[str], on_answer: Callable[..., None] | None = None
@@ -43,7 +43,7 @@ class Runner(ExitStack):
     def model(
         self, name: str, version: int | None = None, config: Json | None = None
     ) -> LocalModel:
-        """The loaded model. `config` replaces its file."""
+        """Load a model, or return it if it is loaded. `config` replaces its config file."""
         if loaded := self._models.get((name, version or self._latest.get(name, -1))):
             return loaded
         if name in self._loading:
@@ -64,7 +64,7 @@ class Runner(ExitStack):
         return model
 
     def with_inner_models(self, name: str, version: int | None = None) -> LocalModel:
-        """The loaded model, if it can answer. A front model loads even if its network does not."""
+        """Load a model and its inner models. A front model alone loads without its network."""
         model = self.model(name, version)
         for step in inner_models(model.config):
             self.model(step.model, step.version)

@@ -1,4 +1,4 @@
-"""Pre-processing and the network, whether each is a model or all are inside one."""
+"""Finding a model's pre-processing and its network, in any of the layouts."""
 
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def weights_of(model: LocalModel) -> Path | None:
 def network_tensors(
     model: LocalModel, request: InferenceRequest, response: InferenceResponse
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """What the model's network, if it has one, was fed and gave for its latest request."""
+    """The inputs and outputs of the model's network, if it has one, in its latest request."""
     for stage in stages_of(model):
         if isinstance(stage, NetworkStage):
             return stage.last_run

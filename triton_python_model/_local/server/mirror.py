@@ -18,7 +18,7 @@ PLAIN_PATH = re.compile(r"[\w./+@-]+", re.ASCII)
 
 
 class Mirror:
-    """`path` is the repository itself or, where Triton would trip over that, a folder of links."""
+    """`path` is the repository itself or, if Triton could not load that, a folder of links."""
 
     def __init__(self, repository: Path, folder: Path, *, has_a_gpu_backend: bool) -> None:
         self._repository, self._has_a_gpu_backend = repository, has_a_gpu_backend
@@ -56,7 +56,7 @@ class Mirror:
         self._fill(self.path, children, own)
 
     def _fill(self, folder: Path, originals: list[Path], own: Mapping[Path, bytes]) -> None:
-        """Link each original, but for the `own` files and the folders that lead to them."""
+        """Link each original, except the `own` files and the folders that lead to them."""
         real = {path for file in own for path in (file, *file.parents)}.intersection(originals)
         _link(folder, originals, left_to_us=[path.name for path in real])
         for path in sorted(real, key=lambda path: path.name == CONFIG_FILE):  # It names the others.
@@ -100,7 +100,7 @@ class Mirror:
 
 
 def _link(folder: Path, targets: list[Path], left_to_us: list[str]) -> None:
-    """Make the folder hold a link to each target, but for some names, and nothing else."""
+    """Make the folder hold only a link to each target. Names in `left_to_us` are untouched."""
     folder.mkdir(exist_ok=True)
     links = {target.name: target for target in targets if target.name not in left_to_us}
     for item in folder.iterdir():

@@ -31,8 +31,8 @@ class CallGraph:
                 yield from self._network_faults(self._configs[name], part)
 
     def _pipeline_faults(self, name: str, pipeline: Pipeline) -> Iterator[str]:
-        if circle := self._circle_from([name]):
-            yield f"the calls go in a circle: {' -> '.join(circle)}. Break it."
+        if cycle := self._cycle_from([name]):
+            yield f"the calls form a cycle: {' -> '.join(cycle)}. Break it."
             return
         for callee, tasks in pipeline.callees().items():
             if not (config := self._configs.get(callee)):
@@ -40,7 +40,7 @@ class CallGraph:
                 known = [n for n, c in others.items() if not tasks or _takes_images(c)]
                 advice = f"Use one of {known}." if known else "Add it."
                 yield f"it calls {callee!r}, but there is no such model. {advice}"
-            # With no inputs, it completes its own config, and did not load.
+            # A callee without inputs completes its own config, but did not load.
             elif tasks and config.inputs and not _takes_images(config):
                 yield (
                     f"it calls {callee!r}, which does not go from 'image' (TYPE_STRING) to "
@@ -54,7 +54,7 @@ class CallGraph:
             yield str(error)
 
     def called_with_tensors(self) -> set[str]:
-        """The bare networks that pipelines call. Only they know what to send those."""
+        """The bare networks that pipelines call. Only a pipeline knows what to send to one."""
         pipelines = [item for item in self._instances.values() if isinstance(item, Pipeline)]
         return {name for p in pipelines for name, tasks in p.callees().items() if not tasks}
 
@@ -81,16 +81,16 @@ class CallGraph:
         inner = inner_models(self._configs[name]) if name in self._configs else []
         return [step.model for step in inner]
 
-    def _circle_from(self, path: list[str]) -> list[str] | None:
+    def _cycle_from(self, path: list[str]) -> list[str] | None:
         for callee in self._callees(path[-1]):
             if callee in path:
                 return [*path, callee]
-            if circle := self._circle_from([*path, callee]):
-                return circle
+            if cycle := self._cycle_from([*path, callee]):
+                return cycle
         return None
 
     def _task_and_labels(self, name: str) -> tuple[str | None, Labels]:
-        """Of the results that a model gives, as far as they are known."""
+        """The task and the class names of a model's results, as far as they are known."""
         instance = self._instances.get(name)
         if isinstance(instance, PostModel):
             return result_class(type(instance)).task, labels_of(instance)

@@ -24,7 +24,7 @@ from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of, stages_of
 from triton_python_model._repository.examples.replay import examples_of, replay_faults
 from triton_python_model._repository.examples.solver import SOLVED
-from triton_python_model._repository.label_files import doubtful_line
+from triton_python_model._repository.label_files import suspicious_line
 from triton_python_model._repository.layouts import InService, in_service
 from triton_python_model._repository.onnx_file import RECORD, names_in, stated_names
 from triton_python_model._repository.templates import UNFILLED, hook_stub
@@ -45,7 +45,7 @@ class Finding:
     model: str
     message: str
     is_warning: bool = False
-    is_note: bool = False  # It says what could not be judged, and is no fault.
+    is_note: bool = False  # A note says what could not be checked, and is not a fault.
 
     @property
     def level(self) -> str:
@@ -61,7 +61,7 @@ _MODEL_DIRECTORY = "$$TRITON_MODEL_DIRECTORY"
 
 
 def text_faults(folder: Path) -> Iterator[str]:
-    """Also in the files that a model imports only when a request comes."""
+    """Yield syntax errors, even in files that are imported late, and byte order marks."""
     for file in sorted(python_files(folder)):
         try:
             compile(file.read_bytes(), file, "exec", dont_inherit=True)
@@ -84,7 +84,7 @@ def environment_findings(folder: ModelFolder) -> Iterator[Finding]:
     path = Path(text.replace(_MODEL_DIRECTORY, str(folder.path)))
     if _MODEL_DIRECTORY not in text:
         if not (path.is_absolute() and path.exists()):
-            yield Finding(name, f"{shown} is not here. See that the server has it.", True)
+            yield Finding(name, f"{shown} is not here. Make sure the server has it.", True)
     elif not path.exists():
         yield Finding(name, f"{shown} is missing. Put the environment there.")
     elif path.is_dir() and not (path / "bin" / "activate").is_file():
@@ -94,7 +94,7 @@ def environment_findings(folder: ModelFolder) -> Iterator[Finding]:
 
 
 def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
-    """The model may or may not read these. Its own file is among the folder's faults."""
+    """Warn of Git LFS pointers beside the model's own file, which `folder_faults` checks."""
     for version in folder.versions:
         for file in sorted((folder.path / str(version)).rglob("*")):
             shown = file.relative_to(folder.path.parent)
@@ -103,7 +103,7 @@ def pointer_warnings(folder: ModelFolder) -> Iterator[Finding]:
 
 
 def version_findings(model: Path) -> Iterator[Finding]:
-    """The files that a user may edit in vain, and what only a deleted version needed."""
+    """Warn of files whose edits would have no effect, and of files that no version needs."""
     unmoved = {file for _, _, file in shared_files(model)}
     for _, served, name in own_files(model):
         if (file := model / name).exists():
@@ -141,9 +141,9 @@ def loaded_faults(model: LocalModel, others: Mapping[str, LocalModel]) -> Iterat
 
 
 def class_name_findings(model: LocalModel, runner: Runner) -> Iterator[Finding]:
-    """Lines that are no plain names, and names that are not those of the model's one network."""
+    """Warn of label lines that are not plain names, or that contradict the network's file."""
     labels = labels_of(model.instance) if isinstance(model.instance, PostModel) else Labels()
-    if number := doubtful_line(labels.names):
+    if number := suspicious_line(labels.names):
         message = (
             f"{labels.source}, line {number}: answers would have {labels.names[number - 1]!r} as "
             f"the name of class {number - 1}. Unless it is, write only a name on each line, in the "
@@ -165,15 +165,15 @@ def assumption_notes(model: LocalModel) -> Iterator[Finding]:
         yield Finding(config.name, message, is_note=True)
     if pre_of(model) and (model.folder / CONFIG_FILE).exists():
         text = read_text(model.folder / CONFIG_FILE)
-        # What `new` has marked beside its own examples is what those leave open.
+        # If `new` solved the examples, a setting that is still marked is one that they leave open.
         is_proved = examples_of(model) and SOLVED not in text
         if not is_proved and (names := re.findall(rf'key: "(\w+)".*# {ASSUMED}$', text, re.M)):
-            message = f"nothing has proved {', '.join(names)}. `new --from-command` would."
+            message = f"nothing has verified {', '.join(names)}. `new --from-command` can do so."
             yield Finding(config.name, message, is_note=True)
 
 
 def _has_stub(post: PostModel, code: str) -> bool:
-    """Earlier releases wrote the same lines in another order."""
+    """Whether the hook is unfilled. Earlier releases wrote its lines in another order."""
     return set(hook_stub(result_class(type(post))).splitlines()) <= set(code.splitlines())
 
 

@@ -1,4 +1,4 @@
-"""Probes: a right answer moves with its picture, so a wrong one shows without any reference."""
+"""Probes need no reference answers: a right answer moves with its photo, so a wrong one shows."""
 
 import io
 from collections import defaultdict
@@ -36,19 +36,19 @@ from triton_python_model.ops.images import decode_image
 from triton_python_model.task.base import PostModel, result_class
 from triton_python_model.testing.compare import Tolerances, pairs_of
 
-_THE_WEIGHTS = "The pixels are proved and no hook is yours, so look at the weights."
+_THE_WEIGHTS = "Pre-processing is verified and there is no custom hook, so check the weights."
 _FEWEST_OBJECTS = 3
-_MOST_STRAYS = 0.7  # The share of the best objects. Even in a right model, some stray.
-Sides = tuple[int, int]  # Width and height, as in Pillow.
+_MOST_STRAYS = 0.7  # The share of objects that must move wrongly. Even in a right model, some do.
+WidthHeight = tuple[int, int]
 Verdicts = Iterator[tuple[str, bool]]  # A part of an answer, and whether it followed a change.
-_BEST = 3  # Of each photo's objects. Doubtful ones come and go with any change.
+_BEST = 3  # Objects judged in each photo. Those with low scores come and go with any change.
 # Trained networks seldom fall below these, and wrong hooks seldom reach them.
 _BOX_IOU, _MASK_IOU, _NEAR_POINTS = 0.6, 0.2, 0.25
 _MAP_CORRELATION = 0.6
 
 
 def probe(reached: Sequence[LocalModel], files: Sequence[Path]) -> list[Finding]:
-    """`reached` has the model, and then all that it calls."""
+    """Probe `reached[0]` with these photos. The rest of `reached` are the models it calls."""
     posts = [model.instance for model in reached if isinstance(model.instance, PostModel)]
     if JSON_OUTPUT in reached[0].config.outputs:
         return _Probes(reached, None).run(files)
@@ -60,7 +60,7 @@ class _Probes:
         self._name, self._model = reached[0].config.name, Predictor(reached[0], task)
         self._findings: list[Finding] = []
         self._sending = ""
-        # If nothing can be blamed but the weights, those may follow nothing, as random ones do.
+        # If only the weights can be at fault, a failed probe is a note: they may be random ones.
         self._is_proved = not any(map(_may_be_at_fault, reached))
         self._network_outputs: set[tuple[str, int]] = set()
         for model in reached:
@@ -164,7 +164,7 @@ class _Probes:
         return self._model.predict(images)
 
     def _predict_pixels(self, photo: Image.Image, words: str) -> Json:
-        """A PNG takes longer to write than a small network to run, but a BMP may pass a limit."""
+        """Send a BMP, since a PNG is slow to write. If that exceeds a size limit, send a PNG."""
         photo.save(file := io.BytesIO(), "BMP")
         with suppress(InferenceError), filtered_log():
             return self._predict(file.getvalue(), words)
@@ -185,7 +185,7 @@ class _Probes:
 
 
 def _may_be_at_fault(model: LocalModel) -> bool:
-    """Whether it has code of the user's, or pixels that no example proves."""
+    """Whether a model has custom code, or pre-processing that no example verifies."""
     instance, pre = model.instance, pre_of(model)
     if pre and (has_users_code(pre) or not examples_of(model)):
         return True
@@ -201,7 +201,7 @@ def _has_positions(result: object) -> bool:
 
 
 def _are_all_the_same(results: Sequence[Any]) -> bool:
-    """Boxes that are mapped back follow the photo's size even so. Scores do not."""
+    """Compare by scores where possible: even constant boxes follow the photo's size."""
     first, *others = results
     if isinstance(first, Map):  # A matte is rightly empty where no photo has its subject.
         are_equal = [np.array_equal(first._plane, r._plane, equal_nan=True) for r in others]
@@ -225,31 +225,31 @@ def _are_in_one_corner(results: Sequence[Objects], photos: Sequence[Image.Image]
 
 @dataclass(frozen=True)
 class Change:
-    """`copy_xy = photo_xy * scale + offset`. `placing` gives those two, and the copy's sides."""
+    """A transform, `copy_xy = photo_xy * scale + offset`. `placing` returns those and the size."""
 
     words: str
     causes: str
-    placing: Callable[[int, int], tuple[tuple[float, float], tuple[int, int], Sides]]
+    placing: Callable[[int, int], tuple[tuple[float, float], tuple[int, int], WidthHeight]]
     mirrors: bool = False
 
     def apply(self, photo: Image.Image) -> Image.Image:
-        (sx, sy), (dx, dy), sides = self.placing(*photo.size)
+        (sx, sy), (dx, dy), size = self.placing(*photo.size)
         back = (1 / sx, 0, -dx / sx, 0, 1 / sy, -dy / sy)
         smooth = Image.Resampling.BILINEAR
-        return photo.transform(sides, Image.Transform.AFFINE, back, smooth, fillcolor="grey")
+        return photo.transform(size, Image.Transform.AFFINE, back, smooth, fillcolor="grey")
 
-    def points_back(self, xy: Array, sides: Sides) -> Array:
-        scale, offset, _ = self.placing(*sides)
+    def points_back(self, xy: Array, size: WidthHeight) -> Array:
+        scale, offset, _ = self.placing(*size)
         points: Array = (xy - offset) / scale
         return points
 
-    def mask_back(self, mask: Array, sides: Sides) -> Array:
-        (sx, sy), (dx, dy), _ = self.placing(*sides)
+    def mask_back(self, mask: Array, size: WidthHeight) -> Array:
+        (sx, sy), (dx, dy), _ = self.placing(*size)
         forth = (sx, 0, dx, 0, sy, dy)
-        return np.asarray(Image.fromarray(mask).transform(sides, Image.Transform.AFFINE, forth))
+        return np.asarray(Image.fromarray(mask).transform(size, Image.Transform.AFFINE, forth))
 
 
-def _resized(width: int, height: int) -> tuple[tuple[float, float], tuple[int, int], Sides]:
+def _resized(width: int, height: int) -> tuple[tuple[float, float], tuple[int, int], WidthHeight]:
     factor = 2 if max(width, height) < 1000 else 0.5
     return (factor, factor), (0, 0), (round(width * factor) or 1, round(height * factor) or 1)
 
@@ -275,36 +275,36 @@ CHANGES = (
 )
 
 
-def map_agreements(found: Map, changed: Map, change: Change, sides: Sides) -> Verdicts:
-    """Whether the copy's map rises and falls where the photo's does. A level one says nothing."""
-    copy_sides = change.placing(*sides)[2]
-    ours = found.resized(sides[::-1])._plane
-    theirs = change.mask_back(changed.resized(copy_sides[::-1])._plane, sides)
+def map_agreements(found: Map, changed: Map, change: Change, size: WidthHeight) -> Verdicts:
+    """Whether the copy's map correlates with the photo's. A flat map gives no verdict."""
+    copy_size = change.placing(*size)[2]
+    ours = found.resized(size[::-1])._plane
+    theirs = change.mask_back(changed.resized(copy_size[::-1])._plane, size)
     pairs = np.array([ours, theirs])[:, ::4, ::4].reshape(2, -1)
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if pairs.size and pairs.std(axis=1).min() > (0.1 if isinstance(found, Matte) else 0):
         yield "maps", np.corrcoef(pairs)[0, 1] >= _MAP_CORRELATION
 
 
-def agreements(found: Objects, changed: Objects, change: Change, sides: Sides) -> Verdicts:
+def agreements(found: Objects, changed: Objects, change: Change, size: WidthHeight) -> Verdicts:
     """For each part of the best objects, whether the copy's answer has it in the same place."""
-    copy_sides = change.placing(*sides)[2]
+    copy_size = change.placing(*size)[2]
 
     def masks_agree(row: int, partner: int) -> bool:
-        ours = _mask(found, row, sides)
-        theirs = change.mask_back(_mask(changed, partner, copy_sides), sides)
+        ours = _mask(found, row, size)
+        theirs = change.mask_back(_mask(changed, partner, copy_size), size)
         return np.count_nonzero(ours & theirs) >= _MASK_IOU * np.count_nonzero(ours | theirs)
 
     if isinstance(found, Stuffs):
         # The largest class is the background, which agrees with anything.
         by_area = sorted(range(len(found)), key=lambda row: -rle.area(found.rles[row]))
         for row in by_area[1 : 1 + _BEST]:
-            if rle.area(found.rles[row]) > sides[0] * sides[1] / 50:
+            if rle.area(found.rles[row]) > size[0] * size[1] / 50:
                 partners = np.flatnonzero(changed.values_of(Label) == found.labels[row])
                 yield "masks", any(masks_agree(row, partner) for partner in partners)
         return
     boxes, scores = _boxes(found), found.values_of(Score)
-    corners = change.points_back(_boxes(changed).reshape(-1, 2, 2), sides)
+    corners = change.points_back(_boxes(changed).reshape(-1, 2, 2), size)
     rivals = np.sort(corners, axis=1).reshape(-1, 4)
     ranked = np.arange(len(found)) if scores is None else np.argsort(-scores)
     # An object that the copy has lost says nothing about where objects are put.
@@ -318,7 +318,7 @@ def agreements(found: Objects, changed: Objects, change: Change, sides: Sides) -
             yield "masks", masks_agree(row, partner)
         if (points := found.values_of(Points)) is not None and points.size:
             sure = points[row, points[row, :, 2] >= np.median(points[row, :, 2]), :2]
-            theirs = change.points_back(changed.values_of(Points)[partner, :, :2], sides)
+            theirs = change.points_back(changed.values_of(Points)[partner, :, :2], size)
             # To the nearest of any name, since a mirror makes a left eye a right one.
             distances = np.linalg.norm(sure[:, None] - theirs, axis=2).min(axis=1)
             is_near = distances < np.ptp(boxes[row].reshape(2, 2), axis=0).max() / 10
@@ -332,9 +332,9 @@ def _boxes(found: Objects) -> Array:
     return np.hstack([xy.min(axis=1, initial=np.inf), xy.max(axis=1, initial=0)])
 
 
-def _mask(found: Objects, row: int, sides: Sides) -> Array:
-    size = sides[::-1]
+def _mask(found: Objects, row: int, size: WidthHeight) -> Array:
+    shape = size[::-1]
     if isinstance(found, Stuffs):
-        return found.mask(row, size)
-    whole = rle.to_image(found.values_of(Mask)[row], found.values_of(Box)[row], size)
-    return rle.decode(whole, size)
+        return found.mask(row, shape)
+    whole = rle.to_image(found.values_of(Mask)[row], found.values_of(Box)[row], shape)
+    return rle.decode(whole, shape)

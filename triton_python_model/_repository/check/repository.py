@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from triton_python_model._local.fake.monitoring import filtered_log
-from triton_python_model._local.repository import folders
+from triton_python_model._local.repository import folders, rules
 from triton_python_model._local.repository.ensembles import (
     ensemble_faults,
     inner_models,
@@ -15,12 +15,6 @@ from triton_python_model._local.repository.ensembles import (
     steps_of,
 )
 from triton_python_model._local.repository.folders import ENSEMBLE, ModelFolder
-from triton_python_model._local.repository.rules import (
-    OWN_LABELS_FROM,
-    config_faults,
-    folder_faults,
-    stray_label_faults,
-)
 from triton_python_model._local.runtime.local_model import LoadError, LocalModel, location
 from triton_python_model._local.runtime.onnx_backend import REFUSED_IN_CONTAINER
 from triton_python_model._local.runtime.runner import NOT_IN_PROCESS, Runner
@@ -48,7 +42,7 @@ def check_repository(
     only: Collection[str] | None = None,
     photos: Sequence[Path] = (),
 ) -> list[Finding]:
-    """Every finding, each once. This runs the models' code.
+    """Return every finding once, sorted by model. This runs the models' code.
 
     Without a `release` of NVIDIA's container, the Dockerfile's is taken.
     With `only`, those models are tried, and no others are loaded than the ones that they need.
@@ -120,7 +114,7 @@ class _Check:
         return sorted(dict.fromkeys(self._findings), key=lambda finding: finding.model)
 
     def _replaced_by(self, steps: set[str]) -> dict[str, str]:
-        """The models that `update` has replaced by one of these steps, each with that step."""
+        """Map each model that `update` has replaced to the step that took its place."""
 
         def stem(name: str) -> str:
             return re.sub(r"_v\d+$", "", name)
@@ -143,7 +137,7 @@ class _Check:
         except ConfigError as error:
             self._add(path.name, [str(error).removeprefix(f"{path.parent}/")])
         else:
-            self._add(path.name, folder_faults(folder))
+            self._add(path.name, rules.folder_faults(folder))
             self._findings += findings.environment_findings(folder)
             self._findings += findings.pointer_warnings(folder)
 
@@ -154,8 +148,8 @@ class _Check:
         if release and (self._release or release in RUNTIMES):
             for name in names:
                 self._add(name, release_remarks(self._folders[name], release), warn=not is_certain)
-        for name in names if not release or release >= OWN_LABELS_FROM else ():
-            self._add(name, stray_label_faults(self._folders[name]), warn=not release)
+        for name in names if not release or release >= rules.OWN_LABELS_FROM else ():
+            self._add(name, rules.stray_label_faults(self._folders[name]), warn=not release)
 
     def _visit(self, name: str) -> None:
         """Load a model, after its steps and before its callees."""
@@ -183,7 +177,7 @@ class _Check:
                 # With tensors left open, auto-complete might have fixed what these rules find.
                 tensors = folder.config["input"] + folder.config["output"]
                 if tensors and all(tensor["dims"] for tensor in tensors):
-                    self._add(name, config_faults(folder.config))
+                    self._add(name, rules.config_faults(folder.config))
             except ConfigError:
                 pass  # A step's own config is unreadable or missing, which has been reported.
 
@@ -229,7 +223,7 @@ class _Check:
 
     def _try(self, name: str, model: LocalModel) -> Iterator[Finding]:
         config = model.config
-        # Where an array's channels could be on either axis, ours may be on the wrong one.
+        # If an input's channels could be on either axis, a test image may have them wrong.
         is_plain = [spec.dims[-3:] != (-1, -1, -1) for spec in config.inputs.values()] == [True]
         takes_a_photo = is_plain and any(
             isinstance(instance, PreImageModel | Pipeline) for instance in self._instances(model)

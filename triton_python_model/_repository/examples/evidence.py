@@ -29,10 +29,10 @@ from triton_python_model.preprocess.extra_outputs import PIXEL_MASK, extra_outpu
 from triton_python_model.preprocess.measuring import Rule
 from triton_python_model.presets.kit import Settings
 
-# At the usual input sizes, their sides round both ways and leave odd and even margins.
+# Photo sizes that, at the usual input sizes, round both ways and leave odd and even margins.
 _SIZES = ((613, 896), (427, 262), (84, 132), (1222, 753), (736, 1250), (488, 4093))
-_LARGE = (2251, 3001)  # For an input that grows with the photo. A bound on that may show.
-# A function costs little to ask.
+_LARGE = (2251, 3001)  # If the input grows with the photo, this may reveal an upper limit.
+# A function is cheap to call, so it is tried at these sizes too.
 _FURTHER = ((480, 640), (500, 500), (1080, 1920), (37, 23), (53, 409), (1001, 333), (375, 500))
 _MOST_TIE_BREAKS, _FEWEST_PHOTOS, _KEPT = 3, 3, 2
 
@@ -61,7 +61,7 @@ class Evidence:
         return bool(self._files or self.program or self.function)
 
     def network_file(self, named: Path | None) -> Path:
-        """The one to serve: as the program loads it, unless the user has `named` another."""
+        """The file to serve: the one that the program loads, unless the user `named` another."""
         if not self.program:
             assert named
             return named
@@ -80,14 +80,14 @@ class Evidence:
         return named
 
     def examples(self, signature: Signature) -> list[Example]:
-        """The user's own, and then those of our photos."""
+        """The user's saved examples, followed by those made from the sample photos."""
         if self._examples or not self:
             return self._examples
         for photo, file in self._files:
             planes = as_planes(read_tensor(file), str(file), signature)
             self._examples.append(Example(photo, str(file), read_photo(photo, self._typed), planes))
             refuse_a_blank(self._examples[-1])
-        if self.program and not self.program.network:  # Another backend's is to be served.
+        if self.program and not self.program.network:  # The network to serve is not an ONNX file.
             self.program.choose(made_photo(self.scratch, _SIZES[0], 0), None, self._command)
         if self.program or self.function:
             failures = list(filter(None, (self._ask(size, signature) for size in _SIZES)))
@@ -101,16 +101,16 @@ class Evidence:
 
     @property
     def kept(self) -> list[Example]:
-        """Those that go into the repository."""
+        """The examples that are saved in the repository."""
         return self._examples[: max(len(self._files), _KEPT)]
 
     def settle(
         self, signature: Signature, usual: Settings, *, has_positions: bool
     ) -> tuple[Settings, str]:
-        """The settings, with those of the pixels as it shows. Then any question that is open."""
+        """Return the settings with the pre-processing solved, and any question that is open."""
         if self.function:
             for example in self._examples:
-                self.function.must_give(example, signature)
+                self.function.check_against(example, signature)
         try:
             solved, question = self._solve(signature, usual)
         except NoRecipeError as error:
@@ -120,7 +120,9 @@ class Evidence:
         self._serves_the_function = bool(self.function and (question or not solved))
         if self.function and self._serves_the_function:
             report(f"No settings give the pixels of {self.function.name}. Measuring its geometry.")
-            self.function.must_travel(self._examples[0].photo, self.scratch / "function")
+            self.function.check_that_a_copy_works(
+                self._examples[0].photo, self.scratch / "function"
+            )
             question, is_placed = "", PLACEMENT in self._typed
             solved = self.function.settings(signature, has_positions, is_placed)
         elif self.function:
@@ -146,7 +148,7 @@ class Evidence:
         return lines
 
     def _solve(self, signature: Signature, usual: Settings) -> tuple[Settings, str]:
-        """Where recipes tie, it asks for the photo that tells them apart."""
+        """Solve for the recipe. If several fit, add an example whose size tells them apart."""
         if self._sizes:
             report(f"Solving for the recipe, from {len(self._examples)} photos.")
         for further in range(_MOST_TIE_BREAKS, -1, -1):
@@ -165,18 +167,18 @@ class Evidence:
         self._sizes.append(size)
         try:
             if self.function and (of_the_function or not self.program):
-                origin = f"what {self.function.name} first gave"
+                name = f"what {self.function.name} first gave"
                 planes = self.function.planes(photo, signature)
             else:
                 assert self.program
-                origin = "what the program fed the network"
+                name = "what the program fed the network"
                 planes, mask = self.program.fed(file, signature)
         except (ProgramError, FunctionError) as error:
             if size == _SIZES[0]:
                 raise
             report(f"note: left out, since {error}")
             return error
-        self._examples.append(example := Example(file, origin, photo, planes))
+        self._examples.append(example := Example(file, name, photo, planes))
         if size == _SIZES[0]:
             refuse_a_blank(example)
         self._masks += [] if mask is None else [(example, mask)]
@@ -195,6 +197,6 @@ class Evidence:
             if not np.all(ours == theirs):
                 raise ConfigError(
                     f"for {example.photo_file.name}, the program's {PIXEL_MASK} is not 1 on the "
-                    "image and 0 on its padding, as ours would be. Write the repository by hand, "
-                    "as docs/hooks.md shows."
+                    "image and 0 on its padding, as the served mask would be. Write the "
+                    "repository by hand, as docs/hooks.md shows."
                 )

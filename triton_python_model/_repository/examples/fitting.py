@@ -28,10 +28,10 @@ _STEPS = np.arange(32)
 @dataclass(frozen=True)
 class Example:
     photo_file: Path
-    origin: str  # Of the tensor, for messages.
+    tensor_name: str  # What messages call the tensor.
     photo: Image.Image
     planes: Array  # The tensor, as (channels, height, width).
-    # For each recipe that was drawn, how far off it is on average and at worst.
+    # For each recipe that has been applied, its mean and its largest error.
     tried: dict[object, tuple[float, float]] = field(default_factory=dict)
 
     @property
@@ -66,7 +66,7 @@ def as_planes(values: object, name: str, signature: Signature) -> Array:
     if tensor.ndim != 3 or tensor.shape[channel_axis] != signature.channels:
         raise ConfigError(
             f"{name} is {list(tensor.shape)}, but the network takes {list(signature.image.dims)}. "
-            "It must be the very tensor that goes into the network, for one photo."
+            "It must be the exact tensor that goes into the network, for one photo."
         )
     return np.array(np.moveaxis(tensor, channel_axis, 0), np.float32)
 
@@ -75,12 +75,12 @@ def refuse_a_blank(example: Example) -> None:
     is_faint = np.ptp(example.sketch, (1, 2)).min() < LEAST_CONTRAST
     if is_faint or not np.ptp(example.planes, (1, 2)).all():
         raise ConfigError(
-            f"{example.photo_file.name} or {example.origin} is nearly blank. "
+            f"{example.photo_file.name} or {example.tensor_name} is nearly blank. "
             "Use a photo with more detail."
         )
 
 
-def unlikeness(example: Example, geometry: Geometry) -> dict[str, float]:
+def mismatch_at(example: Example, geometry: Geometry) -> dict[str, float]:
     """For each channel order, 0 if the tensor shows the photo in this place, up to 1 if not.
 
     It looks at few pixels, so that thousands of places can be tried.
@@ -105,7 +105,7 @@ def unlikeness(example: Example, geometry: Geometry) -> dict[str, float]:
 
 
 def _standardised(rows: Array) -> Array:
-    """So that the product of two is their correlation, or 0 if one is flat."""
+    """Scale rows so that the product of two is their correlation, or 0 if one is flat."""
     centred = rows.astype(float, order="C")
     centred -= centred.mean(axis=-1, keepdims=True)
     scaled: Array = centred / np.sqrt(np.square(centred).sum(axis=-1, keepdims=True) + 1e-60)
@@ -163,7 +163,7 @@ def _samples(planes: Array, geometry: Geometry) -> Array:
 
 
 def _normalisation(levels: Array, values: Array, usual: Recipe, divide_by: float | None) -> Recipe:
-    """The line from each channel's levels to its values, in the plainest numbers that fit it."""
+    """Fit a line from each channel's levels to its values, with as few digits as possible."""
     lines, spread = [], 0.0
     for x, y in zip(levels, values, strict=True):
         slope, offset = _line(x, y)

@@ -50,8 +50,8 @@ class OwnFunction:
             raise FunctionError(f"what {self.name} gives has a NaN or an infinity")
         return planes
 
-    def must_travel(self, photo: Image.Image, folder: Path) -> None:
-        """Its copy must work away from the user's folder, as on a server."""
+    def check_that_a_copy_works(self, photo: Image.Image, folder: Path) -> None:
+        """Raise ConfigError unless the function works outside the user's folder."""
         write_files(folder, self.files)
         before = os.getcwd()
         try:
@@ -65,7 +65,8 @@ class OwnFunction:
         finally:
             os.chdir(before)
 
-    def must_give(self, example: Example, signature: Signature) -> None:
+    def check_against(self, example: Example, signature: Signature) -> None:
+        """Raise ConfigError unless the function reproduces the example's tensor."""
         ours, theirs = self.planes(example.photo, signature), example.planes
         if ours.shape != theirs.shape:
             fault = f"its height and width are {list(ours.shape[1:])}, not {list(example.size)}"
@@ -76,8 +77,8 @@ class OwnFunction:
         else:
             fault = f"it is {where_they_differ(levels)}"
         raise ConfigError(
-            f"for {example.photo_file.name}, {self.name} differs from {example.origin}: {fault}. "
-            "If that does no harm, give --preprocess with --onnx alone."
+            f"for {example.photo_file.name}, {self.name} differs from {example.tensor_name}: "
+            f"{fault}. If that does no harm, give --preprocess with --onnx alone."
         )
 
     def settings(self, signature: Signature, must_place: bool, is_placed: bool) -> Settings:

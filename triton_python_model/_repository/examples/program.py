@@ -40,12 +40,12 @@ class Run(NamedTuple):
     """One call of a network."""
 
     graph: str  # A copy of what was loaded.
-    path: str | None  # Unless it was loaded from memory.
+    path: str | None  # None if the graph was loaded from memory.
     inputs: Mapping[str, str]  # Their .npy files.
 
     @property
     def file(self) -> Path:
-        """The user's own, if that still is what was loaded. Other files may lie beside it."""
+        """The user's own file, if it is unchanged, since other files may lie beside it."""
         is_there = self.path and os.path.isfile(self.path) and filecmp.cmp(self.path, self.graph)
         return Path(self.path if self.path and is_there else self.graph)
 
@@ -78,7 +78,7 @@ class Program:
         self.network: Path | None = None  # The graph whose inputs count.
 
     def choose(self, photo: Path, named: Path | None, command: Command) -> tuple[Path, bool]:
-        """Settle which network is meant. Gives its graph, and whether that is the `named` one."""
+        """Decide which network is meant. Returns its file, and whether it is the `named` one."""
         runs = self._runs_for(photo)
         meant = _runs_of(named, runs) if named else []
         networks = {run.graph: run for run in reversed(meant or runs)}
@@ -86,13 +86,13 @@ class Program:
             lines = [f"the program runs {len(networks)} networks. Name one at a time:"]
             for run in reversed(networks.values()):
                 lines += [f"  {run}", command.without("--onnx").plus("--onnx", run.path or "FILE")]
-            raise ConfigError("\n".join([*lines, f"The program ended well.{self._output}"]))
+            raise ConfigError("\n".join([*lines, f"The program exited normally.{self._output}"]))
         (run,) = networks.values()
         self.network = run.file
         return run.file, bool(meant)
 
     def other_networks(self) -> list[str]:
-        """Those that it has loaded too. It may run them only for what the first one finds."""
+        """The other networks that it loaded. It may run them only if the first finds something."""
         loaded = list(self._loaded.values())
         own = _runs_of(self.network, loaded) if self.network else []
         return [run.path or "a graph from memory" for run in loaded if run not in own]
@@ -102,7 +102,7 @@ class Program:
         found = self._pictures(photo, signature)
         if len(found) > 1:
             found = {key: pair for key, pair in found.items() if not _is_noise(pair[0])}
-        if len(found) > 1:  # One that another photo gets too only warms the network up.
+        if len(found) > 1:  # An input that also appears for another photo is only a warm-up.
             other = self._pictures(made_photo(self._scratch, (300, 400), 1), signature)
             found = {key: found[key] for key in found if key not in other}
         if not found:
@@ -117,7 +117,7 @@ class Program:
         return next(iter(found.values()))
 
     def _pictures(self, photo: Path, signature: Signature) -> dict[int, tuple[Array, Array | None]]:
-        """Each that is distinct. Blank ones fill a batch, or warm the network up."""
+        """The distinct images fed to the network. Blank ones only fill a batch or warm it up."""
         assert self.network
         found = {}
         for run in _runs_of(self.network, self._runs_for(photo)):
@@ -126,8 +126,8 @@ class Program:
             batch = arrays.pop(max(arrays, key=lambda name: arrays[name].size))
             if others := sorted(arrays.keys() - EXTRA_OUTPUTS.keys()):
                 raise ConfigError(
-                    f"the program also feeds the network {others[0]!r}, which we would not. Put "
-                    "its value in the graph, or write the repository by hand (docs/hooks.md)."
+                    f"the program also feeds the network {others[0]!r}, which is not supported. "
+                    "Put its value in the graph, or write the repository by hand (docs/hooks.md)."
                 )
             for row in batch if batch.ndim == 4 else [batch]:
                 planes = as_planes(row, "the program's input", signature)
@@ -157,14 +157,14 @@ class Program:
         if not (runs := [event for event in events if event.inputs]):
             raise ProgramError(
                 f"for {photo.name}, the program never ran an InferenceSession of ONNX Runtime, as "
-                "far as can be seen. That takes a Python on this machine that heeds PYTHONPATH. "
+                "far as can be seen. Recording needs a local Python that reads PYTHONPATH. "
                 f"For any other program, give --onnx with --example or --preprocess.{output}"
             )
         self._runs[photo] = runs
         return runs
 
     def _run(self, words: Sequence[str]) -> tuple[int | None, str]:
-        """Its exit status, or None if it hangs, and the end of its output."""
+        """Run the program. Returns its exit status, or None if it hangs, and its last output."""
         paths = filter(None, [str(self._hook), os.environ.get("PYTHONPATH")])
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(paths),
@@ -199,13 +199,13 @@ class Program:
 
 
 def _is_noise(planes: Array) -> bool:
-    """In a picture, neighbours differ less than any two pixels do."""
+    """In a real image, neighbouring pixels differ less than two random pixels do."""
     steps = min(np.square(np.diff(planes, axis=axis)).mean() for axis in (1, 2))
     return bool(steps > 1.5 * planes.var(axis=(1, 2)).mean())
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With all that it has started."""
+    """Kill a process and everything that it has started."""
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -214,7 +214,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _runs_of(file: Path, runs: Sequence[Run]) -> list[Run]:
-    """Those whose graph is this file's, whatever shapes the program has given it."""
+    """The runs of this file's graph, whatever shapes the program has given that graph."""
     files = {run.graph: run.file for run in runs}
     same = {graph for graph, own in files.items() if have_same_weights(own, file)}
     return [run for run in runs if run.graph in same]

@@ -31,7 +31,7 @@ _MULTIPLES = (32, 64, 16, 8, 128, 1)
 
 
 def parsed(texts: Mapping[str, str]) -> Recipe:
-    """The values of those settings that are pre-processing's."""
+    """Parse the settings that belong to pre-processing, and leave out the others."""
     resolver = ParameterResolver(PreImageModel(), texts)
     return {name: resolver.defaults[name] for name in texts if name in resolver.declared}
 
@@ -40,7 +40,7 @@ DEFAULTS = dict(ParameterResolver(PreImageModel(), {}).defaults)
 
 
 class Levels:
-    """The served code, set to give (channels, height, width) levels that are not normalised."""
+    """The served pre-processing, set to give (channels, height, width) without normalising."""
 
     def __init__(self, recipe: Recipe, channels: int) -> None:
         values = DEFAULTS | recipe | {name: DEFAULTS[name] for name in NORMALISING}
@@ -51,16 +51,16 @@ class Levels:
         self.from_image = partial(output.from_image, recipe=served)
 
 
-def placements(sizes: Sequence[Size], sides: Size) -> Iterator[Recipe]:
+def placements(sizes: Sequence[Size], declared: Size) -> Iterator[Recipe]:
     """The ways to put a photo in inputs of these sizes, the likelier first.
 
-    The network's `sides` are -1 where they are open.
+    `declared` is the network's height and width, with -1 for a dynamic one.
     """
-    (height, width), may_vary = min(sizes), sides == (-1, -1)
+    (height, width), may_vary = min(sizes), declared == (-1, -1)
     is_square = sizes[0][0] == sizes[0][1]
-    widens = sides[1] == -1 and not may_vary
+    widens = declared[1] == -1 and not may_vary
     if widens or height <= min(64, max(size[1] for size in sizes) / 2):  # A line of text.
-        narrowest, widest = ((width, 320, 1), None) if sides[1] == -1 else ([width], width)
+        narrowest, widest = ((width, 320, 1), None) if declared[1] == -1 else ([width], width)
         line_sizes = [(height, least) for least in narrowest]
         yield from _each(resize=["fixed_height"], size=line_sizes, max_size=[widest])
     if may_vary and not is_square:

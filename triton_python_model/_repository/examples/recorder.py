@@ -13,11 +13,11 @@ from typing import Any
 
 FOLDER_VARIABLE = "TRITON_MODEL_RECORDING"
 RUNS_FILE = "runs.jsonl"
-MOST_RUNS = 32  # Of one session. A program may time itself in a loop.
+MOST_RUNS = 32  # For each session. A program may time itself in a loop.
 
 
 def _keep(data: bytes, suffix: str) -> str:
-    """Under a name that its content gives, so that the same thing is kept once."""
+    """Save data under its hash, so that the same data is saved once. Returns the path."""
     file = os.path.join(os.environ[FOLDER_VARIABLE], hashlib.sha256(data).hexdigest() + suffix)
     if not os.path.exists(file):
         with open(file, "wb") as opened:
@@ -26,7 +26,7 @@ def _keep(data: bytes, suffix: str) -> str:
 
 
 def _record_graph(session: Any, source: Any) -> None:
-    """The program may delete its file, or never have had one."""
+    """Save a copy of the graph: the program may delete its file, or never have had one."""
     path = None if isinstance(source, bytes) else os.path.abspath(source)
     if path:
         with open(path, "rb") as file:

@@ -26,7 +26,7 @@ def read_tensor(file: Path) -> Array:
         mapped = np.lib.format.open_memmap(file, mode="r")  # type: ignore[no-untyped-call, unused-ignore]
     except ValueError as error:
         raise ConfigError(
-            f"{file} is not a whole .npy file of numbers: {error}. {advice}"
+            f"{file} is not a complete .npy file of numbers: {error}. {advice}"
         ) from error
     if mapped.dtype.kind not in "fiu" or not 0 < mapped.size <= _MAX_VALUES:
         raise ConfigError(
@@ -40,14 +40,14 @@ def read_tensor(file: Path) -> Array:
 
 
 def apart(ours: Array, theirs: Array, level: Array | None = None) -> Array:
-    """In grey levels. Unless each channel's `level` is known, its range counts as 255 of them."""
+    """Differences in grey levels. Without `level`, a channel's range counts as 255 levels."""
     level = np.ptp(theirs, (1, 2)) / 255 if level is None else level
     levels: Array = np.abs(ours - theirs) / np.maximum(level, 1e-9)[:, None, None]
     return levels
 
 
 def where_they_differ(levels: Array) -> str:
-    """Words for (channels, height, width) differences, some of which are above one grey level."""
+    """Describe (channels, height, width) differences, some of which exceed one grey level."""
     rows, columns = np.nonzero((levels > ONE_LEVEL).any(axis=0))
     return (
         f"off by up to {levels.max():.1f} grey levels, in {len(rows):,} of {levels[0].size:,} "
@@ -57,7 +57,7 @@ def where_they_differ(levels: Array) -> str:
 
 
 def examples_of(model: Any) -> list[Path]:
-    """Of a Python model. A version that `update` added to it has its own."""
+    """A Python model's example tensors. A version that `update` added has its own."""
     version = model._file.parent
     is_pinned = "specific" in model.config.raw["version_policy"]
     is_added = version.name != "1" and is_pinned and isinstance(model.instance, PostModel)
@@ -72,7 +72,7 @@ def replay_faults(model: PythonModel) -> Iterator[str]:
         except TritonModelError as error:
             fault = str(error)
         if fault:
-            yield f"{file.name} does not hold: {fault}"
+            yield f"{file.name} does not match: {fault}"
 
 
 def _replay(model: PythonModel, file: Path) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from triton_python_model._repository.examples import recipes
-from triton_python_model._repository.examples.fitting import ORDERS, Example, measure, unlikeness
+from triton_python_model._repository.examples.fitting import ORDERS, Example, measure, mismatch_at
 from triton_python_model._repository.examples.recipes import Levels, Recipe
 from triton_python_model._repository.examples.replay import ONE_LEVEL, where_they_differ
 from triton_python_model._repository.network import Signature
@@ -58,18 +58,18 @@ def solve(
     if signature.image.data_type == "TYPE_UINT8":
         typed = {"divide_by": 1.0, "mean": (0.0,), "std": (1.0,)} | typed
     prior = recipes.parsed({name: choice.value for name, choice in usual.items()})
-    fixed = {} if -1 in signature.sides else {"size": signature.sides}
+    fixed = {} if -1 in signature.size else {"size": signature.size}
     prior |= fixed
     fits = _fits(examples, signature, prior, typed)
-    # No other library rounds as Pillow and OpenCV do. Exact arithmetic is anyone's.
+    # No other library rounds as Pillow and OpenCV do. Any library may do exact arithmetic.
     if any(f.worst < _EXACT and f.recipe.get("interpolation") != "exact_bilinear" for f in fits):
         fits = [fit for fit in fits if fit.worst < _EXACT]
 
-    # Any example leaves open a bound just above its own longer edge. A long one rules that out.
+    # A max_size just above an example's longer edge always fits. A long photo rules it out.
     if any(_is_long(*example.photo.size) for example in examples):
         fits = [fit for fit in fits if not fit.recipe.get("max_size")] or fits
 
-    # So does any leave open a least width just below its own. A narrow one rules that out.
+    # A minimum width just below an example's own always fits too. A narrow input rules it out.
     if any(example.size[1] < example.size[0] for example in examples):
         fits = [fit for fit in fits if fit.recipe.get("size", ())[1:] == (1,)] or fits
 
@@ -84,15 +84,17 @@ def solve(
     if len({example.photo.size for example in examples}) == 1 and not fixed:
         undecided.append("size" if "size" in best else "resize")  # It may follow the photo's.
     sources = {choice.source for name, choice in usual.items() if name in OF_PIXELS}
-    doubted = ASSUMED if departures(best) or ASSUMED in sources else usual["resize"].source
+    open_source = ASSUMED if departures(best) or ASSUMED in sources else usual["resize"].source
     undecided = [name for name in dict.fromkeys(undecided) if name in best.keys() - typed]
-    # A setting that is left unset has no line in the config to carry the doubt.
-    doubts = {"resize" if best[name] is None else name for name in undecided}
+    # A setting that is left unset has no line in the config to mark as assumed.
+    open_names = {"resize" if best[name] is None else name for name in undecided}
     settings: Settings = {}
     for name, value in best.items():
         if value is not None and name not in fixed:
-            settings |= settings_from(doubted if name in doubts else SOLVED, **{name: value})
-    if not undecided or doubted != ASSUMED:
+            settings |= settings_from(
+                open_source if name in open_names else SOLVED, **{name: value}
+            )
+    if not undecided or open_source != ASSUMED:
         return settings, "", telling_size if undecided else None
     question = (
         f"Several recipes fit, which differ in {', '.join(undecided)} on other photos. One more "
@@ -127,7 +129,7 @@ def _is_long(*sides: int) -> bool:
 
 
 def _fits(examples: Examples, signature: Signature, prior: Recipe, typed: Recipe) -> list[Fit]:
-    """Each example rules some recipes out. Those that are left must fit all with one scale."""
+    """The recipes that fit every example, all with the same normalisation."""
 
     def errors(candidate: _Candidate, way: _Way, of: Examples) -> tuple[Recipe, list[Array]]:
         return measure(candidate.placing | dict(way), of, recipes.DEFAULTS | prior, typed)
@@ -178,7 +180,7 @@ def _fits(examples: Examples, signature: Signature, prior: Recipe, typed: Recipe
 def _candidates(
     examples: Examples, signature: Signature, prior: Recipe, typed: Recipe
 ) -> list[_Candidate]:
-    """All that give tensors of the examples' sizes."""
+    """All the placements that give tensors of the examples' sizes."""
     sizes = [example.size for example in examples]
     of_its_mode = {"resize", "pad_multiple", *RESIZE_MODES[prior["resize"]]} - {"pad_value"}
     usual = {n: v for n, v in (recipes.DEFAULTS | prior).items() if n in of_its_mode}
@@ -191,7 +193,7 @@ def _candidates(
         with_typed = (tuple((name, typed.get(name, way[name])) for name in way) for way in each)
         ways[order] = list(dict.fromkeys(with_typed))
     found = []
-    for placing in [usual, *recipes.placements(sizes, signature.sides)]:
+    for placing in [usual, *recipes.placements(sizes, signature.size)]:
         if placing["resize"] == typed.get("resize", placing["resize"]):
             placing = {**placing, "pad_multiple": placing.get("pad_multiple"), **typed_placing}
             with suppress(TritonModelError):  # Some typed setting rules it out.
@@ -212,20 +214,20 @@ def _candidates(
 def _likely(
     candidates: Sequence[_Candidate], index: int, example: Example
 ) -> dict[_Key, list[_Candidate]]:
-    """The few that are worth drawing for one example. Each list draws the same."""
+    """The few candidates worth trying on one example, grouped by the pixels that they give."""
     groups = defaultdict(list)
     for candidate in candidates:
         groups[candidate.keys[index]].append(candidate)
     if len(groups) <= _MOST_PLACES:
         return groups
-    of_place = {place: unlikeness(example, place) for place in {key[0] for key in groups}}
+    of_place = {place: mismatch_at(example, place) for place in {key[0] for key in groups}}
     scores = {key: of_place[key[0]][key[1]] for key in groups}
     best = sorted(scores, key=scores.__getitem__)[:_MOST_PLACES]
     return {key: groups[key] for key in best if scores[key] < 3 * scores[best[0]] + 0.01}
 
 
 def _tidy(recipe: Recipe, signature: Signature) -> Recipe:
-    """Without what has no effect."""
+    """The recipe without the settings that have no effect."""
     idle = {"channel_order"} if signature.channels == 1 else set()
     if recipe["resize"] == "none":
         idle |= {"size", *recipes.FILTERS[0]}
@@ -253,7 +255,7 @@ def _may_follow_the_photo(recipe: Recipe, prior: Recipe, example: Example) -> bo
 def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
     settings = settings_from("", **{n: v for n, v in recipe.items() if v is not None})
     median, worst, advice = np.median(levels), levels.max(), ""
-    if median > 10 and example.origin.endswith(".npy"):
+    if median > 10 and example.tensor_name.endswith(".npy"):
         advice = " Is the tensor of another photo?"
     elif recipe.get("antialias") and example.photo.height > example.photo.width and worst < 8:
         advice = " Pillow 13 rounds a few pixels of a tall photo differently."
@@ -264,9 +266,11 @@ def _refusal(recipe: Recipe, example: Example, levels: Array) -> str:
         )
     with suppress(OSError), Image.open(example.photo_file) as stored:
         if stored.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            advice += " This photo is stored turned. We set it upright, and Image.open does not."
+            advice += (
+                " This photo has an EXIF rotation, which is applied here but not by Image.open."
+            )
     return (
-        f"no recipe turns {example.photo_file.name} into {example.origin}, within one grey level.\n"
-        f"The nearest is {' '.join(f'{name}={c.value}' for name, c in settings.items())}\n"
+        f"no recipe turns {example.photo_file.name} into {example.tensor_name}, within one grey "
+        f"level.\nThe nearest is {' '.join(f'{name}={c.value}' for name, c in settings.items())}\n"
         f"It is {where_they_differ(levels)}.{advice}"
     )

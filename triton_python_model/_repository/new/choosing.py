@@ -26,6 +26,8 @@ _MOST_RUNS = 5
 
 @dataclass(frozen=True, eq=False)
 class Plugin(Generic[T]):
+    """A preset or a task, with the entry point that it came from."""
+
     entry: EntryPoint
     offered: T
     files: Mapping[str, str] = field(default_factory=dict)  # Its code, if it is not installed.
@@ -45,13 +47,13 @@ def installed_presets() -> list[Plugin[Preset]]:
 
 
 def preset_of(model_class: type) -> Plugin[Preset] | None:
-    """The installed one whose class is the nearest base of this."""
+    """The installed preset whose class is the nearest base of this class."""
     fitting = [p for p in installed_presets() if issubclass(model_class, p.offered.model)]
     return max(fitting, key=lambda p: len(p.offered.model.__mro__), default=None)
 
 
 def named(plugins: Plugins[T], typed: str) -> Plugin[T]:
-    """By its entry point's name, by that of a preset's class, or as module:NAME."""
+    """Find a plug-in by its entry point's name, by a preset's class name, or as module:NAME."""
     if ":" in typed:
         return _from_module(plugins, EntryPoint(typed, typed, ""))
     entries = plugins.entries()
@@ -71,7 +73,7 @@ def _plain(name: str) -> str:
 
 
 def _from_module(plugins: Plugins[T], entry: EntryPoint) -> Plugin[T]:
-    """It may lie in the working folder. A server has no such folder, so its files go along."""
+    """Import a plug-in, perhaps from the working folder, and keep its files for the server."""
     before, folder = set(sys.modules), os.getcwd()
     sys.path.append(folder)
     try:
@@ -90,7 +92,7 @@ def _from_module(plugins: Plugins[T], entry: EntryPoint) -> Plugin[T]:
 
 
 class _Answers(Generic[T]):
-    """What each of some presets says. One that the user `named` may not be passed over."""
+    """What each preset answers. A broken plug-in is skipped, unless the user `named` it."""
 
     def __init__(
         self,
@@ -116,19 +118,21 @@ class _Answers(Generic[T]):
             except ConfigError as error:
                 self.questions[preset] = str(error)
                 return
-            except ResultError:  # The trial's values cannot be this family's, as with a NaN.
+            except ResultError:  # The test run's values cannot be this family's, as with a NaN.
                 return
             if isinstance(answer, self._kind):
                 self.found[preset] = answer
             elif answer is not None:
-                raise TypeError(f"it gave {answer!r}, which is no kit.{self._kind.__name__}")
+                raise TypeError(f"it gave {answer!r}, which is not a kit.{self._kind.__name__}")
 
 
 def choose_reading(
     network: Network, named: Plugin[Preset] | None, hook_advice: str
 ) -> tuple[Plugin[Preset], Reading, str]:
-    """The preset that was `named`, or the one that has evidence, or a refusal that says what would
-    settle it. Last comes a sentence on what the network is, if that is not what the user said.
+    """Return the `named` preset or the one that recognises the network, and its reading.
+
+    The third item is a warning if the network looks like another family's than the one named.
+    Raises ConfigError, with the flags to try, unless exactly one preset is chosen.
     """
     answers = _ask(network, named)
     readings, questions = answers.found, answers.questions
@@ -171,7 +175,7 @@ def choose_reading(
 
 
 def _stride_of_heads(network: Network) -> int:
-    """If the outputs are coarse maps of one size, which differ in their channels. Otherwise 0."""
+    """The stride, if the outputs are coarse maps that differ only in their channels. Else 0."""
     shapes = {output.dims(rank=3) or (0, 0, 0) for output in network.outputs}
     (_, height, _), *others = shapes
     is_one_grid = others and len({shape[1:] for shape in shapes}) == 1
@@ -209,7 +213,7 @@ def _offers(presets: Iterable[Plugin[Preset]], more_flags: str = "") -> list[str
 
 
 def with_outputs(network: Network, names: Sequence[str]) -> Network:
-    """For `--output`. With no names, all stay."""
+    """Keep only the outputs that `--output` names. With no names, all stay."""
     by_name = {output.name: output for output in network.outputs}
     if unknown := [name for name in names if name not in by_name]:
         raise ConfigError(f"it has no output {unknown[0]!r}.\n{described(network)}")
@@ -219,7 +223,7 @@ def with_outputs(network: Network, names: Sequence[str]) -> Network:
 def described(network: Network) -> str:
     lines = [f"  output {output}{_columns(output)}" for output in network.outputs]
     lines.append(f"  metadata: {', '.join(map(repr, network.metadata)) or 'none'}")
-    lines.append(f"  side files: {', '.join(network.side_files) or 'none'}")
+    lines.append(f"  config files: {', '.join(network.side_files) or 'none'}")
     height, width = network.input_size
     return "\n".join([f"For a {width} x {height} image it has:", *lines])
 

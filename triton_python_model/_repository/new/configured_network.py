@@ -1,4 +1,4 @@
-"""A network that already has a `config.pbtxt`, such as a TensorRT plan. It cannot be tried here."""
+"""A network that already has a `config.pbtxt`, such as a TensorRT plan. It cannot be run here."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from triton_python_model._repository.network import (
     Signature,
     Source,
     as_tensors,
-    side_files_in,
+    config_files_in,
     static_batching,
 )
 from triton_python_model._repository.pbtxt import DYNAMIC_BATCHING, edited
@@ -57,7 +57,7 @@ class ConfiguredNetwork(Source):
             self._put_on_gpu(is_plan)
 
     def _put_on_gpu(self, is_plan: bool) -> None:
-        """Our copy of the config asks for a GPU, and joins the front model's batches."""
+        """Make the copy of the config ask for a GPU and for dynamic batching."""
         wanted = parse_config(self._text)
         groups = wanted["instance_group"] or parse_config("instance_group {}")["instance_group"]
         kinds = {group["kind"] for group in groups}
@@ -83,7 +83,7 @@ class ConfiguredNetwork(Source):
             known,
             inputs=as_tensors(self.signature.inputs),
             metadata=self.metadata,
-            side_files=side_files_in(self._folder),
+            side_files=config_files_in(self._folder),
             labels=known.labels or names_in_lines(find_labels(self._config, str(self._folder))),
         )
         has_batch = self._config.batched or self.signature.batch > 1
@@ -91,8 +91,8 @@ class ConfiguredNetwork(Source):
             Tensor(spec.name, spec.data_type, (1, *spec.dims[1:]) if has_batch else spec.dims)
             for spec in self.signature.outputs.values()
         ]
-        if -1 not in self.signature.sides:
-            size = self.signature.sides
+        if -1 not in self.signature.size:
+            size = self.signature.size
         size = size or stated_size(network) or (640, 640)
         return replace(network, outputs=outputs, input_size=size)
 
@@ -103,7 +103,7 @@ class ConfiguredNetwork(Source):
         return static_batching(self.signature.batch, dims)
 
     def copy_to(self, folder: Path) -> None:
-        """The model's whole folder, since its backend may read any file there."""
+        """Copy the model's whole folder, since its backend may read any file there."""
         if self.name_in_place:
             return
         folder.mkdir()

@@ -162,7 +162,7 @@ def _faults(draft: Path, plan: Plan, directory: Path) -> list[str]:
         fault = _implausible_boxes(draft / names.ensemble, plan.input_size)
     except InferenceError as error:
         return [f"a request with a photo fails: {error}"]
-    return [f"in a photo, {fault}. That is not how its outputs are to be read."] if fault else []
+    return [f"in a photo, {fault}. Its outputs must be decoded differently."] if fault else []
 
 
 def _implausible_boxes(ensemble: Path, input_size: Size) -> str | None:
@@ -185,7 +185,7 @@ def _implausible_boxes(ensemble: Path, input_size: Size) -> str | None:
 
 
 def refuse_to_overwrite(directory: Path, models: Sequence[str], *, may_add: bool) -> None:
-    """Without `may_add`, the directory must be new or empty."""
+    """Check the new models' names. Without `may_add`, the directory must be new or empty."""
     if odd := [name for name in models if not _NAME.fullmatch(name)]:
         raise ConfigError(f"{odd[0]!r} cannot name a model. Use ASCII letters, digits, _, . and -.")
     own_files = {DOCKERFILE.casefold(), PYTEST_FILE}
@@ -218,7 +218,10 @@ def _draft_errors(draft: Path, existing: Path | None) -> list[Finding]:
 def drafting(
     directory: Path, models: Sequence[str], release: str | None, *extras: str
 ) -> Iterator[Path]:
-    """If the block fails, nothing is written. All but `directory` are for the Dockerfile."""
+    """Yield a folder for new models. Unless the block fails, they then move to `directory`.
+
+    `models`, `release` and `extras` are for the Dockerfile.
+    """
     # The draft is on the same disk, so that moving it is a rename.
     target = directory.resolve()
     nearest = next(folder for folder in (target, *target.parents) if folder.is_dir())

@@ -1,4 +1,4 @@
-"""Freeing the batch of a graph that was exported for one image. A trial must then prove it."""
+"""Making the batch axis dynamic in a graph exported for one image. A test run then checks it."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -14,10 +14,10 @@ _UNPROVABLE = {"NonMaxSuppression", "NonZero", "Compress", "Unique", "If", "Loop
 
 
 def free_batch(model: Any) -> None:
-    """The 1 stands in the inputs, the outputs, and the constants of a few kinds of node."""
+    """Replace the batch size of 1 in the inputs, the outputs and some nodes' constants."""
     graph = model.graph
     if found := _UNPROVABLE & {node.op_type for node in graph.node}:
-        raise ConfigError(f"no trial can prove that for a graph with {min(found)}")
+        raise ConfigError(f"a test run cannot verify that for a graph with {min(found)}")
     rewriter = _Rewriter(model)
     inputs = [item for item in graph.input if item.name not in rewriter.constants]
     for described in (*inputs, *graph.output):
@@ -75,7 +75,7 @@ class _Rewriter:
                 node.input[place] = self._node("Expand", name, shape)
 
     def _shape_in(self, name: str) -> list[int]:
-        """Empty unless it is a constant list of integers."""
+        """The values of a constant list of integers. For any other tensor, it is empty."""
         from onnx import TensorProto, numpy_helper
 
         tensor = self.constants.get(name)

@@ -22,7 +22,7 @@ from triton_python_model._repository.network import (
     Signature,
     Source,
     as_tensors,
-    side_files_in,
+    config_files_in,
     static_batching,
 )
 from triton_python_model._repository.new.free_batch import free_batch
@@ -47,7 +47,7 @@ from triton_python_model.presets._sources import stated_size
 from triton_python_model.presets.kit import Network, Reading, Tensor
 
 _BATCH_SIZES = (8, 4, 2)
-_LARGEST_TRIAL = 640  # Of a side, for a batch of a large network that takes any size.
+_LARGEST_TEST = 640  # The longest side at which batches of a dynamic-size network are tested.
 # Tried in turn where nothing states the input's size. The last two are for a line of text.
 _USUAL_SIZES = ((640, 640), (224, 224), (512, 512), (384, 384), (48, 320), (32, 320))
 
@@ -56,7 +56,7 @@ class OnnxNetwork(Source):
     was_tried = True
 
     def __init__(self, path: Path, original: Path | None = None) -> None:
-        """If it is a copy, the side files are those of the `original`."""
+        """If `path` is a copy, the config files are those beside the `original`."""
         self.path, self._original = path, original or path
         self.name = str(self._original)
         session = open_session(path)
@@ -64,7 +64,7 @@ class OnnxNetwork(Source):
         self.metadata = described.parameters
         tensors = [spec for spec in described.outputs.values() if spec.data_type in NUMPY_TYPES]
         self.signature = Signature.of(list(described.inputs.values()), tensors, path)
-        self._trial = Trial(session, self.signature)
+        self._tester = Tester(session, self.signature)
 
     def freed(self, example: Example, folder: Path) -> OnnxNetwork:
         """A copy that takes any size, if it then runs at this example's."""
@@ -75,12 +75,12 @@ class OnnxNetwork(Source):
         copy_network(self.path, folder, [partial(free_input, name=image.name, dims=dims)])
         try:
             freed = OnnxNetwork(folder / MODEL_FILE, self._original)
-            freed._trial.first_run(example.size)
+            freed._tester.first_run(example.size)
         except ConfigError as error:
             raise ConfigError(
-                f"{example.origin} has a height and width of {list(example.size)}, but the network "
-                f"takes {list(image.dims)}, and fails with those freed. It must be the very "
-                "tensor that goes into the network."
+                f"{example.tensor_name} has a height and width of {list(example.size)}, but the "
+                f"network takes {list(image.dims)}, and fails with those freed. It must be the "
+                "exact tensor that goes into the network."
             ) from error
         freed.name = self.name
         freed.notes = [f"It declares its input as {list(image.dims)}. Our copy has {list(dims)}."]
@@ -98,7 +98,7 @@ class OnnxNetwork(Source):
             note = f"Its batch could not be freed: {error}. A dynamic export uses a GPU better."
         else:
             note = "Its batch is fixed at 1. Our copy takes any, and gave the same answers."
-            result._trial, result.signature = freed._trial, freed.signature
+            result._tester, result.signature = freed._tester, freed.signature
             result.graph_edits = edits
         result.notes = [*self.notes, note]
         return result
@@ -109,10 +109,10 @@ class OnnxNetwork(Source):
         names = [output.name for output in reading.outputs]
         try:
             freed = OnnxNetwork(file)
-            together = freed._trial.run(photos, size, names)
+            together = freed._tester.run(photos, size, names)
         except ConfigError:
             raise ConfigError("its graph fails on several images") from None
-        alone = [self._trial.run([photo], size, names) for photo in photos]
+        alone = [self._tester.run([photo], size, names) for photo in photos]
         for name, found in together.items():
             rows = [outputs[name] for outputs in alone]
             has_rows = found.shape[:1] == (len(rows),)
@@ -122,21 +122,21 @@ class OnnxNetwork(Source):
                 raise ConfigError(f"{name!r} is the same for all photos, so no mix-up would show")
             if not are_close(found, np.concatenate(rows)).all():
                 raise ConfigError("its answers changed in a batch")
-        if not freed._trial.keeps_images_apart(size, names):
+        if not freed._tester.keeps_images_apart(size, names):
             raise ConfigError("its answers changed in a batch")
         return freed
 
     def describe(self, known: Network, size: Size | None) -> Network:
-        # Links are not followed: in Hugging Face's cache, the side files lie beside the link.
+        # Links are not followed: in Hugging Face's cache, the config files are beside the link.
         folder = Path(os.path.abspath(self._original)).parent
-        above = side_files_in(folder.parent) if folder.name == "onnx" else {}
+        above = config_files_in(folder.parent) if folder.name == "onnx" else {}
         network = replace(
             known,
             inputs=as_tensors(self.signature.inputs),
             metadata=self.metadata,
-            side_files=above | side_files_in(folder),
+            side_files=above | config_files_in(folder),
         )
-        size, arrays = self._trial.first_run(size or stated_size(network))
+        size, arrays = self._tester.first_run(size or stated_size(network))
         model, outputs = read_model(self.path), []
         operators = last_operators(model)
         self._correct_shapes(model, arrays)
@@ -168,9 +168,9 @@ class OnnxNetwork(Source):
         self.signature = replace(self.signature, outputs=specs)
 
     def batching(self, reading: Reading, size: Size) -> Batching:
-        warm_up_size = size if self._trial.takes_zeros(size) else None
-        if self.signature.sides == (-1, -1) and max(size) > _LARGEST_TRIAL:
-            height, width = (64 * max(1, side * _LARGEST_TRIAL // max(size) // 64) for side in size)
+        warm_up_size = size if self._tester.takes_zeros(size) else None
+        if self.signature.size == (-1, -1) and max(size) > _LARGEST_TEST:
+            height, width = (64 * max(1, side * _LARGEST_TEST // max(size) // 64) for side in size)
             with suppress(ConfigError):  # Whether a batch mixes its images shows at any size.
                 found = self._largest_batch(reading, (height, width))
                 if found.limit == _BATCH_SIZES[0]:
@@ -180,26 +180,26 @@ class OnnxNetwork(Source):
     def _largest_batch(self, reading: Reading, size: Size) -> Batching:
         batch, names = self.signature.batch, [output.name for output in reading.outputs]
         dims = [self.signature.outputs[name].dims for name in names]
-        alone = self._trial.run([self._trial.photo], size, names)
+        alone = self._tester.run([self._tester.photo], size, names)
         if batch > 1:
             fixed = static_batching(batch, [array.shape for array in alone.values()])
-            is_sound = self._trial.is_sound(batch, size, alone)
-            if is_sound and self._trial.keeps_images_apart(size, names):
+            is_sound = self._tester.is_sound(batch, size, alone)
+            if is_sound and self._tester.keeps_images_apart(size, names):
                 return fixed
-            return replace(fixed, limit=1, reason="in the trial, answers changed within a batch")
+            return replace(fixed, limit=1, reason="in a test run, answers changed within a batch")
         # A free first size proves nothing: it may count objects. Only a run with two tells.
         is_free = batch == -1 and all(shape[:1] == (-1,) for shape in dims)
-        if not is_free or not self._trial.has_a_row_for_each(size, alone):
+        if not is_free or not self._tester.has_a_row_for_each(size, alone):
             return static_batching(batch, dims)
         if any(array.dtype.kind == "f" and not array.any() for array in alone.values()):
-            reason = "the trial found no object, so a larger batch could not be checked"
+            reason = "a test run found no object, so a larger batch could not be checked"
             return Batching(1, reason, is_free=True)
         was_checked = free_batch in self.graph_edits  # `_proved` has made this check already.
-        counts = _BATCH_SIZES if was_checked or self._trial.keeps_images_apart(size, names) else ()
-        limit = next((count for count in counts if self._trial.is_sound(count, size, alone)), 1)
+        counts = _BATCH_SIZES if was_checked or self._tester.keeps_images_apart(size, names) else ()
+        limit = next((count for count in counts if self._tester.is_sound(count, size, alone)), 1)
         if limit == _BATCH_SIZES[0]:
-            return Batching(limit, "the trial's answers were the same in a batch", is_free=True)
-        return Batching(limit, "in the trial, answers changed in a larger batch", is_free=True)
+            return Batching(limit, "a test run gave the same answers in a batch", is_free=True)
+        return Batching(limit, "in a test run, answers changed in a larger batch", is_free=True)
 
 
 def open_onnx(files: Sequence[Path], evidence: Evidence) -> OnnxNetwork:
@@ -210,20 +210,20 @@ def open_onnx(files: Sequence[Path], evidence: Evidence) -> OnnxNetwork:
     if not named and file.is_relative_to(evidence.scratch):
         network.name = "The program's network"
     for example in evidence.examples(network.signature):
-        is_odd = not shapes_agree(example.size, network.signature.sides)
+        is_odd = not shapes_agree(example.size, network.signature.size)
         if is_odd and not evidence.is_of_another_graph:
             return network.freed(example, evidence.scratch / "freed")
     return network
 
 
-class Trial:
+class Tester:
     def __init__(self, session: Any, signature: Signature) -> None:
-        """Of the signature's outputs, only the names count."""
+        """Only the names of the signature's outputs are used, not their dims."""
         self._session, self._signature = session, signature
         self.photo = Image.open(PHOTOS[0]).convert("RGB")
 
     def takes_zeros(self, size: Size) -> bool:
-        """A warm-up that fails stops the load, so it is tried first."""
+        """Whether the network accepts zeros. A warm-up that failed would stop the load."""
         with suppress(Exception):  # ONNX Runtime's errors share no base.
             shapes = self._signature.shapes_at(size)
             types = {spec.name: numpy_type(spec.data_type) for spec in self._signature.inputs}
@@ -232,8 +232,8 @@ class Trial:
         return False
 
     def first_run(self, stated: Size | None) -> tuple[Size, dict[str, Array]]:
-        """The outputs for the trial photo, at the first size that the network takes."""
-        height, width = self._signature.sides
+        """Run the sample photo at the first size that works. Returns that size and the outputs."""
+        height, width = self._signature.size
         guesses = [stated] if stated else _USUAL_SIZES
         sizes = [(h if height < 0 else height, w if width < 0 else width) for h, w in guesses]
         failures = []
@@ -265,7 +265,7 @@ class Trial:
         )
 
     def keeps_images_apart(self, size: Size, names: list[str]) -> bool:
-        """Whether a row has the very same bits whatever the other row is.
+        """Whether a row has exactly the same bits whatever the other row is.
 
         A graph may scale a batch by its darkest or brightest value, which most photos share.
         """
@@ -283,7 +283,7 @@ class Trial:
         )
 
     def run(self, images: list[Image.Image], size: Size, names: list[str]) -> dict[str, Array]:
-        """A fixed batch is filled with the last image."""
+        """Run these images as one batch. A fixed batch is padded with the last image."""
         signature = self._signature
         images = images + images[-1:] * (signature.batch - len(images))
         per_image = {signature.image.name: [self._pixels(image, size) for image in images]}
@@ -294,7 +294,7 @@ class Trial:
             arrays = self._session.run(names, feeds)
         except Exception as error:  # ONNX Runtime's errors share no base.
             shape = list(feeds[signature.image.name].shape)
-            advice = " Pass --set size=HEIGHT,WIDTH." if -1 in signature.sides else ""
+            advice = " Pass --set size=HEIGHT,WIDTH." if -1 in signature.size else ""
             raise ConfigError(
                 f"the network fails on an input of {shape}: {error}{advice}"
             ) from error

@@ -51,9 +51,9 @@ class Plan:
     result: type[Result]
     original: Served  # The network as the user has it.
     input_size: Size
-    other_family: str = ""  # A sentence, if it looks like another preset's than the one asked for.
+    other_family: str = ""  # A warning, if another preset fits better than the one asked for.
     open_question: str = ""  # Set if the examples fit several recipes.
-    hook_advice: str = ""  # The ending of a refusal.
+    hook_advice: str = ""  # The last lines of an error message.
 
     @cached_property
     def served(self) -> Served:
@@ -86,10 +86,10 @@ def make_plan(
     labels = read_class_names(label_file) if label_file else []
     first_label = first_class(label_file, labels) if label_file else 0
     examples = evidence.examples(source.signature) if evidence else []
-    if odd := [e for e in examples if not shapes_agree(e.size, source.signature.sides)]:
+    if odd := [e for e in examples if not shapes_agree(e.size, source.signature.size)]:
         raise ConfigError(
-            f"{odd[0].origin} has a height and width of {list(odd[0].size)}, but the network takes "
-            f"{list(source.signature.image.dims)}"
+            f"{odd[0].tensor_name} has a height and width of {list(odd[0].size)}, but the network "
+            f"takes {list(source.signature.image.dims)}"
         )
     known = Network(
         labels=labels, first_label=first_label, chosen=chosen, _has_example=bool(examples)
@@ -97,13 +97,13 @@ def make_plan(
     first_size = examples[0].size if examples else parse_size(chosen.get("size"))
     network = source.describe(known, first_size)
     for edit in reversed(EDITS):
-        if edit.key in network.metadata:  # A preset would, for one, swap the channels twice.
+        if edit.key in network.metadata:  # A preset might swap the channels twice.
             raise ConfigError(
                 f"{source.name} was written by {edit.flag}, and has {network.metadata[edit.key]} "
                 "in its graph. Give the original network."
             )
     network = with_outputs(network, outputs)
-    is_open = -1 in source.signature.sides
+    is_open = -1 in source.signature.size
     advice = _hook_advice(command, network, is_open=is_open) if command else ""
     plugin: Plugin[Any]
     post: Any
@@ -143,10 +143,10 @@ def make_plan(
 
 
 def _hook_advice(command: Command, network: Network, *, is_open: bool) -> str:
-    """It ends in a command that works, unless the outputs have what JSON cannot hold."""
+    """Suggest `--task`, with a command that works unless the outputs have a NaN or infinity."""
     advice = "For any other network, --task NAME writes a hook for you to fill in (docs/hooks.md)."
     if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
-        return f"In the trial, its outputs have a NaN or an infinity.\n{advice}"
+        return f"In a test run, its outputs have a NaN or an infinity.\n{advice}"
     command = command.without("--preset", "--task", "--output", "--labels", "--set")
     if network._has_example:
         line = command.plus("--task", "unspecified")
@@ -159,7 +159,7 @@ def _hook_advice(command: Command, network: Network, *, is_open: bool) -> str:
 
 def _reading_for_a_hook(network: Network) -> Reading:
     settings = preprocessing_from(ASSUMED) | sources.ultralytics.size(network)
-    with suppress(ConfigError):  # Side files that cannot be followed state nothing.
+    with suppress(ConfigError):  # Config files that cannot be understood state nothing.
         settings = sources.stated_preprocessing(network) or settings
     classes = sources.class_names(network, from_side_files=False)
     return Reading(None, network.outputs, settings, classes)
@@ -193,7 +193,7 @@ def conclusions(plan: Plan) -> list[str]:
         lines.append(f"Warning: {plan.other_family}")
     if not plan.source.was_tried:
         lines.append(
-            "The network could not be tried here, so nothing was checked against its outputs. "
+            "The network could not be run here, so nothing was checked against its outputs. "
             f"Its model file belongs in {names.network}/1."
         )
     elif not plan.served.notes:
@@ -207,7 +207,7 @@ def conclusions(plan: Plan) -> list[str]:
 
 
 def _thresholds(plan: Plan) -> list[str]:
-    """Nothing records those of the user's own code."""
+    """Name the thresholds in use, since nothing shows which ones the user's own code has."""
     given = texts_of(plan.original.settings)
     values = {name: s.default for name, s in declarations(plan.post, given).items()} | given
     ours = [f"{name}={values[name]}" for name in ("confidence", "iou") if values.get(name)]

@@ -23,8 +23,9 @@ _RANGES = ((0, 255), (0, 255), (0, 255), (120, 245), (10, 130), (0, 255), (0, 25
 
 
 def made_photo(folder: Path, size: Size, number: int) -> Path:
-    """One of ours, at this size. Its grain shows which filter resizes it, and one that is pale or
-    dark shows any step that adapts to a photo.
+    """Write a sample photo of this size, and return its path.
+
+    Its noise reveals the resizing filter, and a pale or dark one reveals any adaptive step.
     """
     file = folder / f"photo_{size[1]}x{size[0]}.jpg"
     if not file.exists():
@@ -38,8 +39,9 @@ def made_photo(folder: Path, size: Size, number: int) -> Path:
 
 
 def photos_among(paths: list[str] | None) -> list[Path]:
-    """Ours, or some of the user's, evenly spread. A bad file is refused here, so that no model is
-    blamed for it.
+    """An evenly spread selection of the user's photos or, if there are none, the samples.
+
+    A bad file is refused here, so that no model is blamed for it.
     """
     if not paths:
         return list(PHOTOS)

@@ -1,4 +1,4 @@
-"""`triton-model update`: new weights as a new version, and the way back.
+"""`triton-model update`: new weights as a new version, and rolling back.
 
 All versions of a Triton model share one config, and each model reloads on its own. So each step
 is copied to a model of another name, and nothing that the old version uses is touched. One rename,

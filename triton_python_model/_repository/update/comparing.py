@@ -1,4 +1,4 @@
-"""Whether new weights still find what the old ones found, and call it the same."""
+"""Whether new weights still find the objects that the old ones found, with the same labels."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -17,7 +17,7 @@ from triton_python_model.formats.base import Json
 from triton_python_model.ops import rle
 from triton_python_model.testing.compare import Pair, Tolerances, pairs_of
 
-_LEAST_TO_JUDGE = 3  # Objects, or answers that list none.
+_LEAST_TO_JUDGE = 3  # Objects, where an answer without a list of objects counts as one.
 _Lines = list[tuple[Json, Json]]  # For each photo, the old version's answer and the new one's.
 
 
@@ -58,7 +58,7 @@ def _loss(pairs: Sequence[Pair], lines: _Lines) -> str | None:
 
 
 def _renaming(pairs: Sequence[Pair], written: Written, *, file_names_them: bool) -> str | None:
-    """A class that is gone cannot keep its name, and the file may give a class another."""
+    """Report if most labels changed, except for removed classes and those the file renames."""
     old, new = written.old_names.names, written.new_names.names
     gone = set(old) - set(new)
     restated = set(zip(old, new, strict=False) if file_names_them else ())

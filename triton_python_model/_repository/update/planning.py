@@ -50,11 +50,11 @@ from triton_python_model.task.base import OWN_LABELS, result_class
 
 _SIZES = ("size", "max_size")
 _UNSET = Choice("", "")
-_LARGEST_TRIED = 8  # Whoever has raised a batch beyond that knows more than the trial does.
+_LARGEST_TRIED = 8  # Whoever has raised a batch beyond that knows more than a test run does.
 
 
 def _configured(now: InService) -> Settings:
-    """Each parameter's source is the comment after it."""
+    """The settings in service. Each one's source is the comment after it in the config."""
     found: Settings = {}
     for model in (now.layout.names.post, now.layout.names.pre):
         comments = comments_of(now.text(model))
@@ -68,7 +68,7 @@ class Given:
     """The user's new files, and what they know of them."""
 
     files: Sequence[Path]
-    config: Path | None  # In place of ONNX files, that of another backend's model.
+    config: Path | None  # The config.pbtxt of another backend's model, in place of ONNX files.
     labels: Path | None
     chosen: Mapping[str, str]
     evidence: Evidence
@@ -105,9 +105,9 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
     superseded = {*_SIZES, *(OF_PIXELS if evidence else ())}
     typed = {k: c.value for k, c in ours.items() if c.source == CHOSEN and k not in superseded}
     preset = preset_of(type(now.post))
-    height, width = old.signature.sides
+    height, width = old.signature.size
     size = ours.get("size") or (min(height, width) > 0 and Choice(f"{height},{width}", ASSUMED))
-    if not (size or has_a_size(ours)):  # Then a size is only for the trial.
+    if not (size or has_a_size(ours)):  # Then a size is only for the test run.
         size = Choice("640,640", ASSUMED)
         for file in examples_of(now.pre)[:1]:
             shape = read_tensor(file).shape
@@ -119,7 +119,7 @@ def plan_weights(now: InService, old: Source, new: Source, given: Given) -> tupl
         if network.signature.outputs.keys() >= set(now.outputs):
             options["outputs"] = now.outputs
         is_shown = options.get("evidence") and (evidence.program or evidence.function)
-        if -1 not in network.signature.sides or not size or "size" in chosen or is_shown:
+        if -1 not in network.signature.size or not size or "size" in chosen or is_shown:
             return make_plan(network, now.layout, chosen=chosen, **options)
         with suppress(ConfigError):
             plan = make_plan(network, now.layout, chosen=chosen, **options)
@@ -159,7 +159,7 @@ def _merged(
 ) -> Settings:
     theirs, merged = plan.original.settings, dict(ours)
     tunable = {key for key, setting in declarations(post_class).items() if setting.per_request}
-    is_open = -1 in plan.source.signature.sides
+    is_open = -1 in plan.source.signature.size
     for key in ours | theirs:
         own, was, now = (_plain(s[key].value) if key in s else None for s in (ours, base, theirs))
         is_certain = key in theirs and theirs[key].source not in (ASSUMED, DEFAULT)
@@ -179,7 +179,7 @@ def _merged(
             present = ours.get(key) or ours[FUNCTION]
             raise ConfigError(
                 f"{key} is {present.value} ({present.source}), but for the new file it is "
-                f"{theirs[key].value} ({theirs[key].source}). Say which holds with --set "
+                f"{theirs[key].value} ({theirs[key].source}). Choose one with --set "
                 f"{key}=VALUE, or show it with --from-command, --example or --preprocess."
             )
     return {key: choice for key, choice in merged.items() if choice is not _UNSET}
@@ -234,7 +234,7 @@ class Difference:
         if network.examples:
             yield f"examples: {len(network.examples)}"
         elif self.has_new_pixels and self.now.examples:
-            yield "the old examples do not prove the new pixels; --from-command would"
+            yield "the old examples do not verify the new pixels; use --from-command for that"
 
     def _of_names(self) -> str:
         classes = self.network.reading.classes
@@ -253,7 +253,7 @@ def _some(names: list[str]) -> str:
 
 
 def class_names(now: InService, found: Labels) -> Labels:
-    """From those that the new file states. Where it states none, the old ones."""
+    """The new version's class names: those that the new file states, or else the old ones."""
     names = now.labels.names
     if not found.names or found.source == "the family":
         return now.labels
@@ -269,7 +269,7 @@ def class_names(now: InService, found: Labels) -> Labels:
 
 
 def with_moved_indices(settings: Settings, old: Labels, new: Labels) -> Settings:
-    """Those that give a class by its index, with the index that the class now has."""
+    """The settings that give a class by its index, updated to the class's new index."""
 
     def moved(key: str, item: str) -> str:
         found = re.fullmatch(r"\s*([0-9]+)\s*(=.*)?", item)

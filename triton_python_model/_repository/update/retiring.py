@@ -1,4 +1,4 @@
-"""Moving what only other versions use to where Triton does not load it, and nobody edits it."""
+"""Moving aside what only other versions use, once a polling Triton has loaded the new one."""
 
 import os
 import re
@@ -34,9 +34,9 @@ _LONGEST_LOAD = 120  # In seconds. Triton does not poll while it loads.
 
 
 def retire(entry: Path) -> list[str]:
-    """Move aside what the model's version in service does not use. Gives the lines to print.
+    """Move aside what the model's version in service does not use. Returns the lines to print.
 
-    It may be cut off and run again.
+    It is safe to interrupt this and run it again.
     """
     repository, unused = entry.parent, names_kept(entry) - names_used_by(entry / CONFIG_FILE)
     leaving = [path for path in model_paths(repository) if path.name in unused]
@@ -73,7 +73,7 @@ def _names_in(model: Path) -> Iterator[str]:
 
 
 def poll_interval(model: Path) -> int:
-    """In seconds, of a Triton on this machine that polls this model. 0 if there is none."""
+    """The poll interval, in seconds, of a local Triton that serves this model, or 0."""
     intervals = [0]
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -86,7 +86,7 @@ def poll_interval(model: Path) -> int:
 
 
 def wait_until_polled(model: Path) -> None:
-    """Until such a Triton has loaded the model as it now is.
+    """Wait until a polling Triton, if there is one, has loaded the model as it now is.
 
     Each poll lists every version's folder, which that folder's time of access shows. The first
     may have begun before the change, and the third begins once the second has loaded it.
@@ -104,7 +104,7 @@ def wait_until_polled(model: Path) -> None:
 
 
 def _may_hold(process: Path, repository: str, model: Path) -> bool:
-    """The process may see other folders than we do, as in a container."""
+    """Whether a process's repository may hold this model. It may run in a container."""
     start = process / ("root" if repository.startswith("/") else "cwd")
     try:
         return (start / repository.lstrip("/") / model.name).samefile(model)

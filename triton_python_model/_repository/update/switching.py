@@ -33,7 +33,11 @@ from triton_python_model._repository.new.configured_network import ConfiguredNet
 from triton_python_model._repository.new.onnx_network import OnnxNetwork, open_onnx
 from triton_python_model._repository.pbtxt import pinned
 from triton_python_model._repository.releases import release_remarks
-from triton_python_model._repository.saving import alone_in, replace_file, unwinding_on_termination
+from triton_python_model._repository.saving import (
+    replace_file,
+    unwinding_on_termination,
+    update_lock,
+)
 from triton_python_model._repository.templates import UNFILLED
 from triton_python_model._repository.update.comparing import compare_versions
 from triton_python_model._repository.update.planning import (
@@ -57,7 +61,11 @@ from triton_python_model.errors import ConfigError, InvalidInputError
 def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> list[str]:
     """Put new weights, new names or an earlier version in service. Returns the lines to print."""
     repository, model, dry_run = arguments.repository, arguments.model, arguments.dry_run
-    with unwinding_on_termination(), alone_in(repository), tempfile.TemporaryDirectory() as scratch:
+    with (
+        unwinding_on_termination(),
+        update_lock(repository),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         entry = _entry_folder(repository, model)
         name, (current,) = entry.path.name, entry.versions
         (draft := Path(scratch, "next_version")).mkdir()
@@ -68,7 +76,7 @@ def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> lis
 
         lines = [f"  {line}" for line in new.changes]
         _complete_draft(entry, new.number, draft)
-        # The way back must be open whatever the probes think of the old weights.
+        # A rollback must be possible whatever the probes think of the old weights.
         if faults := new_faults(entry, draft, photos if isinstance(to, Given) else ()):
             headline = f"version {new.number} would not work, so {name} stays at version {current}:"
             raise ConfigError("\n".join([headline, *map(str, faults)]))
@@ -77,7 +85,7 @@ def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> lis
             lines += report
             if fault and not arguments.accept_changes:
                 stays = f"{name} stays at version {current}. The new one would have:"
-                anyway = ["To put it in all the same:", to.command.plus("--accept-changes")]
+                anyway = ["To switch to it anyway:", to.command.plus("--accept-changes")]
                 raise ConfigError("\n".join([stays, *lines, fault, *anyway]))
         if release := dockerfile_release(repository):
             added = [ModelFolder.read(path) for path in draft.iterdir() if not path.is_symlink()]
@@ -93,10 +101,10 @@ def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> lis
     return [
         f"{name} is now at version {new.number}.",
         *lines,
-        f"In service, and so to edit: {own}.",
+        f"To change this version, edit: {own}.",
         *moved,
-        f"A running Triton takes it up when it next polls, or is told to load {name}{first}.",
-        f"The way back: {shlex.join(back)} --to-version {current}",
+        f"A running Triton loads it when it next polls, or is told to load {name}{first}.",
+        f"To roll back: {shlex.join(back)} --to-version {current}",
     ]
 
 
@@ -167,7 +175,7 @@ def _write_version(entry: ModelFolder, given: Given, draft: Path) -> Written:
 
 
 def _all_models(entry: ModelFolder) -> list[Path]:
-    """The repository's, and those that the model keeps for its other versions."""
+    """The repository's models, and those that this model keeps for its other versions."""
     folder = entry.path.absolute()
     return [*model_paths(folder.parent), *sorted(folder.glob(f"{RETIRED}/*"))]
 
@@ -200,11 +208,11 @@ def new_faults(entry: ModelFolder, draft: Path, photos: Sequence[Path]) -> list[
 
 
 def _put_in_service(entry: ModelFolder, version: int, draft: Path, extras: Sequence[str]) -> None:
-    """After each step the repository is whole, and until the last it serves what it did."""
+    """Switch versions. The repository is valid after each step, and the last one switches."""
     repository, config = entry.path.parent, entry.path / CONFIG_FILE
     (current,) = entry.versions
     leaving = pinned(read_text(config), current)
-    if leaving != read_text(config):  # Or Triton would take up the new folder with the old config.
+    if leaving != read_text(config):  # Or Triton would load the new folder with the old config.
         replace_file(config, leaving.encode())
     replace_file(entry.path / str(current) / CONFIG_FILE, leaving.encode())
 

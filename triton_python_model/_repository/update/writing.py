@@ -22,6 +22,7 @@ from triton_python_model._local.repository.folders import (
 from triton_python_model._local.repository.rules import stray_label_faults
 from triton_python_model._local.runtime.runner import Runner
 from triton_python_model._local.runtime.stages import pre_of
+from triton_python_model._repository import pbtxt
 from triton_python_model._repository.dockerfile import extras_for
 from triton_python_model._repository.layouts import copy_folder
 from triton_python_model._repository.network import Source, texts_of
@@ -34,13 +35,6 @@ from triton_python_model._repository.new.create import (
     write_examples,
 )
 from triton_python_model._repository.onnx_file import MODEL_FILE, RECORD, copy_network
-from triton_python_model._repository.pbtxt import (
-    bare_network_config,
-    edited,
-    pinned,
-    quote,
-    with_sources,
-)
 from triton_python_model._repository.saving import write_files
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
 from triton_python_model._repository.update.planning import Difference, Given
@@ -69,12 +63,12 @@ class Written(NamedTuple):
     """A new version, outside the repository."""
 
     number: int
-    changes: list[str]  # With none, it is the version in service over again.
+    changes: list[str]  # Empty if it is the same as the version in service.
     has_new_weights: bool
-    models: list[str]  # Those that it adds.
+    models: list[str]  # The models that it adds.
     old_names: Labels = Labels()
     new_names: Labels = Labels()
-    extras: Sequence[str] = ()  # Those of this library that the server needs for it.
+    extras: Sequence[str] = ()  # The extras of this library that the server needs for it.
 
 
 def write_version(change: Difference, source: Source, root: Path) -> Written:
@@ -124,7 +118,7 @@ def write_version(change: Difference, source: Source, root: Path) -> Written:
             if labelled or model == names.post:
                 (folder / LABEL_FILE).write_text(label_lines(network.reading.classes), "utf-8")
         text = _as_text(change, model, config, copies)
-        write_files(folder, {CONFIG_FILE: text if model in copies else pinned(text, number)})
+        write_files(folder, {CONFIG_FILE: text if model in copies else pbtxt.pinned(text, number)})
         if model == names.pre:
             write_examples(folder, network)
             version = folder / str(version_numbers(folder)[-1]) if model in copies else folder
@@ -177,11 +171,11 @@ def _as_text(change: Difference, model: str, config: Json, copies: Mapping[str, 
     for step in config.get("ensemble_scheduling", {}).get("step", ()):
         if copy := copies.get(step["model_name"]):
             named = rf"""(\bmodel_name\s*:\s*)(["']){re.escape(step["model_name"])}\2"""
-            text, step["model_name"] = re.sub(named, rf"\1{quote(copy)}", text), copy
+            text, step["model_name"] = re.sub(named, rf"\1{pbtxt.quote(copy)}", text), copy
     if called := config["parameters"].get(BLS_NETWORK):
         called["string_value"] = copies[called["string_value"]]
     sources = {key: settings[key].source if key in settings else "" for key in change.settings}
-    return with_sources(text, config, sources)
+    return pbtxt.with_sources(text, config, sources)
 
 
 def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
@@ -194,7 +188,10 @@ def own_networks(pipeline: ModelFolder) -> dict[str, ModelFolder]:
 
 
 def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Written:
-    """Its folder, and a model for each new file."""
+    """Write a new version of a pipeline that has its own networks, as PP-OCR has.
+
+    Its preset assembles the parts again, with each new file in the place of one of the old.
+    """
     if given.evidence or given.config:
         raise InvalidInputError(
             "--from-command, --preprocess, --example and --config are for one network"
@@ -204,7 +201,7 @@ def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Writ
     with Runner(repository) as runner:
         model_class = type(runner.model(name).instance)
     if not (preset := preset_of(model_class)) or not preset.offered.assemble:
-        raise ConfigError(f"{name} is of no installed preset, so its networks cannot be told apart")
+        raise ConfigError(f"{name} uses no installed preset, so its networks cannot be told apart")
     old_files = [folder.model_file(folder.versions[-1]) for folder in old.values()]
     files = [new for new in given.files if not any(are_same(new, file) for file in old_files)]
     networks = described_files([*old_files, *files])
@@ -254,8 +251,8 @@ def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Writ
     config = parse_config(text := read_text(entry.path / CONFIG_FILE))
     config["parameters"] |= {key: {"string_value": c.value} for key, c in settings.items()}
     sources = {key: choice.source for key, choice in settings.items()}
-    text = with_sources(text, config, sources, *(c.source for c in before.settings.values()))
-    (own / CONFIG_FILE).write_text(pinned(text, number), encoding="utf-8")
+    text = pbtxt.with_sources(text, config, sources, *(c.source for c in before.settings.values()))
+    (own / CONFIG_FILE).write_text(pbtxt.pinned(text, number), encoding="utf-8")
     added = [model for model in models.values() if model in copies.values()]
     return Written(number, lines, bool(files), added)
 
@@ -263,7 +260,7 @@ def write_pipeline_version(entry: ModelFolder, given: Given, root: Path) -> Writ
 def _assembled(
     preset: Plugin[Preset], parts: Parts, new: Sequence[Path], old: Sequence[Path]
 ) -> Assembly:
-    """Of the new files and as many of the old as go with them."""
+    """Assemble the new files with as many of the old ones as go with them."""
 
     def only(*files: Path) -> Parts:
         return replace(parts, networks={file: parts.networks[file] for file in map(str, files)})
@@ -280,8 +277,8 @@ def _assembled(
 def _write_network(
     folder: Path, file: Path, network: ModelConfig, old: ModelFolder | None, on_gpu: bool
 ) -> None:
-    """It keeps the old one's config, but for what describes the file."""
-    text = bare_network_config(network, on_gpu=on_gpu)
+    """Write a network's model. It keeps the old config, except what describes the file."""
+    text = pbtxt.bare_network_config(network, on_gpu=on_gpu)
     if old:
         made, text = parse_config(text), read_text(old.path / CONFIG_FILE)
         config = parse_config(text)
@@ -293,6 +290,6 @@ def _write_network(
         config["name"] = config["name"] and folder.name
         config["default_model_filename"] = config["default_model_filename"] and MODEL_FILE
         config.pop("version_policy", None)
-        text = edited(text, config)
+        text = pbtxt.edited(text, config)
     copy_network(file, folder / "1")
     (folder / CONFIG_FILE).write_text(text, encoding="utf-8")
