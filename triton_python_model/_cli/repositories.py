@@ -3,9 +3,9 @@
 import shlex
 import sys
 import tempfile
-from argparse import ArgumentParser, Namespace, _MutuallyExclusiveGroup
+from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ _SHORTHANDS = {"cascade": ("first", "second"), "tiled": ("model",)}
 def new(parser: ArgumentParser) -> Main:
     """Write a model repository around a network, or add a model to one."""
     parser.add_argument("directory", type=Path, metavar="DIRECTORY", help="the repository to write")
-    what = _add_network_options(parser).add_argument
+    what = _add_network_group(parser)
     meaning = "add a pipeline that runs the model SECOND on each object that FIRST finds"
     what("--cascade", nargs=2, metavar=("FIRST", "SECOND"), help=meaning)
     what("--tiled", metavar="MODEL", help="add a pipeline that runs MODEL on tiles of each image")
@@ -50,6 +50,7 @@ def new(parser: ArgumentParser) -> Main:
     kind("--task", metavar="NAME", help=meaning)
     add = parser.add_argument
     add("--name", "--model", help="the model's name; with it, DIRECTORY may hold other models")
+    _add_network_options(parser)
     meaning = "use this output of the network; may be repeated (default: any output)"
     add("--output", action="append", default=[], metavar="NAME", help=meaning)
     add("--uint8", action="store_true", help="send UINT8 pixels, and normalise them in the graph")
@@ -64,9 +65,10 @@ def update(parser: ArgumentParser) -> Main:
     """Put new weights or class names in service, or roll back to earlier ones."""
     add = parser.add_argument
     add("repository", type=Path, metavar="REPOSITORY", help="the repository to change")
-    what = _add_network_options(parser).add_argument
+    what = _add_network_group(parser)
     what("--to-version", type=options.positive, metavar="N", help="return to an earlier version")
     add("--model", help="the model to update, if there are several")
+    _add_network_options(parser)
     meaning = "check and compare the two versions on these (default: three sample photos)"
     add("--photos", nargs="+", metavar="IMAGE_OR_FOLDER", help=meaning)
     add("--dry-run", action="store_true", help="only show what would change")
@@ -86,9 +88,19 @@ def check(parser: ArgumentParser) -> Main:
     return _check
 
 
-def _add_network_options(parser: ArgumentParser) -> _MutuallyExclusiveGroup:
-    """Add the options that `new` and `update` share. Returns the group that names the network."""
+def _add_network_group(parser: ArgumentParser) -> Callable[..., object]:
+    """Add `--onnx` and `--config`. Returns the function that adds an alternative to them."""
     parser.set_defaults(usage_error=parser.error)
+    what = parser.add_mutually_exclusive_group().add_argument
+    meaning = "the network; for a pipeline, repeat it for each network that is new"
+    what("--onnx", type=Path, action="append", default=[], metavar="FILE", help=meaning)
+    meaning = "the config.pbtxt of a network for another backend, such as TensorRT"
+    what("--config", type=Path, metavar="FILE", help=meaning)
+    return what
+
+
+def _add_network_options(parser: ArgumentParser) -> None:
+    """Add the options for what the user knows of a network, and its file may not say."""
     add = parser.add_argument
     meaning = "the class names, as text, YAML, JSON or CSV (default: those that the network states)"
     add("--labels", type=Path, metavar="FILE", help=meaning)
@@ -102,14 +114,6 @@ def _add_network_options(parser: ArgumentParser) -> _MutuallyExclusiveGroup:
     options.add_pairs(parser, "--set", help="a config parameter, such as size=640; may be repeated")
     meaning = "write guesses for the settings that nothing states; answers may then be wrong"
     add("--assume", action="store_true", help=meaning)
-    what = parser.add_mutually_exclusive_group()
-    meaning = "the network; for a pipeline, repeat it for each network that is new"
-    what.add_argument(
-        "--onnx", type=Path, action="append", default=[], metavar="FILE", help=meaning
-    )
-    meaning = "the config.pbtxt of a network for another backend, such as TensorRT"
-    what.add_argument("--config", type=Path, metavar="FILE", help=meaning)
-    return what
 
 
 def _names(plugins: Plugins[Any]) -> str:

@@ -66,7 +66,7 @@ _HTTP_CAP = re.compile(r"(?<=^ENV HTTP_MAX_INPUT_SIZE=)\d+", re.MULTILINE)
 
 
 def _read(repository: Path) -> str:
-    """Its text, or "". Line ends and bytes that are not UTF-8 survive being written back."""
+    """The Dockerfile's text, or "". Line ends and non-UTF-8 bytes survive being written back."""
     file = repository / DOCKERFILE
     return file.read_bytes().decode(errors="surrogateescape") if file.is_file() else ""
 

@@ -209,7 +209,7 @@ def _steps(signature: Signature, values: Mapping[str, Any], float_type: int) -> 
 
 
 def _keep_best_class(model: Any, scores: ClassScores) -> None:
-    """In place of the class scores: the best, its class, and their sum, in which a NaN shows."""
+    """Replace the class scores with the best score, its class, and their sum, to show a NaN."""
     from onnx import TensorProto, helper
 
     name, shape = scores.output.name, scores.output.shape

@@ -87,7 +87,7 @@ class Layout(ABC):
 
     @property
     def steps(self) -> list[str]:
-        """Its models besides the one that callers use."""
+        """The layout's models, except the one that callers use."""
         return [name for name in self.names if name != self.names.ensemble]
 
     @property
@@ -294,13 +294,13 @@ def hook_inputs(network: Served) -> list[TensorSpec]:
 def _pre_config(network: Served, settings: Settings) -> str:
     signature, batching = network.signature, network.batching
     outputs = _in_python([replace(signature.image, name=PIXELS), *signature.extra_inputs], batching)
-    image, geometry = _ours([pbtxt.IMAGE, GEOMETRY_SPEC], batching)
+    image, geometry = _with_batch_axis([pbtxt.IMAGE, GEOMETRY_SPEC], batching)
     outputs.append(geometry)
     return pbtxt.python_config(_limit(batching), settings, inputs=[image], outputs=outputs)
 
 
 def _post_config(network: Served, settings: Settings) -> str:
-    geometry, text = _ours([GEOMETRY_SPEC, pbtxt.JSON], network.batching)
+    geometry, text = _with_batch_axis([GEOMETRY_SPEC, pbtxt.JSON], network.batching)
     inputs = [*hook_inputs(network), geometry]
     return pbtxt.python_config(_limit(network.batching), settings, inputs=inputs, outputs=[text])
 
@@ -310,7 +310,7 @@ def _limit(batching: Batching) -> int:
     return 0 if batching.fixed else batching.limit
 
 
-def _ours(specs: Sequence[TensorSpec], batching: Batching) -> list[TensorSpec]:
+def _with_batch_axis(specs: Sequence[TensorSpec], batching: Batching) -> list[TensorSpec]:
     return [replace(spec, dims=(-1, *spec.dims)) if batching.fixed else spec for spec in specs]
 
 
@@ -382,7 +382,7 @@ class InProcess(OneModel):
         return self._copy_own_version(now, root, number, *weights)
 
     def refit(self, configs: Configs, network: Served, tensors: Renamed, new_batch: bool) -> None:
-        """Its config names none of the network's tensors."""
+        """There is nothing to change: this layout's config names none of the network's tensors."""
 
 
 class FrontModel(OneModel):

@@ -1,4 +1,4 @@
-"""From a preset's settings and the user's to those of the two Python models."""
+"""Combining a preset's settings with the user's, and dividing them among the Python models."""
 
 from collections.abc import Mapping
 

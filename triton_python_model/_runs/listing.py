@@ -14,10 +14,10 @@ from triton_python_model.errors import InvalidInputError
 def find_images(
     paths: Iterable[str], pictures: Iterable[Path | None] = (), *, videos: bool = False
 ) -> tuple[dict[str, str], list[str]]:
-    """Each image once, with its name within the folder that held it; and the folders' other files.
+    """Return each image once, with its name within its folder, and the folders' other files.
 
-    Folders are searched down, for clips too if `videos` is set. What an earlier run drew into
-    one of the folders `pictures` is left out.
+    Folders are searched recursively, for clips too if `videos` is set. What an earlier run drew
+    into one of the folders `pictures` is left out.
     """
     clips = CLIPS if videos else set()
     wanted, drawn = IMAGES | clips, DECODED | clips

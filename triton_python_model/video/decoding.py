@@ -154,7 +154,7 @@ class _Decoder:
         yield from release(keep=0)
 
     def _timestamp(self, frame: av.VideoFrame) -> Fraction | None:
-        """In seconds, on the clip's own clock."""
+        """A frame's timestamp in seconds, on the clip's own clock."""
         # An AVI file has no times for showing, and FFmpeg's guesses are out of order.
         ticks = frame.dts if self._container.format.name == "avi" else frame.pts
         tick = self.stream.time_base

@@ -23,7 +23,7 @@ _BT709_MATRIX = 1  # As streams number it.
 
 
 class ClipWriter:
-    """Each frame is shown at its own time, in the size of the first."""
+    """Encodes frames, each at its own time and all at the size of the first."""
 
     def __init__(self, container: OutputContainer, rate: Fraction) -> None:
         self._container, self._rate = container, rate

@@ -35,7 +35,7 @@ class PythonModel(LocalModel):
         call_model: Callable[[InferenceRequest], InferenceResponse],
         model_class: type | None = None,
     ) -> None:
-        """Without `model_class`, it is the `TritonPythonModel` of the version's `model.py`."""
+        """Load `model_class` or, without one, the `TritonPythonModel` in the version's file."""
         self.folder, self._file = folder.path, folder.model_file(version)
         name, config = folder.config["name"], fill_in(folder.config)
 

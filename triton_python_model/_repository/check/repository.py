@@ -81,13 +81,11 @@ class _Check:
         instances = {name: model.instance for name, model in self._loaded.items()}
         graph = CallGraph({name: self._config_of(name) for name in self._folders}, instances)
         for name in wanted:
-            if name in self._loaded:
-                self._findings += findings.loaded_faults(self._loaded[name], self._loaded)
-                self._findings += (
-                    findings.assumption_notes(self._loaded[name]) if self._photos else ()
-                )
-                self._findings += findings.class_name_findings(self._loaded[name], self._runner)
-                self._add(name, findings.warm_up_faults(self._loaded[name]))
+            if model := self._loaded.get(name):
+                self._findings += findings.loaded_faults(model, self._loaded)
+                self._findings += findings.assumption_notes(model) if self._photos else ()
+                self._findings += findings.class_name_findings(model, self._runner)
+                self._add(name, findings.warm_up_faults(model))
         for name in wanted:
             if faults := list(graph.faults(name)):
                 self._add(name, faults)
@@ -126,7 +124,7 @@ class _Check:
         self._findings += [Finding(model, message, warn) for message in messages]
 
     def _config_of(self, name: str) -> ModelConfig:
-        """As the model has completed it or, if it has not loaded, as the file has it."""
+        """A model's config as the model completed it or, if it did not load, as its file has it."""
         loaded = self._loaded.get(name)
         return loaded.config if loaded else self._folders[name].model_config
 

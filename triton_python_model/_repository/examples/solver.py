@@ -235,7 +235,7 @@ def _tidy(recipe: Recipe, signature: Signature) -> Recipe:
 
 
 def _effects(recipe: Recipe, sizes: Sequence[Sequence[int]]) -> Iterator[tuple[object, ...]]:
-    """For each size, what is equal for two recipes that treat a photo of that size alike."""
+    """For each photo size, a key that is equal for two recipes that treat that photo alike."""
     levels, resampling = Levels(recipe, 3), (recipe.get("interpolation"), recipe.get("antialias"))
     if resampling[0] == "exact_bilinear":  # It stays within a level of OpenCV's.
         resampling = "bilinear", False

@@ -229,7 +229,7 @@ def described(network: Network) -> str:
 
 
 def _columns(output: Tensor) -> str:
-    """For a table, each run of columns that could be scores, and each that could not."""
+    """Describe a table's columns, in runs that could or could not be probabilities."""
     shape = output.dims(rank=2)
     if output.values is None or not output.values.size or not shape or not output.is_float:
         return ""

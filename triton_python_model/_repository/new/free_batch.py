@@ -52,7 +52,7 @@ class _Rewriter:
                 self.constants[node.output[0]] = node.attribute[0].t
 
     def reshape(self, node: Any, source: str) -> None:
-        """Its shape stays a constant, so that a runtime still knows the other sizes."""
+        """Keep the target shape constant, so that a runtime still knows the other sizes."""
         if not (shape := self._shape_in(node.input[-1])):
             return
         if shape[0] > 0 and -1 not in shape:

@@ -245,11 +245,10 @@ class Tester:
         raise failures[0]
 
     def has_a_row_for_each(self, size: Size, alone: Mapping[str, Array]) -> bool:
-        try:
+        with suppress(ConfigError):
             pair = self.run([self.photo] * 2, size, list(alone))
-        except ConfigError:
-            return False
-        return all((len(alone[name]), len(pair[name])) == (1, 2) for name in alone)
+            return all((len(alone[name]), len(pair[name])) == (1, 2) for name in alone)
+        return False
 
     def is_sound(self, count: int, size: Size, alone: Mapping[str, Array]) -> bool:
         """Whether the photo gets its own answer, first and last in a batch with another between."""

@@ -77,7 +77,7 @@ def make_plan(
     command: Command | None = None,
     hooks_result: type[Result] | None = None,
 ) -> Plan:
-    """With neither `preset` nor `task`, the network must be recognised.
+    """Plan the models. With neither `preset` nor `task`, a preset must recognise the network.
 
     `hooks_result` is what the user's hook gives, if they have one already.
     """

@@ -186,7 +186,7 @@ def _merged(
 
 
 def _plain(value: str) -> str:
-    """One value for every channel, or for both sides, is that value."""
+    """Collapse a list of equal values, so that "0.5,0.5,0.5" equals "0.5"."""
     return value if len(items := set(value.split(","))) > 1 else items.pop()
 
 
