@@ -89,7 +89,8 @@ def test_it_says_what_changed(capsys):
     printed = capsys.readouterr().out
     assert "moved: 'hen', 'cow', 'owl', 'dog'; new: 'ant'; gone: 'cat'" in printed
     assert "To roll back: triton-model update models --to-version 2" in printed
-    assert "Images: 4 of 4 differ" in printed and "to edit: pre_v3, infer_v3, post_v3" in printed
+    assert "Images: 4 of 4 differ" in printed
+    assert "To change this version, edit: pre_v3, infer_v3, post_v3" in printed
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
