@@ -8,6 +8,7 @@ import pytest
 from tests.new.creating import new
 from tests.support.weights import update
 from triton_python_model._local.repository.folders import ModelFolder
+from triton_python_model._repository.new import onnx_network
 from triton_python_model.backend.onnx_session import open_session
 
 # The output's dims, the constants, and the nodes from `x`, which is [1, 3, 4, 4], to `y`.
@@ -126,3 +127,12 @@ def test_an_extreme_that_most_photos_share_still_shows_that_images_mix(
     made = new(tmp_path / "made", "--onnx", tmp_path / "net.onnx", "--task=embedding", *flags)
     front, network = limits(made)
     assert front == 1 >= network
+
+
+def test_a_freed_graph_is_checked_once_for_mixing_its_images(tmp_path, monkeypatch):
+    calls, check = [], onnx_network.Tester.keeps_images_apart
+    monkeypatch.setattr(
+        onnx_network.Tester, "keeps_images_apart", lambda *a: calls.append(a) or check(*a)
+    )
+    made_of(saved(tmp_path / "n.onnx", *FREED["no constant"]))
+    assert len(calls) == 1
