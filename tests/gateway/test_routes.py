@@ -21,7 +21,9 @@ from tests.support.pipelines import write_pipeline_model, write_seeing
 from tests.support.processes import wait_until
 from tests.support.proxies import http_proxy
 from triton_python_model._cli import main
+from triton_python_model.client import TritonRemoteModel
 from triton_python_model.draw import draw
+from triton_python_model.errors import InferenceError
 from triton_python_model.formats import parse_document
 from triton_python_model.formats.base import TASK_PLUGINS
 
@@ -289,6 +291,11 @@ def test_a_failure_shows_its_path_only_in_the_log(url, caplog, sides):
 @pytest.mark.parametrize("path", ["v2", "v2/models/raw/config", "docs", "page/../app.py"])
 def test_it_has_no_other_route(path, url):
     assert curl(f"{url}/{path}", "--path-as-is").failure == (404, "Not Found")
+
+
+def test_the_client_says_that_it_cannot_call_a_gateway(url):
+    with pytest.raises(InferenceError, match="If that is a gateway, give Triton's own port"):
+        TritonRemoteModel(f"{url}/models/cascade")
 
 
 def test_cors_is_off_until_an_origin_is_named(url, triton):

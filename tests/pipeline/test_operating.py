@@ -208,7 +208,7 @@ def test_a_circle_from_both_ends_is_an_error_and_both_answer_afterwards(real, tm
     with ThreadPoolExecutor(2) as pool:
         errors = list(pool.map(lambda name: caught(send, real, name, meet=str(tmp_path)), "ab"))
     # Once one has given up, it may take the other's call, and see the circle.
-    late = [error for error in errors if "go in a circle" not in str(error)]
+    late = [error for error in errors if "form a cycle" not in str(error)]
     assert {(e.code, "1 s (max_call_seconds)" in str(e)) for e in late} == {("UNAVAILABLE", True)}
     assert [len(send(real, name)) for name in "ab"] == [5, 5]
 

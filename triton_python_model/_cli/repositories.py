@@ -18,7 +18,8 @@ from triton_python_model._repository.check.repository import check_repository
 from triton_python_model._repository.examples.evidence import Evidence
 from triton_python_model._repository.guesses import Command
 from triton_python_model._repository.new.choosing import named
-from triton_python_model._repository.new.create import add_network, add_pipeline, plan_network
+from triton_python_model._repository.new.create import add_network, plan_network
+from triton_python_model._repository.new.pipelines import add_pipeline
 from triton_python_model._repository.new.plan import conclusions
 from triton_python_model._repository.photos import photos_among
 from triton_python_model._repository.releases import CURRENT_RELEASE, require_release_name
@@ -170,6 +171,8 @@ def _new(arguments: Namespace) -> int:
             lines = [*conclusions(plan), *evidence.remarks(directory)]
     model = f" --model {name}" if name else ""
     trying = f"Try it: triton-model run {shlex.quote(str(directory))} PHOTO{model} --draw pictures"
+    if arguments.task:
+        trying = f"The hook in model.py is only a stub. Fill it in. {trying}"
     if arguments.config:
         trying = "Serve it with the Dockerfile, then call it with triton-model predict."
     print(*lines, trying, sep="\n")

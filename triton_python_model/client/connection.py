@@ -154,6 +154,8 @@ class Connection:
                     code = "UNAVAILABLE"
                 is_hopeless = isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError)
                 if code != "UNAVAILABLE" or is_hopeless or tries >= self._retries:
+                    if code == "NOT_FOUND" and self._address.model == "models":
+                        message += ". If that is a gateway, give Triton's own port, and /MODEL."
                     raise InferenceError(f"{self._address}: {message}", code) from None
             time.sleep(min(0.25 * 2**tries, 4))
             tries += 1

@@ -122,7 +122,7 @@ class Process(Stage):
         callers = [*str(calls.sent.get(CALLERS, "")).split("/"), self._name]
         callers = [caller for caller in callers if caller]
         if name in callers:  # Its instance is busy with this very request, and would never answer.
-            raise ConfigError(f"the calls go in a circle: {' -> '.join([*callers, name])}")
+            raise ConfigError(f"the calls form a cycle: {' -> '.join([*callers, name])}")
         return {CALLERS: "/".join(callers)}
 
     def _description_of(self, name: str, calls: Calls) -> Json:

@@ -103,7 +103,8 @@ def update(arguments: Namespace, to: Given | int, photos: Sequence[Path]) -> lis
         *lines,
         f"To change this version, edit: {own}.",
         *moved,
-        f"A running Triton loads it when it next polls, or is told to load {name}{first}.",
+        "A running Triton keeps the old version until it is restarted. In poll mode it follows by "
+        f"itself, and in explicit mode when it is told to load {name}{first}.",
         f"To roll back: {shlex.join(back)} --to-version {current}",
     ]
 

@@ -28,12 +28,8 @@ from triton_python_model._repository.layouts import copy_folder
 from triton_python_model._repository.network import Source, texts_of
 from triton_python_model._repository.new.choosing import Plugin, choose_assembly, preset_of
 from triton_python_model._repository.new.configured_network import ConfiguredNetwork
-from triton_python_model._repository.new.create import (
-    described_files,
-    label_lines,
-    parts_of,
-    write_examples,
-)
+from triton_python_model._repository.new.create import label_lines, write_examples
+from triton_python_model._repository.new.pipelines import described_files, parts_of
 from triton_python_model._repository.onnx_file import MODEL_FILE, RECORD, copy_network
 from triton_python_model._repository.saving import write_files
 from triton_python_model._repository.settings import CHOSEN, FUNCTION, split_by_class
