@@ -202,6 +202,19 @@ def test_a_large_scan_with_a_heading_and_small_print(sides):
     assert squeezed(read(sides.named("fake"), image).texts) == squeezed(["Notice", *PROSE])
 
 
+def test_small_print_in_a_corner_whose_sides_are_no_multiple_of_32(sides):
+    image = drawn_on((2730, 2730), ("The river rose in the night", 1950, 2600, 12))
+    found = read(sides.named("fake"), image)
+    assert squeezed(found.texts) == ["Theriverroseinthenight"]
+    assert np.abs(found.xyxy[0, :2] - (1950, 2600)).max() < 8
+
+
+def test_a_closer_look_keeps_within_the_memory_limit(repository, tmp_path):
+    image = drawn_on((600, 10_000), (PROSE[0], 20, 300, 22))
+    with with_setting(repository, tmp_path, "max_decode_bytes", 60_000_000) as model:
+        assert "small text would take 66 MB" in str(caught(model.predict, image))
+
+
 def with_setting(repository, folder, name, value):
     config = shutil.copytree(repository, folder / "copy") / "ocr" / "config.pbtxt"
     setting = f'parameters {{ key: "{name}" value {{ string_value: "{value}" }} }}'
@@ -222,7 +235,7 @@ def test_a_photo_of_a_page_takes_one_look(repository, tmp_path):
 def test_too_much_small_text_is_refused(sides):
     image = drawn_on((100, 130_000), *(("Gate", 10, y, 22) for y in range(400, 130_000, 960)))
     message = str(caught(sides.named("fake")["ocr"].predict, image))
-    assert "take 135 tiles; the limit is 128 (max_tiles)" in message
+    assert "need 135 tiles; the limit is 128 (max_tiles)" in message
 
 
 def test_a_line_past_the_limit_is_refused():

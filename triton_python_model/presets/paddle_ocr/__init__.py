@@ -129,10 +129,19 @@ def _detect_in_parts(model: PaddleOcr, page: Array, wanted: list[parts.Part], si
     if not wanted:
         return np.empty((0, 4, 2))
     _check_count(model, wanted)
+    # The image and its array; the page, if it is another; the map and its copies.
+    needed = 7 * size[0] * size[1] + page.nbytes * (page.shape[:2] != size) + 4 * page[..., 0].size
+    if needed > model.max_decode_bytes:
+        raise InvalidInputError(
+            f"reading the small text would take {needed / 1e6:,.0f} MB of memory, which is more "
+            "than max_decode_bytes. Send the page in pieces, or raise that in the model's config."
+        )
 
     def map_of(part: Array) -> Array:
         pixels, geometry = regions.detector_input(part, 1, model.min_side)
-        return geometry.map_to_image(_run(model, "detection", pixels[None])[0, 0])
+        text_map = geometry.map_to_image(_run(model, "detection", pixels[None])[0, 0])
+        # A part at the page's edge was stretched to a multiple of the detector's stride.
+        return np.asarray(regions.opencv().resize(text_map, part.shape[1::-1]))
 
     thresholds = 255 * model.pixel_threshold, 255 * model.region_threshold
     found = regions.find(parts.joined_map(page, wanted, map_of), *thresholds, model.growth)
