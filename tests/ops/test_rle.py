@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 
 from tests.support import twins
 from tests.support.data import DATA
+from triton_python_model.errors import InvalidInputError
 from triton_python_model.formats import Instances
 from triton_python_model.ops import rle
 
@@ -126,3 +127,9 @@ def test_every_coco_annotation_round_trips():
         np.testing.assert_array_equal(read.mask(0, size), expected)
         whole = rle.to_coco(rle.to_image(read.rles[0], read.xyxy[0], size), size)
         np.testing.assert_array_equal(coco_mask.decode(whole), expected)
+
+
+def test_a_class_map_of_too_many_runs_is_refused():
+    stripes = np.tile(np.uint8([[0], [1]]), (1001, 2500))
+    with pytest.raises(InvalidInputError, match="5,002,500 runs; the limit is 5,000,000"):
+        rle.encode_class_map(stripes)

@@ -29,8 +29,8 @@ _TEMPLATE = r"""
 ARG TRITON_RELEASE=<release>
 FROM nvcr.io/nvidia/tritonserver:${TRITON_RELEASE}-py3
 ARG TRITON_RELEASE
-ENV TRITON_RELEASE=${TRITON_RELEASE}
-
+# Triton would take a new __pycache__ for a change, and load that model again.
+ENV TRITON_RELEASE=${TRITON_RELEASE} PYTHONDONTWRITEBYTECODE=1
 # These build the library's compiled core. Without it, slower code would run in its place.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev python3-dev \
@@ -46,8 +46,6 @@ RUN --mount=from=library,target=/library,rw \
 <copies>
 # The image's triton-server. Kubernetes can tell only from a number that it is not root.
 USER 1000:1000
-# Triton takes a new __pycache__ for a change, and would load that model again.
-ENV PYTHONDONTWRITEBYTECODE=1
 EXPOSE 8000 8001 8002
 # From 26.04, this fails once the process of a Python model has died.
 HEALTHCHECK --start-period=10m CMD curl -fsS --noproxy '*' http://127.0.0.1:8000/v2/health/ready

@@ -1,7 +1,7 @@
 """Resizing with the same pixels as the pipelines that networks were trained with."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from PIL import Image
@@ -154,17 +154,22 @@ def _resample(pixels: Array, size: Size, interpolation: str, antialias: bool) ->
     )
     across = across[:, :, None].repeat(4, axis=2)
     for strip in rgbx.strips((len(new), max(old.shape[1], new.shape[1])), _STRIP):
-        taps = zip(rows[:, strip], down[:, strip, None, None], strict=True)
-        # As one number, a pixel is copied faster.
-        lines = sum(
-            np.ascontiguousarray(old.view(np.uint32)[at]).view(np.uint8) * weights
-            for at, weights in taps
-        )
-        total = sum(
-            np.take(lines, at, 1) * weights for at, weights in zip(columns, across, strict=True)
-        )
-        new[strip] = np.clip(total + 0.5, 0, 255)
+        lines = _weighted_sum(partial(_rows_of, old), rows[:, strip], down[:, strip, None, None])
+        total = _weighted_sum(partial(lines.take, axis=1), columns, across)
+        new[strip] = np.clip(total + 0.5, 0, 255, out=total)
     return result
+
+
+def _rows_of(pixels: Array, rows: Array) -> Array:
+    """`take` would first copy all of a turned image. As one number, a pixel is copied faster."""
+    return np.ascontiguousarray(pixels.view(np.uint32)[rows]).view(np.uint8)
+
+
+def _weighted_sum(pick: Callable[[Array], Array], indices: Array, weights: Array) -> Array:
+    total: Array = pick(indices[0]) * weights[0]
+    for tap in range(1, len(indices)):
+        total += pick(indices[tap]) * weights[tap]
+    return total
 
 
 def _taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:

@@ -144,10 +144,9 @@ def make_plan(
 
 def _hook_advice(command: Command, network: Network, *, is_open: bool) -> str:
     """Suggest `--task`, with a command that works unless the outputs have a NaN or infinity."""
-    tasks = ", ".join(entry.name for entry in TASK_PLUGINS.entries())
     advice = (
         "For any other network, --task NAME writes a hook for you to fill in (docs/hooks.md). "
-        f"The tasks are {tasks}."
+        "For boxes, that is --task detection; --help lists the other tasks."
     )
     if not all(np.isfinite(values).all() for values in network.values if values.dtype.kind == "f"):
         return f"In a test run, its outputs have a NaN or an infinity.\n{advice}"
