@@ -203,10 +203,10 @@ def test_a_large_scan_with_a_heading_and_small_print(sides):
 
 
 def test_small_print_in_a_corner_whose_sides_are_no_multiple_of_32(sides):
-    image = drawn_on((2730, 2730), ("The river rose in the night", 1950, 2600, 12))
+    image = drawn_on((4680, 4680), ("The river rose in the night", 4000, 4500, 16))
     found = read(sides.named("fake"), image)
     assert squeezed(found.texts) == ["Theriverroseinthenight"]
-    assert np.abs(found.xyxy[0, :2] - (1950, 2600)).max() < 8
+    assert np.abs(found.xyxy[0, :2] - (4000, 4500)).max() < 8
 
 
 def test_a_closer_look_keeps_within_the_memory_limit(repository, tmp_path):
