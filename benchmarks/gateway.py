@@ -5,9 +5,7 @@ from __future__ import annotations
 import http.client
 import json
 import random
-import re
 import statistics
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -24,8 +22,8 @@ from benchmarks import served_models
 from benchmarks.harness import row
 from benchmarks.load_requests import image, write_repository
 from benchmarks.load_usage import assert_flat, usage_of
-from tests.support.commands import running
 from tests.support.data import DATA, PHOTOS
+from tests.support.gateways import gateway_process
 from triton_python_model._local.server.process import Server
 from triton_python_model.client import TritonRemoteModel
 
@@ -50,10 +48,8 @@ class Gateway:
 
 @contextmanager
 def gateway_to(server: Server, *flags: str) -> Iterator[Gateway]:
-    line = ["gateway", server.address("grpc"), "--port=0", *flags]
-    with running(*line, stdout=subprocess.PIPE) as process:
-        lines = process.stdout.readline() + process.stdout.readline()
-        yield Gateway(re.findall(r"http://([^/]+)", lines)[0], process.pid)
+    with gateway_process(server.address("grpc"), *flags) as (url, pid):
+        yield Gateway(url.removeprefix("http://"), pid)
 
 
 def a_second(call: Callable[[], Any], count: int = 25 * CALLERS) -> float:

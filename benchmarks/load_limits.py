@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 import time
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +25,9 @@ from triton_python_model.ops.images import MAX_FILE_BYTES
 def refusals(server: Server) -> None:
     """How long each limit takes to refuse, sending included, and what that costs the server."""
     small = encoded(pixels(0))
-    header = b"IHDR" + struct.pack(">II5B", 16_001, 16_000, 8, 2, 0, 0, 0)
+    header = large.chunk(b"IHDR", struct.pack(">II5B", 16_001, 16_000, 8, 2, 0, 0, 0))
     files = {
-        "max_image_pixels": small[:12]
-        + header
-        + struct.pack(">I", zlib.crc32(header))
-        + small[33:],
+        "max_image_pixels": small[:8] + header + small[33:],
         "max_file_bytes": small + bytes(64 * 2**20),
     }
     with TritonRemoteModel(server.address("grpc"), "ensemble") as model:

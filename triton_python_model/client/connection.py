@@ -35,7 +35,13 @@ class Connection:
 
     def read_config(self) -> None:
         sent = self._headers_with(None)
-        self.config = ModelConfig.from_dict(self._with_retries(partial(_config, headers=sent)))
+        try:
+            self.config = ModelConfig.from_dict(self._with_retries(partial(_config, headers=sent)))
+        except InferenceError as error:
+            if error.code == "NOT_FOUND" and self._address.model == "models":
+                advice = "If that is a gateway, give Triton's own port, and /MODEL."
+                error.args = (f"{error}. {advice}",)
+            raise
 
     def index(self) -> Sequence[Mapping[str, str]]:
         """The server's models: the `name` of each, and its `state` once it has been tried."""
@@ -148,14 +154,8 @@ class Connection:
                 # A server that is stopping or reloading says this of a model that it had.
                 if message.startswith("Request for unknown model") and hasattr(self, "config"):
                     code = "UNAVAILABLE"
-                if code == "INTERNAL" and DEAD_PROCESS.search(
-                    message
-                ):  # Another instance or replica may answer.
-                    code = "UNAVAILABLE"
                 is_hopeless = isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError)
                 if code != "UNAVAILABLE" or is_hopeless or tries >= self._retries:
-                    if code == "NOT_FOUND" and self._address.model == "models":
-                        message += ". If that is a gateway, give Triton's own port, and /MODEL."
                     raise InferenceError(f"{self._address}: {message}", code) from None
             time.sleep(min(0.25 * 2**tries, 4))
             tries += 1
@@ -266,7 +266,8 @@ def _channel_type(target: Target) -> Callable[[Target], Channel]:
 
 def _code_and_message(error: Any) -> tuple[str, str]:
     if isinstance(error, InferenceError):
-        return error.code, str(error)
+        is_dead = error.code == "INTERNAL" and DEAD_PROCESS.search(str(error))
+        return "UNAVAILABLE" if is_dead else error.code, str(error)  # Another instance may answer.
     if isinstance(error, TimeoutError):
         return "DEADLINE_EXCEEDED", "no answer within the timeout"
     if isinstance(error, OSError | HTTPException):

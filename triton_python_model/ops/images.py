@@ -13,6 +13,7 @@ from typing import IO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
 from triton_python_model._tensors import Array, Size
 from triton_python_model.core import rgbx
@@ -63,7 +64,6 @@ _compiled = cache(partial(re.compile, flags=re.DOTALL))
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
-_ORIENTATION = 274  # A TIFF tag.
 _LARGEST_COPY = 50_000_000  # In pixels. A larger image is turned in place, which is slower.
 # By EXIF orientation, the axes to flip, once those from 5 on have been transposed.
 _FLIPS = dict(enumerate([(), (1,), (0, 1), (0,)] * 2, start=1))
@@ -107,18 +107,7 @@ class ImageFile:
         self._max_pixels, self._background, self._bit_depth = max_pixels, background, bit_depth
         self._orientation = 1
         self._at_least: Size | None = None  # As Pillow's `draft` takes it.
-        # What a file takes whatever its size: the decoder's own copy of it, or its text.
-        self._overhead = len(self._data) * (self.format in ("WEBP", "AVIF"))
-        if self.format == "PNG":
-            self._overhead = png.memory_for_text(self._data)
-            budget.take(self._overhead, "the PNG file's text")
-        elif (
-            self.format == "GIF"
-        ):  # Merely opening one may fill a frame of the size that it claims.
-            budget.take(budget.limit)
-        elif self.format == "WEBP":  # Opening one allocates its canvases.
-            check_image_size(canvas := _webp_size(self._data), max_pixels)
-            budget.take(WEBP_BYTES_A_PIXEL * math.prod(canvas), self._described(canvas))
+        self._overhead = self._take_memory_to_open()
         size = jpeg.size_if_upright(self._data) if self.format == "JPEG" else None
         check_image_size(size or (self._image.height, self._image.width), max_pixels)
         if size is None and self.format != "TIFF":  # Pillow turns a TIFF upright by itself.
@@ -127,7 +116,7 @@ class ImageFile:
             self._orientation = orientation_of(self._image)
         self.size = size or self._turned((self._image.height, self._image.width))
         # Pillow turns a TIFF's size only for the tag, but its pixels for XMP too.
-        has_no_tag = self.format == "TIFF" and _ORIENTATION not in vars(self._image)["tag_v2"]
+        has_no_tag = self.format == "TIFF" and Tag.Orientation not in vars(self._image)["tag_v2"]
         if has_no_tag and orientation_of(self._image) > 4:
             self.size = self.size[1], self.size[0]
 
@@ -163,6 +152,18 @@ class ImageFile:
         self._at_least = self._turned(at_least)[::-1]
         self._image.draft(None, self._at_least)
         return self._image.height, self._image.width
+
+    def _take_memory_to_open(self) -> int:
+        """Return the bytes that stay taken whatever the image's size: text, or a copied file."""
+        if self.format == "PNG":
+            self._budget.take(text := png.memory_for_text(self._data), "the PNG file's text")
+            return text
+        if self.format == "GIF":  # Merely opening one may fill a frame of the size that it claims.
+            self._budget.take(self._budget.limit)
+        if self.format == "WEBP":  # Opening one allocates its canvases.
+            check_image_size(canvas := _webp_size(self._data), self._max_pixels)
+            self._budget.take(WEBP_BYTES_A_PIXEL * math.prod(canvas), self._described(canvas))
+        return len(self._data) if self.format in ("WEBP", "AVIF") else 0
 
     def _take_memory(self, stored: Size, spare: int, jpeg_copies: int) -> None:
         if self.format == "JPEG":

@@ -1,5 +1,6 @@
 """A real `tritonserver` as a child process."""
 
+import argparse
 import http.client
 import json
 import os
@@ -120,9 +121,10 @@ class Server:
         """On the same ports. In explicit mode, with the models that callers have loaded."""
         is_explicit = any(word.lower().endswith("explicit") for word in self._arguments)
         if is_explicit and (loaded := self._loaded_models()):
-            words = "\0".join(self._arguments)
-            others = re.sub("--load-model[=\0][^\0]*", "", words).split("\0")
-            self._arguments = [*filter(None, others), *(f"--load-model={m}" for m in loaded)]
+            flags = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            flags.add_argument("--load-model")
+            _, others = flags.parse_known_args(self._arguments)
+            self._arguments = [*others, *(f"--load-model={m}" for m in loaded)]
         # A request to the dead model would keep Triton from stopping for its whole timeout.
         self._ask_to_stop(_SECONDS_TO_NOTICE)
         self.process.kill()
